@@ -13,7 +13,8 @@ endfunction()
 find_static_library(AGENT_LZ4 lz4 lz4.h)
 find_static_library(AGENT_PROTOBUF protobuf-c protobuf-c/protobuf-c.h)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/agent/(probe|unpack)/")
 add_executable(sonde-agent ${sources} ${SONDE_PROTO_SOURCES})
 sonde_use_schemas(sonde-agent wire)
 target_include_directories(sonde-agent SYSTEM PRIVATE ${AGENT_LZ4_INCLUDE}
@@ -26,9 +27,11 @@ target_link_libraries(sonde-agent ${AGENT_LZ4} ${AGENT_PROTOBUF})
 
 # What follows needs the clang, lld and musl of cross/toolchain.cmake.
 if(SONDE_CROSS)
-  # Only what runs for each sample is compiled for speed.
+  # Only what runs for each sample is compiled for speed, and on MIPS not even that.
   set(cold ${sources} ${SONDE_PROTO_SOURCES} ${PROJECT_BINARY_DIR}/proto/wire.pb-c.c)
-  list(FILTER cold EXCLUDE REGEX "/(scrub|codec_encode|address_space|frame|perf_ring)\\.c$")
+  if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^mips")
+    list(FILTER cold EXCLUDE REGEX "/(scrub|codec_encode|address_space|frame|ring|perf_record|time_order)\\.c$")
+  endif()
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -Oz)
   target_compile_options(sonde-agent PRIVATE -flto -g0 -fomit-frame-pointer -fno-unwind-tables)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/discard.ld)
@@ -37,6 +40,11 @@ if(SONDE_CROSS)
   # libgcc's division calls it, but is chosen only after the optimizer has dropped what is unused.
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL arm)
     target_link_options(sonde-agent PRIVATE LINKER:-u,raise)
+  endif()
+  # Code whose instructions stay in their usual order and place packs better.
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    target_link_options(sonde-agent PRIVATE -Wl,-mllvm,-enable-machine-outliner=never
+                        -Wl,-mllvm,-enable-post-misched=false)
   endif()
   # MIPS has the bulkiest code, so it alone gives up inlining between files, and what else
   # trades size for speed.
@@ -47,7 +55,8 @@ if(SONDE_CROSS)
                         -Wl,-mllvm,-disable-machine-licm -Wl,-mllvm,-disable-lsr
                         -Wl,-mllvm,-disable-block-placement -Wl,-mllvm,-tail-dup-size=0
                         -Wl,-mllvm,-disable-machine-sink -Wl,-mllvm,-enable-pre=false
-                        -Wl,-mllvm,-mips-tail-calls)
+                        -Wl,-mllvm,-mips-tail-calls -Wl,-mllvm,-enable-merge-functions
+                        -Wl,-mllvm,-enable-shrink-wrap=false -Wl,-mllvm,-tail-merge-size=1)
   endif()
   set_target_properties(sonde-agent PROPERTIES LINK_DEPENDS ${script})
   add_custom_command(TARGET sonde-agent POST_BUILD
@@ -62,5 +71,17 @@ endif()
 set_target_properties(sonde-agent PROPERTIES OUTPUT_NAME sonde-agent-${processor}
                       RUNTIME_OUTPUT_DIRECTORY ${SONDE_AGENT_DIR})
 install(TARGETS sonde-agent DESTINATION libexec/sonde)
+
+if(SONDE_CROSS)
+  add_executable(sonde-unpack unpack/unpack.c)
+  target_compile_options(sonde-unpack PRIVATE -Oz -flto -g0 -fomit-frame-pointer -fno-unwind-tables
+                         -fno-asynchronous-unwind-tables)
+  target_link_options(sonde-unpack PRIVATE -static -s -flto
+    LINKER:--gc-sections,--build-id=none,--no-eh-frame-hdr,--no-rosegment,-z,norelro,-T,${script})
+  set_target_properties(sonde-unpack PROPERTIES OUTPUT_NAME sonde-unpack-${processor}
+                        RUNTIME_OUTPUT_DIRECTORY ${SONDE_AGENT_DIR})
+  add_custom_command(TARGET sonde-unpack POST_BUILD
+                     COMMAND ${CMAKE_STRIP} --strip-sections $<TARGET_FILE:sonde-unpack>)
+endif()
 
 add_subdirectory(probe)

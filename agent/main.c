@@ -1,4 +1,5 @@
 // sonde-agent: samples on the target and sends what it sees to the host, which starts it.
+#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -7,9 +8,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "agent/handover.h"
-#include "agent/invoker.h"
+#include "agent/link/handover.h"
+#include "agent/link/spool.h"
 #include "agent/offline.h"
+#include "agent/os/sudo_user.h"
 #include "agent/session.h"
 #include "proto/channel.h"
 
@@ -18,7 +20,7 @@ static int print_own_crc(const char *path)
 {
     int fd = open(path, O_RDONLY);
     if (fd < 0) {
-        perror(path);
+        dprintf(STDERR_FILENO, "%s: %s\n", path, strerror(errno));
         return 1;
     }
     struct framer *framer = framer_new();
@@ -28,7 +30,7 @@ static int print_own_crc(const char *path)
         crc = framer_crc(framer, crc, bytes, got);
     framer_free(framer);
     close(fd);
-    printf("%08x\n", (unsigned)crc);
+    dprintf(STDOUT_FILENO, "%08x\n", (unsigned)crc);
     return 0;
 }
 
@@ -37,9 +39,13 @@ int main(int argc, char **argv)
     if (argc == 2 && strcmp(argv[1], "--check") == 0)
         return print_own_crc(argv[0]);
 
+    if (argc == 3 && strcmp(argv[1], SPOOL_OPTION) == 0) {
+        spool_serve(argv[2]);
+        return 0;
+    }
     prctl(PR_SET_NAME, "sonde-agent");
     if (argc > 2 && strcmp(argv[1], "--as-invoker") == 0) {
-        char **rest = invoker_adopt(argv + 2) - 1;
+        char **rest = sudo_user_adopt(argv + 2) - 1;
         *rest = *argv;
         argc -= rest - argv;
         argv = rest;
@@ -47,7 +53,7 @@ int main(int argc, char **argv)
     if (argc >= 2 && strcmp(argv[1], "--record") == 0)
         return offline_record(argv + 2);
     if (argc == 3 && strcmp(argv[1], "--resume") == 0)
-        return !handover_give(argv[2]) && fputs(CHANNEL_AGENT_GONE, stdout) >= 0;
+        return !handover_give(argv[2]) && dprintf(STDOUT_FILENO, CHANNEL_AGENT_GONE) >= 0;
 
     struct session_options options;
     if (argc == 2 && strcmp(argv[1], "--serve") == 0) {
@@ -56,9 +62,9 @@ int main(int argc, char **argv)
         int fd = strtol(argv[2], NULL, 10);
         options = (struct session_options){fd, fd, true, getenv("TMPDIR") ?: "/tmp"};
     } else {
-        fputs("This is sonde's agent. `sonde collect` on the host starts it. Without a "
-              "link:\n" OFFLINE_USAGE,
-              stderr);
+        dprintf(STDERR_FILENO,
+                "This is sonde's agent. `sonde collect` on the host starts it. Without a "
+                "link:\n" OFFLINE_USAGE);
         return 2;
     }
     session_serve(&options);

@@ -13,6 +13,7 @@
 #include "agent/run.h"
 #include "proto/clock.h"
 #include "proto/format.h"
+#include "proto/secrets.h"
 
 enum {
     MAX_SUBJECTS = 16
@@ -51,6 +52,7 @@ static bool read_request(char **words, struct request *request)
     Pb__Start *start = &request->start;
     start->interval_ns = NS_PER_MS;
     start->segment_ns = SEGMENT_NS;
+    start->sources = AGENT_CPU;
     start->stacks = start->follow_children = true;
     start->pids = request->pids;
     start->process_names = request->names;
@@ -60,11 +62,12 @@ static bool read_request(char **words, struct request *request)
         } else if (words[1] && read_option(start, words[0], words[1])) {
             words++;
         } else {
-            fprintf(stderr, "sonde: cannot use %s as it is given. Numbers must be whole.\n",
+            dprintf(STDERR_FILENO, "sonde: cannot use %s as it is given. Numbers must be whole.\n",
                     *words);
             return false;
         }
     }
+    start->follow_ns = start->duration_ns || isatty(STDIN_FILENO) ? 0 : FOLLOW_S * NS_PER_S;
     start->argv = words + (*words && **words == '-');
     while (start->argv[start->n_argv])
         start->n_argv++;
@@ -82,32 +85,40 @@ static void send_header(struct channel *channel, const Pb__Start *start)
     header.analysis = "hotspots";
     header.target = names.nodename;
     header.interval_ns = start->interval_ns;
-    header.argv = start->argv;
+    header.argv = secrets_mask(start->argv, start->n_argv);
     header.n_argv = start->n_argv;
     header.host_ns = system_now_ns();
     header.host_wall_ns = clock_read_ns(CLOCK_REALTIME);
     channel_send(channel, STREAM_CONTROL, PACKET(HEADER, header, &header));
+    free(header.argv);
 }
 
-static void read_signals(int signal_fd, struct run *run)
+// Only a second interrupt kills.
+static void read_signals(int signal_fd, struct run *run, bool *is_stopping)
 {
     struct signalfd_siginfo info;
-    while (read(signal_fd, &info, sizeof info) == sizeof info)
-        if (info.ssi_signo == SIGCHLD)
+    while (read(signal_fd, &info, sizeof info) == sizeof info) {
+        int number = info.ssi_signo;
+        if (number == SIGCHLD)
             run_reap(run);
-        else if (info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM)
-            run_stop(run, info.ssi_code == SI_KERNEL ? 0 : info.ssi_signo);
+        if (number == SIGINT || (number == SIGTERM && !*is_stopping)) {
+            run_stop(run, *is_stopping ? SIGKILL : number,
+                     !*is_stopping && info.ssi_code == SI_KERNEL);
+            *is_stopping = true;
+        }
+    }
 }
 
 // Fails with errno.
 static bool record(struct run *run, struct channel *channel, int signal_fd, int fd)
 {
     struct poll_set set = {0};
+    bool is_stopping = false;
     for (int timeout_ms = 0; !run_has_ended(run); set.fds.size = 0) {
         poll_set_add(&set, signal_fd, POLLIN);
         run_watch(run, &set);
         poll_set_wait(&set, timeout_ms);
-        read_signals(signal_fd, run);
+        read_signals(signal_fd, run, &is_stopping);
         timeout_ms = run_work(run, &set);
         for (; channel_wants_write(channel); channel_assume_received(channel))
             if (!channel_write(channel, fd))
@@ -121,33 +132,39 @@ int offline_record(char **words)
     struct request request = {.start = PB__START__INIT};
     const char *path = words[0];
     if (!path || !read_request(words + 1, &request)) {
-        fputs(OFFLINE_USAGE, stderr);
+        dprintf(STDERR_FILENO, OFFLINE_USAGE);
         return 2;
     }
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0) {
-        fprintf(stderr, "sonde: cannot create %s: %s. Choose another name.\n", path,
+        dprintf(STDERR_FILENO, "sonde: cannot create %s: %s. Choose another name.\n", path,
                 strerror(errno));
         return 1;
     }
     struct inheritance inheritance;
-    int signal_fd = takeover_begin(&inheritance);
+    int signal_fd = own_process_begin(&inheritance);
     struct channel *channel = channel_new();
     send_header(channel, &request.start);
     platform_send_hello(channel);
+    static struct kallsyms kernel;
+    kallsyms_load(&kernel, &request.start, NULL, NULL);
+    static struct leftovers leftovers;
+    leftovers_open(&leftovers, getenv("TMPDIR") ?: "/tmp");
     struct run_failure failure;
-    struct run *run =
-        run_start(channel, files_new(true), &request.start, NULL, &inheritance, &failure);
+    struct run *run = run_start(channel, files_new(true), &kernel, &request.start, &leftovers,
+                                &inheritance, &failure);
     if (!run) {
+        leftovers_close(&leftovers, false);
         unlink(path);
-        fprintf(stderr, "sonde: cannot %s%s: %s\n", failure.of_application ? "run " : "sample",
+        dprintf(STDERR_FILENO, "sonde: cannot %s%s: %s\n",
+                failure.of_application ? "run " : "sample",
                 failure.of_application ? request.start.argv[0] : "", failure.problem.text);
         return 1;
     }
     bool whole = record(run, channel, signal_fd, fd);
     if (!whole)
-        fprintf(stderr, "sonde: cannot write %s: %s. What it holds can be imported.\n", path,
+        dprintf(STDERR_FILENO, "sonde: cannot write %s: %s. What it holds can be imported.\n", path,
                 strerror(errno));
-    run_free(run);
+    leftovers_close(&leftovers, run_free(run, true));
     return whole ? 0 : 3;
 }

@@ -5,9 +5,9 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "agent/arch.h"
-#include "agent/kallsyms.h"
-#include "agent/system.h"
+#include "agent/arch/arch.h"
+#include "agent/os/system.h"
+#include "agent/record/kallsyms.h"
 #include "proto/cursor.h"
 
 static void read_cpu_model(char *text, size_t size)
@@ -50,7 +50,7 @@ void platform_send_hello(struct channel *channel)
 
     Pb__Hello hello = PB__HELLO__INIT;
     hello.protocol = PROTOCOL_VERSION;
-    hello.arch = ARCH_NAME;
+    hello.arch = (char *)arch.name;
     hello.hostname = names.nodename;
     hello.kernel = names.release;
     hello.os = os;

@@ -2,9 +2,11 @@
 // our End.
 #pragma once
 
-#include "agent/app.h"
-#include "agent/files.h"
-#include "agent/system.h"
+#include "agent/os/system.h"
+#include "agent/process/app.h"
+#include "agent/process/leftovers.h"
+#include "agent/record/files.h"
+#include "agent/record/kallsyms.h"
 
 struct run;
 
@@ -13,13 +15,14 @@ struct run_failure {
     bool of_application; // rather than of sampling
 };
 
-// Sends Started. `start` is borrowed, and `default_dir` may be NULL.
-struct run *run_start(struct channel *channel, struct files *files, const Pb__Start *start,
-                      const char *default_dir, const struct inheritance *inheritance,
-                      struct run_failure *failure);
+// Sends Started. `kernel`, `start` and `leftovers` are borrowed.
+struct run *run_start(struct channel *channel, struct files *files, struct kallsyms *kernel,
+                      const Pb__Start *start, struct leftovers *leftovers,
+                      const struct inheritance *inheritance, struct run_failure *failure);
 
-// Ends what was launched if it still runs, which may take a few seconds.
-void run_free(struct run *run);
+// Leaves what was launched running, and returns whether it may be. If the host `said_goodbye` after
+// the End, it has had all the output.
+bool run_free(struct run *run, bool said_goodbye);
 
 void run_watch(const struct run *run, struct poll_set *set);
 
@@ -32,8 +35,8 @@ bool run_has_ended(const struct run *run);
 // A child changed state.
 void run_reap(struct run *run);
 
-// Stops sampling, and ends what was launched, starting with `signal` (0: none).
-void run_stop(struct run *run, int signal);
+// Stops sampling, and gives what was launched a signal, as descendants_stop does.
+void run_stop(struct run *run, int signal, bool spares_group);
 
 // Handles the host's packets that concern the run, and ignores others.
 void run_take(struct run *run, const Pb__Packet *packet);

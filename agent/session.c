@@ -4,11 +4,12 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "agent/checkup.h"
-#include "agent/file_service.h"
+#include "agent/doctor.h"
+#include "agent/link/file_service.h"
+#include "agent/link/uplink.h"
 #include "agent/platform.h"
 #include "agent/run.h"
-#include "agent/uplink.h"
+#include "proto/clock.h"
 
 struct session {
     struct inheritance inheritance;
@@ -16,10 +17,13 @@ struct session {
     struct channel *channel;
     struct uplink uplink;
     struct files *files;
+    struct kallsyms kernel;
+    uint64_t quiet_until_ns;
+    struct leftovers leftovers;
     struct file_service *file_service;
     Pb__Start *start;
     struct run *run;
-    bool over;
+    bool over, heard_goodbye;
 };
 
 static void read_signals(struct session *session)
@@ -43,6 +47,16 @@ static void answer_clock(struct session *session, const Pb__Clock *question)
     uplink_send(&session->uplink);
 }
 
+static void show_life(void *context)
+{
+    struct session *session = context;
+    if (system_now_ns() < session->quiet_until_ns)
+        return;
+    session->quiet_until_ns = system_now_ns() + NS_PER_S;
+    channel_show_life(session->channel);
+    uplink_send(&session->uplink);
+}
+
 static void take_start(struct session *session, const Pb__Start *start)
 {
     uint8_t *bytes = must_alloc(pb__start__get_packed_size(start) + 1);
@@ -51,10 +65,10 @@ static void take_start(struct session *session, const Pb__Start *start)
     // protobuf-c cannot read back all the malformed messages that it accepts.
     if (!session->start)
         return;
+    kallsyms_load(&session->kernel, session->start, show_life, session);
     struct run_failure failure;
-    session->run =
-        run_start(session->channel, session->files, session->start,
-                  file_service_run_dir(session->file_service), &session->inheritance, &failure);
+    session->run = run_start(session->channel, session->files, &session->kernel, session->start,
+                             &session->leftovers, &session->inheritance, &failure);
     if (session->run) {
         uplink_allow_resuming(&session->uplink, start->resume_token, start->grace_ns);
         return;
@@ -80,9 +94,9 @@ static void take_packet(void *context, const Pb__Packet *packet)
     else if (kind == PB__PACKET__KIND_START && !session->start)
         take_start(session, packet->start);
     else if (kind == PB__PACKET__KIND_CHECKUP)
-        checkup_send(session->channel);
+        doctor_send(session->channel);
     else if (kind == PB__PACKET__KIND_GOODBYE)
-        session->over = true;
+        session->over = session->heard_goodbye = true;
     else if (session->run)
         run_take(session->run, packet);
 }
@@ -101,7 +115,7 @@ static int serve_once(struct session *session, struct poll_set *set, int timeout
     if (poll_set_ready(set, session->signal_fd, POLLIN))
         read_signals(session);
     timeout_ms = session->run ? run_work(session->run, set) : 1000;
-    if (file_service_work(session->file_service))
+    if (file_service_work(session->file_service, session->run && !run_has_ended(session->run)))
         timeout_ms = 0;
     uplink_send(&session->uplink);
     session->over |= uplink_has_expired(&session->uplink);
@@ -111,10 +125,11 @@ static int serve_once(struct session *session, struct poll_set *set, int timeout
 void session_serve(const struct session_options *options)
 {
     struct session session = {.channel = channel_new(), .files = files_new(false)};
-    session.signal_fd = takeover_begin(&session.inheritance);
+    session.signal_fd = own_process_begin(&session.inheritance);
     uplink_open(&session.uplink, session.channel, options->in_fd, options->out_fd,
                 options->is_local);
-    session.file_service = file_service_new(session.channel, session.files, options->work_dir);
+    leftovers_open(&session.leftovers, options->work_dir);
+    session.file_service = file_service_new(session.channel, session.files, &session.leftovers);
     platform_send_hello(session.channel);
 
     struct poll_set set = {0};
@@ -123,6 +138,7 @@ void session_serve(const struct session_options *options)
 
     // The process ends here. Only what would outlast it needs releasing.
     fd_close(&session.uplink.listen_fd);
-    run_free(session.run);
+    leftovers_close(&session.leftovers, run_free(session.run, session.heard_goodbye));
+    kallsyms_release(&session.kernel);
     file_service_free(session.file_service);
 }

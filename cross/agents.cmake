@@ -1,4 +1,4 @@
-# Builds sonde-agent-ARCH and its probe into the top build directory for each ARCH in SONDE_AGENTS.
+# Builds sonde-agent-ARCH and its helpers into the top build directory for each ARCH in SONDE_AGENTS.
 # A CMake project has one compiler, so each agent is this project configured again.
 
 include(ExternalProject)
@@ -26,5 +26,6 @@ foreach(arch IN LISTS SONDE_AGENTS)
   add_custom_target(sonde-agent-${arch}-all ALL)
   add_dependencies(sonde-agent-${arch}-all agent-${arch}-build)
   install(PROGRAMS ${PROJECT_BINARY_DIR}/sonde-agent-${arch}
-          ${PROJECT_BINARY_DIR}/sonde-probe-${arch}.so DESTINATION libexec/sonde)
+          ${PROJECT_BINARY_DIR}/sonde-unpack-${arch} ${PROJECT_BINARY_DIR}/sonde-probe-${arch}.so
+          ${PROJECT_BINARY_DIR}/sonde-probe-itt-${arch}.so DESTINATION libexec/sonde)
 endforeach()

@@ -1,8 +1,8 @@
 # What is installed beside the programs, and the packages that cpack makes of it all.
 
-add_executable(sonde-describe describe.c man_page.c shell_tables.c ../host/cli/options.c)
+add_executable(sonde-describe describe.c man_page.c shell_tables.c)
 target_compile_definitions(sonde-describe PRIVATE SONDE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sonde-describe sonde_report)
+target_link_libraries(sonde-describe sonde_request)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 add_custom_command(OUTPUT sonde.1.gz sonde.bash sonde.zsh
@@ -20,7 +20,8 @@ install(FILES ${made}/sonde.1.gz DESTINATION share/man/man1 RENAME sonde-mpi.1.g
 install(FILES ${made}/sonde.bash DESTINATION share/bash-completion/completions RENAME sonde)
 install(FILES ${made}/sonde.bash DESTINATION share/bash-completion/completions RENAME sonde-mpi)
 install(FILES ${made}/sonde.zsh DESTINATION share/zsh/vendor-completions RENAME _sonde)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/sonde)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/CHANGELOG.md
+        DESTINATION share/doc/sonde)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/sonde)
 
 # A package has every agent, and the notices of what went into those. cross/build gives both.

@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "host/analysis/analysis.h"
-#include "host/cli/options.h"
 #include "host/export/export.h"
 #include "host/report/report.h"
+#include "host/request/options.h"
 #include "host/result/mailbox.h"
 
 static void add(GArray *names, const char *name, const char *description)
@@ -25,6 +25,9 @@ GArray *describe_names(int action)
         add(names, export_formats[i]->name, export_formats[i]->description);
     for (size_t i = 0; action == ACTION_COMMAND && command_names[i]; i++)
         add(names, command_names[i], NULL);
+    for (size_t i = 0; action == OPTION_WITH && all_sources[i]; i++)
+        if (all_sources[i]->name)
+            add(names, all_sources[i]->name, all_sources[i]->description);
     return names;
 }
 

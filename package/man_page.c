@@ -1,5 +1,5 @@
 #include "host/analysis/analysis.h"
-#include "host/cli/options.h"
+#include "host/request/options.h"
 #include "package/describe.h"
 
 static const char head[] =
@@ -94,6 +94,7 @@ void man_page_write(GString *out)
     for (int i = 0; i < ACTION_COUNT; i++)
         add_option(out, &options[i], true);
     add_names(out, "ANALYSES", ACTION_COLLECT);
+    add_names(out, "SOURCES", OPTION_WITH);
     add_names(out, "REPORTS", ACTION_REPORT);
     add_names(out, "EXPORTS", ACTION_EXPORT);
     g_string_append(out, ".SH OPTIONS\n");

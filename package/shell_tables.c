@@ -1,6 +1,6 @@
 #include "host/analysis/analysis.h"
-#include "host/cli/options.h"
-#include "host/profile/dimension.h"
+#include "host/query/select/dimension.h"
+#include "host/request/options.h"
 #include "package/describe.h"
 
 static void write_spellings(GString *out)

@@ -108,6 +108,11 @@ uint64_t channel_lag_ns(const struct channel *channel, enum stream stream, size_
                : 0;
 }
 
+uint64_t channel_silent_ns(const struct channel *channel)
+{
+    return clock_now_ns() - channel->heard_ns;
+}
+
 size_t channel_room(const struct channel *channel, enum stream stream)
 {
     const struct stream_state *state = &channel->streams[stream];
@@ -251,6 +256,11 @@ void channel_assume_received(struct channel *channel)
         const struct stream_state *state = &channel->streams[stream];
         take_ack(channel, stream, state->unsent ? state->unsent->sequence : state->next_sequence);
     }
+}
+
+void channel_show_life(struct channel *channel)
+{
+    channel->streams[STREAM_CONTROL].ack_due = true;
 }
 
 void channel_hold(struct channel *channel, enum stream stream, bool held)

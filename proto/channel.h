@@ -8,7 +8,7 @@
 #include "proto/wire.pb-c.h"
 
 enum {
-    PROTOCOL_VERSION = 1,
+    PROTOCOL_VERSION = 2,
     CHANNEL_MAX_WINDOW_BYTES = 1 << 20, // sent but unacknowledged in one stream, before compression
     CHANNEL_MAX_CHUNK_BYTES = 64 << 10,
 };
@@ -18,6 +18,10 @@ enum {
 
 enum {
     CHANNEL_SILENCE_LIMIT_S = 10 // after which the host takes the link for broken
+};
+
+enum {
+    STDIO_DIVERT = 3 // in place of a closed descriptor: the host cannot store the output
 };
 
 // In order of priority.
@@ -51,6 +55,9 @@ size_t channel_backlog(const struct channel *channel, enum stream stream);
 // That grows on a slow link, but not on one that has stalled.
 uint64_t channel_lag_ns(const struct channel *channel, enum stream stream, size_t *frame_bytes);
 
+// How long ago the peer was last heard.
+uint64_t channel_silent_ns(const struct channel *channel);
+
 // How much data a bulk stream should put in its next packet; 0 while it has no credit.
 size_t channel_room(const struct channel *channel, enum stream stream);
 
@@ -76,3 +83,6 @@ void channel_assume_received(struct channel *channel);
 
 // While a stream is held its packets are not acknowledged, which soon stops their sender.
 void channel_hold(struct channel *channel, enum stream stream, bool held);
+
+// Repeats an acknowledgement, for a side that is too busy to answer and must not fall silent.
+void channel_show_life(struct channel *channel);

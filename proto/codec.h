@@ -12,12 +12,14 @@
 #include "proto/snapshot.h"
 
 enum {
-    SAMPLE_MAX_KERNEL_FRAMES = 256
+    SAMPLE_MAX_KERNEL_FRAMES = 256,
+    SAMPLE_WHOLE_PERIOD = 1024,
 };
 
 struct sample {
     uint64_t time_ns;
     uint32_t tid, cpu;
+    uint32_t period;   // where SAMPLE_WHOLE_PERIOD is its batch's weight; 0 is that too
     uint32_t overruns; // further periods that it stands for, whose interrupts never came
     uint32_t kernel_count;
     uint64_t kernel_addrs[SAMPLE_MAX_KERNEL_FRAMES]; // innermost first

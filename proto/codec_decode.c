@@ -91,9 +91,9 @@ static bool get_kernel(struct codec *codec, struct cursor *columns, struct sampl
 bool codec_decode(struct codec *codec, struct cursor columns[COLUMN_COUNT], struct sample *sample)
 {
     uint64_t head = cursor_varint(&columns[COLUMN_TASK]);
-    if (head >> HEAD_WORD_SHIFT > 2)
+    uint64_t word_size = ((head & ~(uint64_t)HEAD_NEW_PERIOD) >> HEAD_WORD_SHIFT) * 4;
+    if (word_size > 8)
         return false;
-    unsigned word_size = (head >> HEAD_WORD_SHIFT) * 4;
     if (head & HEAD_NEW_TID)
         codec->tid += unzigzag(cursor_varint(&columns[COLUMN_TASK]));
     struct codec_thread *thread = &codec->threads[codec->tid % CODEC_THREAD_SLOTS];
@@ -104,6 +104,9 @@ bool codec_decode(struct codec *codec, struct cursor columns[COLUMN_COUNT], stru
     if (head & HEAD_NEW_CPU)
         thread->cpu = cursor_varint(&columns[COLUMN_TASK]);
     sample->overruns = head & HEAD_OVERRUNS ? cursor_varint(&columns[COLUMN_TASK]) : 0;
+    if (head & HEAD_NEW_PERIOD)
+        thread->period = cursor_varint(&columns[COLUMN_TASK]);
+    sample->period = thread->period;
     thread->step_us += unzigzag(cursor_varint(&columns[COLUMN_TIME]));
     codec->time_us = thread->time_us += thread->step_us;
 

@@ -121,6 +121,7 @@ void codec_encode(struct codec *codec, const struct sample *sample,
     unsigned head = (sample->tid != codec->tid ? HEAD_NEW_TID : 0) |
                     (sample->cpu != thread->cpu ? HEAD_NEW_CPU : 0) | (fresh ? HEAD_FRESH : 0) |
                     (sample->kernel_count ? HEAD_KERNEL : 0) |
+                    (sample->period != thread->period ? HEAD_NEW_PERIOD : 0) |
                     (sample->overruns ? HEAD_OVERRUNS : 0) | word_size / 4 << HEAD_WORD_SHIFT;
     buffer_append_varint(&columns[COLUMN_TASK], head);
     if (head & HEAD_NEW_TID)
@@ -129,7 +130,10 @@ void codec_encode(struct codec *codec, const struct sample *sample,
         buffer_append_varint(&columns[COLUMN_TASK], sample->cpu);
     if (head & HEAD_OVERRUNS)
         buffer_append_varint(&columns[COLUMN_TASK], sample->overruns);
+    if (head & HEAD_NEW_PERIOD)
+        buffer_append_varint(&columns[COLUMN_TASK], sample->period);
     codec->tid = sample->tid;
+    thread->period = sample->period;
     thread->cpu = sample->cpu;
 
     uint64_t time_us = sample->time_ns / 1000, step_us = time_us - thread->time_us;

@@ -17,6 +17,7 @@ enum {
     HEAD_KERNEL = 1 << 3,
     HEAD_OVERRUNS = 1 << 4,
     HEAD_WORD_SHIFT = 5, // two bits: the word size divided by 4
+    HEAD_NEW_PERIOD = 1 << 7,
 };
 
 // A list of words is sent as edits of the thread's previous list. An edit is `count << 2 | kind`.
@@ -28,7 +29,7 @@ enum edit {
 };
 
 struct codec_thread {
-    uint32_t tid, cpu;
+    uint32_t tid, cpu, period;
     unsigned word_size;
     bool used;
     uint64_t time_us, step_us, sp;

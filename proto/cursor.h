@@ -43,6 +43,16 @@ static inline uint64_t cursor_uint(struct cursor *cursor, unsigned size)
     return value;
 }
 
+// Takes the next `size` bytes only if they have that value.
+static inline bool cursor_take_if(struct cursor *cursor, unsigned size, uint64_t value)
+{
+    struct cursor ahead = *cursor;
+    if (cursor_uint(&ahead, size) != value || ahead.failed)
+        return false;
+    *cursor = ahead;
+    return true;
+}
+
 // Reads an unsigned LEB128 number, which is also protobuf's varint.
 static inline uint64_t cursor_varint(struct cursor *cursor)
 {

@@ -1,14 +1,25 @@
 // What writers and readers of a result agree on beyond the schemas.
 #pragma once
 
+#include <stdbool.h>
+#include <string.h>
+
 // Raised only by a change that an older sonde would misread.
 enum {
-    RESULT_FORMAT = 1
+    RESULT_FORMAT = 2
 };
 
 enum {
-    PROFILE_MAX_METRICS = 64
+    PROFILE_MAX_METRICS = 96,
+    MAX_IMPORTED_METRICS = 64,
 };
+
+// The process and thread number under which an agent sends what interrupts do on an idle CPU. It
+// lies above all that the kernel gives out.
+enum {
+    INTERRUPTS_TID = 1 << 22
+};
+#define INTERRUPTS_NAME "[interrupts]"
 
 // Longer segments cost fewer bytes, and lose more to damage.
 #define SEGMENT_NS UINT64_C(30000000000)
@@ -32,6 +43,13 @@ enum {
 #define METRIC_TRANSFER_SIZE "Transfer Size"
 #define METRIC_GPU_WAIT_TIME "GPU Wait Time"
 
+// Whether a metric is CPU time, or a part of it.
+static inline bool metric_is_of_cpu(const char *name)
+{
+    return !strcmp(name, METRIC_CPU_TIME) || !strcmp(name, METRIC_SPIN_TIME) ||
+           !strcmp(name, METRIC_MPI_TIME);
+}
+
 // The waker of a wait that had not ended when sampling did.
 #define WAKER_NONE_YET "[still waiting]"
 
@@ -50,8 +68,37 @@ enum {
 
 #define PROBE_PREFIX "sonde-probe-"
 
-// Ends an agent that carries its probes: see agent/probe_file.h.
+// Ends an agent that carries its probes: see agent/process/probe_file.h.
 #define PROBE_TRAILER_MAGIC "sondePRB"
 enum {
     PROBE_TRAILER_BYTES = 16
 };
+
+// What the agent is to record, beside the counters, tracepoints and files that the host names.
+enum agent_source {
+    AGENT_CPU = 1,
+    AGENT_WAITS = 2,
+    // These three take the probe.
+    AGENT_HEAP = 4,
+    AGENT_OPENMP = 8,
+    AGENT_OPENCL = 16,
+    AGENT_PRELOADS = AGENT_HEAP | AGENT_OPENMP | AGENT_OPENCL,
+};
+
+enum {
+    MAX_TRACEPOINTS = 32,
+    MAX_TRACEPOINT_FIELDS = 6,
+};
+
+// With which of the launched processes a run ends.
+enum wait_for {
+    WAIT_FOR_AUTO,
+    WAIT_FOR_LAUNCHED,
+    WAIT_FOR_ALL,
+};
+
+// How long the agent waits for an application that has had its signal.
+#define STOP_WAIT_S 30
+
+// For how long a daemon is followed unasked, where nobody may be there to stop that.
+#define FOLLOW_S 30

@@ -6,6 +6,8 @@
 // A saved pointer matters only if a frame is found from it inside the copy. With
 // -fstack-clash-protection that pointer can lie a whole frame below SP.
 #define BELOW_SP_BYTES (UINT64_C(8) << 20)
+// In 32 bits one word of data in 500 would lie in that much.
+#define NARROW_BELOW_SP_BYTES (UINT64_C(64) << 10)
 #define ABOVE_COPY_BYTES 4096
 
 enum {
@@ -20,6 +22,7 @@ struct range {
 
 struct sieve {
     const struct scrub_rules *rules;
+    unsigned word_size;
     struct range stack;
     struct range code; // from the lowest mapping to the highest
     struct range gap;  // the widest between two of them, where the heap usually is
@@ -31,9 +34,12 @@ static inline unsigned holds(struct range range, uint64_t addr)
     return addr - range.addr < range.size_bytes;
 }
 
-static struct sieve sieve_for(const struct scrub_rules *rules, uint64_t sp, size_t size_bytes)
+static struct sieve sieve_for(const struct scrub_rules *rules, const struct snapshot *snapshot,
+                              size_t size_bytes)
 {
-    struct sieve sieve = {rules, .stack.addr = sp - MIN(sp / 2, BELOW_SP_BYTES)};
+    uint64_t sp = snapshot->sp;
+    uint64_t below_bytes = snapshot->word_size == 8 ? BELOW_SP_BYTES : NARROW_BELOW_SP_BYTES;
+    struct sieve sieve = {rules, snapshot->word_size, .stack.addr = sp - MIN(sp / 2, below_bytes)};
     sieve.stack.size_bytes = sp - sieve.stack.addr + size_bytes + ABOVE_COPY_BYTES;
     size_t count = address_space_count(rules->code);
     const struct mapping *all = BUFFER_ITEMS(&rules->code->mappings, struct mapping);
@@ -52,7 +58,8 @@ static bool keeps(struct sieve *sieve, uint64_t value)
 {
     // A call that never returns can be a mapping's last instruction.
     uint64_t call_addr = (value & sieve->rules->code_addr_mask) - 1;
-    if (holds(sieve->stack, value) || holds(sieve->hit, call_addr) || sieve->rules->keep_all)
+    if ((holds(sieve->stack, value) && (sieve->word_size == 8 || value % 4 == 0)) ||
+        holds(sieve->hit, call_addr) || sieve->rules->keep_all)
         return true;
     const struct mapping *mapping = address_space_find(sieve->rules->code, call_addr);
     if (mapping)
@@ -109,7 +116,7 @@ void scrub_snapshot(const struct scrub_rules *rules, struct snapshot *snapshot, 
                     size_t size_bytes, struct stack_word *words, struct scrub_ceiling *ceiling)
 {
     size_bytes = MIN(size_bytes, SNAPSHOT_MAX_STACK_BYTES);
-    struct sieve sieve = sieve_for(rules, snapshot->sp, size_bytes);
+    struct sieve sieve = sieve_for(rules, snapshot, size_bytes);
     for (uint64_t left = snapshot->known_registers & ~rules->kept_registers; left; left &= left - 1)
         if (!keeps(&sieve, snapshot->registers[__builtin_ctzll(left)]))
             snapshot->known_registers &= ~(left & -left);

@@ -10,7 +10,7 @@
 struct scrub_rules {
     const struct address_space *code;
     uint64_t code_addr_mask; // clears pointer-authentication bits
-    uint64_t kept_registers; // never scrubbed: PC, SP, FP, LR, vector length
+    uint64_t kept_registers; // never scrubbed: PC, SP, vector length
     bool keep_all;
 };
 

@@ -3,10 +3,10 @@
 
 enum trace_kind {
     TRACE_STACK = 0, // the next sample is not one of CPU time: enum stack_role, its PC if it has no
-                     // registers, then for a wait the call's first argument and whether it is futex
+                     // registers, then for a wait a futex's address and whether it is at one
 
-    TRACE_RUN = 1,   // the thread got a CPU
-    TRACE_BLOCK = 2, // the first argument of its system call, if known
+    TRACE_RUN = 1,   // the thread got a CPU: which, plus 1, if that is known
+    TRACE_BLOCK = 2, // the address of its futex, if any
     TRACE_PREEMPT = 3,
     TRACE_GONE = 4,
     TRACE_WAKE = 5, // by this thread, or 0 for an interrupt
@@ -30,7 +30,9 @@ enum trace_kind {
     TRACE_SPAN_END = 19,   // the same; with two more, its beginning and end in nanoseconds
     TRACE_MARKER = 20,
     TRACE_THREAD_NAME = 21,
-    TRACE_CODE = 22, // generated: address, and size or 0 if it is gone; named by the text
+    // Generated code, named by the text: address, and size or 0 if it is gone. A further value is
+    // the earliest that this can have happened.
+    TRACE_CODE = 22,
     // Those with a stack follow a STACK_OF_PROBE.
     TRACE_REGION_BEGIN = 23, // an address in its body or its opener, and a key; may have a stack
     TRACE_REGION_END = 24, // threads, their work, their imbalance, whether it had tasks, its length
@@ -45,19 +47,36 @@ enum trace_kind {
     TRACE_LAST_OF_PROBE = 31,
 
     TRACE_COUNTER = 32,  // its index, its count so far or 0 if unknown, and how long it has run
-    TRACE_GAUGE = 33,    // enum gauge, which of its kind, and the reading
+    TRACE_GAUGE = 33,    // format 1: a kind of reading, which of that kind, and the reading
     TRACE_DATA_MAP = 34, // address and size; the path as text
-    // The text is the file's next bytes, or a record's first. The value is when it was last read.
+    // Format 1. The text is the file's next bytes, or a record's first. The value is when it was
+    // last read.
     TRACE_PERF_MAP = 35,
     TRACE_JITDUMP = 36,
+    TRACE_AFFINITY = 37, // the CPUs that the thread may use, 64 to a value
+    TRACE_MISSED = 38, // it was running, and went to sleep before it could be stopped for a sample
+    // A counter's index, and about how much it missed while the kernel had it stopped.
+    TRACE_COUNTER_GAP = 39,
+    TRACE_TRACEPOINT = 40, // its index, then its fields. One that is a text is the record's.
+    TRACE_FILE_LINE = 41,  // a polled file's index, and the number of a line that is now the text
+    TRACE_FILE_READ = 42,  // its index and how many lines it has, after those that changed
+    // As TRACE_TRACEPOINT, for the stack that follows. It is no further hit.
+    TRACE_STACK_FIELDS = 43,
+    // These repeat what earlier segments have said.
+    TRACE_CODE_AGAIN = 44, // as TRACE_CODE
+    TRACE_STATE = 45,      // the value and the kind of a TRACE_RUN, TRACE_BLOCK or TRACE_PREEMPT
+    // From this distance above SP, the next sample's stack was read earlier. Only the first page of
+    // that is known to be unchanged.
+    TRACE_STACK_GAP = 46,
 };
 
 enum stack_role {
-    STACK_OF_SWITCH = 0,  // the thread is about to lose its CPU
-    STACK_OF_WAIT = 1,    // it was blocked from the sample's time to the record's
-    STACK_OF_PROBE = 2,   // the probe's record follows
-    STACK_OF_FAULTS = 3,  // a TRACE_FAULTS follows
-    STACK_OF_COUNTER = 4, // the further values are its index and a data address
+    STACK_OF_SWITCH = 0,     // the thread is about to lose its CPU
+    STACK_OF_WAIT = 1,       // it was blocked from the sample's time to the record's
+    STACK_OF_PROBE = 2,      // the probe's record follows
+    STACK_OF_FAULTS = 3,     // a TRACE_FAULTS follows
+    STACK_OF_COUNTER = 4,    // the further values are its index and a data address
+    STACK_OF_TRACEPOINT = 5, // the third is its index. Its TRACE_TRACEPOINT comes before or after.
 };
 
 enum probe_fact {
@@ -76,18 +95,6 @@ enum heap_flag {
 enum span_kind {
     SPAN_TASK = 0, // one that need not nest
     SPAN_FRAME = 1,
-};
-
-enum gauge {
-    GAUGE_KHZ,
-    GAUGE_ALLOWED_KHZ,
-    GAUGE_HIGHEST_KHZ,
-    GAUGE_MILLIDEGREES,
-    GAUGE_COUNT,
-};
-
-enum {
-    GAUGES_OF_A_KIND = 32
 };
 
 enum gpu_command {

@@ -1,5 +1,6 @@
 #include "agent/probe/heap.h"
 
+#include "agent/probe/reserve.h"
 #include "agent/probe/shadow.h"
 #include "agent/probe/sites.h"
 
@@ -28,6 +29,7 @@ struct heap_thread {
 struct heap {
     struct link *link;
     struct probe_shared *shared;
+    uint32_t seed;
     _Alignas(64) volatile long live_bytes, peak_bytes;
     volatile uint32_t samples;
     _Alignas(64) struct heap_thread *volatile threads[THREAD_SLOTS];
@@ -40,6 +42,8 @@ struct heap *heap_new(struct link *link)
     if (heap) {
         heap->link = link;
         heap->shared = link->shared;
+        heap->seed = system_now_ns();
+        reserve_fill(RESERVE_SMALL);
     }
     return heap;
 }
@@ -51,7 +55,8 @@ __attribute__((noinline)) static struct heap_thread *add_thread(struct heap *hea
     uint32_t count = shared->thread_count < PROBE_MAX_THREADS
                          ? MACHINE_ADD(&shared->thread_count, 1)
                          : UINT32_MAX;
-    struct heap_thread *thread = count <= PROBE_MAX_THREADS ? system_map(sizeof *thread, -1) : NULL;
+    struct heap_thread *thread =
+        count <= PROBE_MAX_THREADS ? reserve_take(heap->link, sizeof *thread, false) : NULL;
     if (!thread) {
         MACHINE_ADD(&shared->drops, 1);
         return NULL;
@@ -59,7 +64,7 @@ __attribute__((noinline)) static struct heap_thread *add_thread(struct heap *hea
     thread->pointer = pointer;
     thread->heap = heap;
     thread->totals = &shared->totals[count - 1];
-    thread->sites.random = system_now_ns() | 1;
+    thread->sites.random = (heap->seed + count * 0x9e3779b1u) | 1;
     link_own(heap->link, sizeof *thread);
     while (!MACHINE_SWAP(&heap->threads[slot], NULL, thread))
         slot = (slot + 1) % THREAD_SLOTS;

@@ -1,38 +1,24 @@
 #include "agent/probe/link.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "agent/probe/heap.h"
-#include "agent/probe/next.h"
-
-#define PATIENCE_NS UINT64_C(2000000000)
-
 enum {
-    UNTRIED,
-    ATTACHING,
-    SETTLED,
-};
-
-enum {
+    SPIN_MS = 32,        // a little more than the agent's round
+    CONFINED_SPINS = 32, // times as long, where there is no other way to wait
+    TRIAL_SPINS = 1 << 13,
     MAX_TEXT_BYTES = 255,
     FRAME_BYTES = 512, // at most, between a local variable of link_send and SP
 };
 
 struct link_root *link_root;
-// Kept for children of fork, since a program may clear its environment.
-static char setting[PROBE_SETTING_BYTES];
-static struct link *inherited;
+char link_setting[PROBE_SETTING_BYTES];
 
-// With a descriptor, or else -1. Returns minus the errno on failure.
-static long send_datagram(int fd)
+long link_send_datagram(int fd)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    system_copy(address.sun_path + 1, setting, PROBE_NAME_BYTES);
+    system_copy(address.sun_path + 1, link_setting, PROBE_NAME_BYTES);
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof fd)];
@@ -40,7 +26,7 @@ static long send_datagram(int fd)
                            .cmsg_level = SOL_SOCKET,
                            .cmsg_type = SCM_RIGHTS}};
     system_copy(CMSG_DATA(&rights.header), &fd, sizeof fd);
-    struct iovec token = {setting + PROBE_NAME_BYTES, PROBE_TOKEN_BYTES};
+    struct iovec token = {link_setting + PROBE_NAME_BYTES, PROBE_TOKEN_BYTES};
     struct msghdr datagram = {
         .msg_name = &address,
         .msg_namelen = offsetof(struct sockaddr_un, sun_path) + 1 + PROBE_NAME_BYTES,
@@ -60,21 +46,71 @@ static long send_datagram(int fd)
 // Fails if the agent is gone.
 static bool rouse(void)
 {
-    return send_datagram(-1) != -ECONNREFUSED;
+    return link_send_datagram(-1) != -ECONNREFUSED;
+}
+
+// Waits until the agent has read up to `position`. Fails if it makes no progress for so many turns.
+__attribute__((noinline)) static bool spin(const struct probe_shared *shared, uint32_t position,
+                                           uint32_t turns)
+{
+    uint32_t tail = shared->tail;
+    for (uint32_t left = turns; (int32_t)(tail - position) < 0; left--) {
+        if (!left)
+            return false;
+        if (shared->tail != tail) {
+            tail = shared->tail;
+            left = turns;
+        }
+    }
+    return true;
+}
+
+// By doubling, since some processors would need a library to divide.
+uint32_t link_count_spins(const struct probe_shared *shared)
+{
+    uint64_t least_ns = UINT64_MAX;
+    for (int i = 0; i < 3; i++) {
+        uint64_t begin_ns = system_now_ns();
+        spin(shared, shared->tail + 1, TRIAL_SPINS);
+        uint64_t took_ns = system_now_ns() - begin_ns;
+        least_ns = took_ns < least_ns ? took_ns : least_ns;
+    }
+    // A clock that moves in ticks shows nothing.
+    least_ns = least_ns ?: 8 * TRIAL_SPINS;
+    uint32_t spins = TRIAL_SPINS;
+    for (; least_ns < SPIN_MS * UINT64_C(1000000) && spins < 1u << 27; least_ns *= 2)
+        spins *= 2;
+    return spins;
 }
 
 // Until the agent has read up to `position`.
 static bool await(struct link *link, uint32_t position)
 {
     const struct probe_shared *shared = link->shared;
-    uint32_t tail = shared->tail;
-    if (link->stalled_tail == tail + 1)
+    if (link->stalled_tail == shared->tail + 1)
         return false;
-    uint64_t end_ns = rouse() ? system_now_ns() + PATIENCE_NS : 0;
+    if (link->heap && !link->starves_agent && spin(shared, position, link->spins))
+        return true;
+    link->starves_agent = link->heap;
+    for (int i = 0; i < CONFINED_SPINS && system_is_confined(); i++)
+        if (spin(shared, position, link->spins))
+            return true;
+    uint32_t tail = shared->tail;
+    if (system_is_confined()) {
+        link->stalled_tail = tail + 1;
+        return false;
+    }
+    // If the agent lives, in another network namespace, it switches the probe on again.
+    if (!rouse()) {
+        link->shared->mode = 0;
+        MACHINE_ADD(&link->shared->drops, 1);
+        return false;
+    }
+    uint64_t end_ns = system_now_ns() + LINK_PATIENCE_NS;
     for (; (int32_t)(shared->tail - position) < 0; system_nap()) {
         if (shared->tail != tail) {
             tail = shared->tail;
-            end_ns = system_now_ns() + PATIENCE_NS;
+            end_ns = system_now_ns() + LINK_PATIENCE_NS;
         } else if (system_now_ns() > end_ns) {
             link->stalled_tail = tail + 1;
             return false;
@@ -108,7 +144,7 @@ static struct probe_record *reserve(struct link *link, uint32_t size_bytes, uint
     record->size_bytes = size_bytes;
     if (head < link->ring_bytes && shared->tail < link->ring_bytes)
         link_own(link, ((head + size_bytes) & -1024) - (head & -1024));
-    if (used < quarter && used + size_bytes >= quarter)
+    if (used < quarter && used + size_bytes >= quarter && (!link->heap || link->starves_agent))
         rouse();
     *position = head;
     return record;
@@ -122,7 +158,7 @@ static size_t stack_bytes_from(const struct link *link, uintptr_t addr)
     return machine_thread() - addr < size ? machine_thread() - addr : size;
 }
 
-static size_t text_bytes(const char *text)
+size_t link_text_bytes(const char *text)
 {
     size_t size = 0;
     while (text && size < MAX_TEXT_BYTES && text[size])
@@ -133,11 +169,11 @@ static size_t text_bytes(const char *text)
 __attribute__((noinline)) void link_send(struct link *link, const struct message *message)
 {
     // This puts the callers' frame pointers on the stack, where the unwinder finds them.
-    __asm__ volatile("" ::: MACHINE_FRAME_REGISTERS);
+    __asm__ volatile("" ::: ARCH_FRAME_REGISTERS);
     uint32_t position;
     size_t payload_bytes = message->with_stack
                                ? stack_bytes_from(link, (uintptr_t)&position - FRAME_BYTES)
-                               : text_bytes(message->text);
+                               : link_text_bytes(message->text);
     uint32_t size_bytes = (sizeof(struct probe_record) + payload_bytes + 7) & -8;
     struct probe_record *record = reserve(link, size_bytes, &position);
     if (!record) {
@@ -145,13 +181,15 @@ __attribute__((noinline)) void link_send(struct link *link, const struct message
         return;
     }
     uintptr_t pc, sp;
-    __asm__ volatile(MACHINE_HERE : "=&r"(pc), "=&r"(sp)::"memory");
+    __asm__ volatile(ARCH_HERE : "=&r"(pc), "=&r"(sp)::"memory");
     if (message->with_stack)
-        payload_bytes = system_copy_safely(record + 1, sp, payload_bytes, link->pid);
+        payload_bytes = system_copy_stack(record + 1, sp, payload_bytes, link->pid);
     else
         system_copy(record + 1, message->text, payload_bytes);
     bool is_foreign = message->kind == TRACE_PROBE && message->values[0] == PROBE_LOST_CHILD;
-    record->tid = is_foreign ? link->pid : SYSTEM_CALL(gettid, 0);
+    record->tid = is_foreign                               ? link->pid
+                  : machine_thread() == link->first_thread ? link->first_tid
+                                                           : system_thread_id() ?: link->pid;
     record->payload_bytes = payload_bytes;
     record->kind = message->kind;
     record->count = message->count;
@@ -160,112 +198,16 @@ __attribute__((noinline)) void link_send(struct link *link, const struct message
     record->sp = sp;
     for (unsigned i = 0; i < PROBE_MAX_VALUES; i++)
         record->values[i] = message->values[i];
-    record->time_ns = system_now_ns();
+    // Reading the clock is a system call on some machines.
+    record->time_ns = link->heap && system_is_confined() ? UINT64_MAX : system_now_ns();
     machine_fence();
     *(volatile uint32_t *)&record->seal = PROBE_SEAL(position);
     if (message->is_awaited)
         await(link, position + size_bytes);
 }
 
-// The seals let the agent trust the size.
-static bool share(struct link *link)
+void link_ask(struct link *link)
 {
-    link->ring_bytes = 1u << ((setting[PROBE_SETTING_BYTES - 1] - 'A') & 31);
-    size_t size_bytes = PROBE_SHARED_BYTES(link->ring_bytes);
-    // Growing a file past the limit would raise SIGXFSZ.
-    uint64_t limits[2] = {UINT64_MAX};
-    SYSTEM_CALL(prlimit64, 0, RLIMIT_FSIZE, NULL, limits);
-    long fd = limits[0] < size_bytes
-                  ? -1
-                  : SYSTEM_CALL(memfd_create, "sonde-probe", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return false;
-    long sent = -EINVAL;
-    if (SYSTEM_CALL(ftruncate, fd, size_bytes) == 0 &&
-        SYSTEM_CALL(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
-        (link->shared = system_map(size_bytes, fd))) {
-        link->shared->own_pid = link->pid;
-        for (uint64_t end_ns = system_now_ns() + PATIENCE_NS;
-             (sent = send_datagram(fd)) == -EAGAIN && system_now_ns() < end_ns;)
-            system_nap();
-    }
-    SYSTEM_CALL(close, fd);
-    return sent >= 0;
-}
-
-static struct link *open_link(void)
-{
-    struct link *link = setting[0] ? system_map(sizeof *link, -1) : NULL;
-    if (!link)
-        return NULL;
-    link->pid = SYSTEM_CALL(getpid, 0);
-    if (!share(link)) {
-        // Without a free descriptor, or in another network namespace, this is the only way out.
-        if (inherited && inherited->heap)
-            link_send(inherited, &(struct message){TRACE_PROBE, 1, .values = {PROBE_LOST_CHILD}});
-        return NULL;
-    }
-    inherited = link;
-    unsigned facts = next.is_preloaded ? next.is_bypassed ? PROBE_IS_BYPASSED | PROBE_TRACKS_HEAP
-                                                          : PROBE_TRACKS_HEAP
-                                       : 0;
-    link_send(link, &(struct message){TRACE_PROBE, 1, {facts}, .is_awaited = true});
-    if (link->shared->mode & PROBE_HEAP && next.is_preloaded)
-        link->heap = heap_new(link);
-    return link;
-}
-
-static void forget_parent(void)
-{
-    link_root->ready = NULL;
-    link_root->state = UNTRIED;
-}
-
-// The first call comes from the loader, before there are threads.
-static bool start_up(void)
-{
-    if (!system_is_ready())
-        return false;
-    const char *text = system_variable(PROBE_VARIABLE "=");
-    if (text_bytes(text) == sizeof setting)
-        system_copy(setting, text, sizeof setting);
-    link_root = system_map_own(sizeof *link_root);
-    return link_root;
-}
-
-struct link *link_attach(void)
-{
-    if (link_root && link_root->state == SETTLED)
-        return link_root->ready;
-    next_find();
-    if (!link_root && !start_up())
-        return NULL;
-    if (MACHINE_SWAP(&link_root->state, UNTRIED, ATTACHING)) {
-        struct link *link = open_link();
-        machine_fence();
-        link_root->ready = link;
-        machine_fence();
-        link_root->state = SETTLED;
-    }
-    for (uint64_t end_ns = system_now_ns() + PATIENCE_NS;
-         link_root->state == ATTACHING && system_now_ns() < end_ns;)
-        system_nap();
-    return link_root->ready;
-}
-
-__attribute__((constructor)) static void begin(void)
-{
-    // musl allocates for the handler, which is not the application's doing.
-    struct heap_thread *thread = heap_enter();
-    if (link_root)
-        system_on_fork(forget_parent);
-    heap_leave(thread);
-}
-
-// So that the agent can still read the process's mappings and size.
-__attribute__((destructor)) static void end(void)
-{
-    struct link *link = link_root ? link_root->ready : NULL;
-    if (link && link->heap && link->shared->mode)
+    if (!system_is_confined())
         link_send(link, &(struct message){TRACE_CONTROL, .is_awaited = true});
 }

@@ -1,5 +1,8 @@
 // The probe's side of the shared memory: attaching, and writing records. No wait here is unbounded,
 // and none is repeated while the agent makes no progress.
+//
+// While it tracks the heap, the probe makes no system call in the usual course, and asks the agent
+// before any other, since the application may have confined itself unseen.
 #pragma once
 
 #include "agent/probe/machine.h"
@@ -10,9 +13,12 @@
 struct link {
     struct probe_shared *shared;
     uint32_t ring_bytes;
-    long pid;
-    uint32_t stalled_tail; // plus 1: where the agent was when it last failed to move
-    struct heap *heap;     // NULL unless allocations are tracked
+    long pid, first_tid;
+    uintptr_t first_thread; // which attached. After a raw clone, the C library has its ID wrong.
+    uint32_t spins;         // that take SPIN_MS
+    bool starves_agent;     // spinning has failed, as it does at real-time priority on one CPU
+    uint32_t stalled_tail;  // plus 1: where the agent was when it last failed to move
+    struct heap *heap;      // NULL unless allocations are tracked
 };
 
 struct link_root {
@@ -50,5 +56,20 @@ struct message {
 // A record that finds no room is counted as dropped.
 void link_send(struct link *link, const struct message *message);
 
+// Has the agent look whether this thread is confined, so that system_is_confined is up to date.
+void link_ask(struct link *link);
+
 // Memory that the probe has touched, and that must not count as the application's.
 void link_own(struct link *link, size_t size_bytes);
+
+// For attaching.
+#define LINK_PATIENCE_NS UINT64_C(2000000000)
+
+// Kept for children of fork, since a program may clear its environment.
+extern char link_setting[PROBE_SETTING_BYTES];
+
+// With a descriptor, or else -1. Returns minus the errno on failure.
+long link_send_datagram(int fd);
+
+uint32_t link_count_spins(const struct probe_shared *shared);
+size_t link_text_bytes(const char *text);

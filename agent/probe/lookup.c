@@ -3,18 +3,9 @@
 #include <link.h>
 #include <sys/mman.h>
 
-#include "agent/probe/system.h"
-
 enum {
     VERSION_HIDDEN = 0x8000
 };
-
-// s390x alone has wide words in the older hash table.
-#ifdef __s390x__
-typedef uint64_t hash_word;
-#else
-typedef uint32_t hash_word;
-#endif
 
 struct object {
     uintptr_t bias, start_addr, end_addr;
@@ -22,7 +13,7 @@ struct object {
     const char *names;
     const uint16_t *versions;
     const uint32_t *gnu_hash;
-    const hash_word *hash;
+    const Elf_Symndx *hash;
 };
 
 // glibc's list of loaded files.
@@ -104,7 +95,7 @@ static size_t find_by_gnu_hash(const struct object *object, const char *name)
 
 static size_t find_by_hash(const struct object *object, const char *name)
 {
-    const hash_word *table = object->hash;
+    const Elf_Symndx *table = object->hash;
     uint32_t hash = 0;
     for (const char *letter = name; *letter; letter++) {
         hash = hash * 16 + *letter;
@@ -173,6 +164,24 @@ struct definition lookup_next(const char *name)
     return search.found;
 }
 
+static int search_all(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct search *search = context;
+    struct object object = read_object(info);
+    size_t index = is_probe(&object) ? 0 : find(&object, search->name);
+    if (index)
+        search->found.function = (void *)(object.bias + object.symbols[index].st_value);
+    return false;
+}
+
+void *lookup_last(const char *name)
+{
+    struct search search = {.name = name};
+    each_object(search_all, &search);
+    return search.found.function;
+}
+
 static int find_probe(struct dl_phdr_info *info, size_t size, void *object)
 {
     (void)size;
@@ -181,18 +190,17 @@ static int find_probe(struct dl_phdr_info *info, size_t size, void *object)
 }
 
 // Loaders pass over a symbol whose value is 0. The table is in a segment without code.
-void lookup_withdraw(const char *const *names, size_t count)
+void lookup_withdraw(const char *const *names, size_t count,
+                     bool (*protect)(const void *begin, const void *end, int rights))
 {
     struct object probe;
     each_object(find_probe, &probe);
     size_t last = 0;
     for (size_t i = 0; i < count; i++)
         last = find(&probe, names[i]) > last ? find(&probe, names[i]) : last;
-    uintptr_t page = (uintptr_t)probe.symbols & -system_page_bytes;
-    size_t length = (uintptr_t)(probe.symbols + last + 1) - page;
-    if (SYSTEM_CALL(mprotect, page, length, PROT_READ | PROT_WRITE) < 0)
+    if (!protect(probe.symbols, probe.symbols + last + 1, PROT_READ | PROT_WRITE))
         return;
     for (size_t i = 0; i < count; i++)
         probe.symbols[find(&probe, names[i])].st_value = 0;
-    SYSTEM_CALL(mprotect, page, length, PROT_READ);
+    protect(probe.symbols, probe.symbols + last + 1, PROT_READ);
 }

@@ -16,5 +16,10 @@ void lookup_init(void);
 
 struct definition lookup_next(const char *name);
 
-// Hides these of the probe's own functions from libraries that are loaded later.
-void lookup_withdraw(const char *const *names, size_t count);
+// The C library's, wherever the probe stands. NULL if there is none.
+void *lookup_last(const char *name);
+
+// Hides these of the probe's own functions from libraries that are loaded later. `protect` does as
+// mprotect.
+void lookup_withdraw(const char *const *names, size_t count,
+                     bool (*protect)(const void *begin, const void *end, int rights));

@@ -1,8 +1,7 @@
-// What the probe needs of the processor.
+// The thread's identity and atomic operations, without a library.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "agent/arch/arch.h"
 
 #ifdef __arm__
 // One probe serves ARMv5 to v8. The older ones need the kernel's helpers, which a kernel for the
@@ -74,40 +73,3 @@ static inline void machine_fence(void)
         while (!MACHINE_SWAP(place, old_, old_ + (amount)));                                       \
         old_ + (amount);                                                                           \
     })
-
-// MACHINE_HERE puts the PC in %0 and SP in %1. The registers are those that a caller may find its
-// frame by.
-#if defined(__x86_64__)
-#define MACHINE_HERE "lea 0(%%rip), %0; mov %%rsp, %1"
-#define MACHINE_FRAME_REGISTERS "rbx", "rbp", "r12", "r13"
-#elif defined(__i386__)
-#define MACHINE_HERE "call 1f; 1: pop %0; mov %%esp, %1"
-#define MACHINE_FRAME_REGISTERS "ebp", "esi", "edi"
-#elif defined(__aarch64__)
-#define MACHINE_HERE "adr %0, 1f; 1: mov %1, sp"
-#define MACHINE_FRAME_REGISTERS "x19", "x29"
-#elif defined(__arm__)
-#define MACHINE_HERE "adr %0, 1f; 1: mov %1, sp"
-#define MACHINE_FRAME_REGISTERS "r4", "r5", "r6", "r7", "r11"
-#elif defined(__riscv)
-#define MACHINE_HERE "auipc %0, 0; mv %1, sp"
-#define MACHINE_FRAME_REGISTERS "s0"
-#elif defined(__mips__)
-#define MACHINE_HERE "move %1, $31; bal 1f; nop; 1: move %0, $31; move $31, %1; move %1, $sp"
-#define MACHINE_FRAME_REGISTERS "$fp"
-#elif defined(__s390x__)
-#define MACHINE_HERE "1: larl %0, 1b; lgr %1, %%r15"
-#define MACHINE_FRAME_REGISTERS "r11"
-#endif
-
-#ifdef __mips__
-#define MACHINE_SIGSET_BYTES 16
-#else
-#define MACHINE_SIGSET_BYTES 8
-#endif
-
-#ifdef __arm__
-#define MACHINE_MODE_BIT 1
-#else
-#define MACHINE_MODE_BIT 0
-#endif

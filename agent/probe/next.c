@@ -15,8 +15,8 @@ void next_find(void)
 {
     if (next.is_found)
         return;
-    system_init();
     lookup_init();
+    system_init();
     struct definition allocator = lookup_next("malloc"), operator_new = lookup_next("_Znw" SIZE_T);
     // Loaded by ITT's dlopen, the probe comes last and stands in front of nothing.
     next.is_preloaded = allocator.function;
@@ -44,6 +44,6 @@ void next_find(void)
         if (!(at->function = lookup_next(at->symbol).function))
             names[count++] = at->symbol;
     if (next.is_preloaded && count)
-        lookup_withdraw(names, count);
+        lookup_withdraw(names, count, system_protect);
     next.is_found = true;
 }

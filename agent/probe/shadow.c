@@ -1,12 +1,13 @@
 #include "agent/probe/shadow.h"
 
+#include "agent/probe/reserve.h"
+
+// What loses a race stays untouched, and costs only addresses.
 static void *grow(void *volatile *place, size_t size_bytes, struct link *link)
 {
-    void *fresh = *place ? NULL : system_map_own(size_bytes);
+    void *fresh = *place ? NULL : reserve_take(link, size_bytes, true);
     if (fresh && MACHINE_SWAP(place, NULL, fresh))
         link_own(link, system_page_bytes);
-    else if (fresh)
-        SYSTEM_CALL(munmap, fresh, size_bytes);
     return *place;
 }
 

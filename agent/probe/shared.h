@@ -9,13 +9,16 @@
 
 #include "proto/trace_kind.h"
 
-// Holds the socket's name, then the token, then a letter for the ring's size: 'A' + its logarithm.
+// Holds the socket's name, then the token, then two letters: 'A' + the logarithm of the ring's
+// size, and 'A' + the agent's own confinement. That is a task's seccomp mode plus its number of
+// filters.
 #define PROBE_VARIABLE "SONDE_PROBE"
 
 enum {
     PROBE_NAME_BYTES = 22,
     PROBE_TOKEN_BYTES = 16,
-    PROBE_SETTING_BYTES = PROBE_NAME_BYTES + PROBE_TOKEN_BYTES + 1,
+    PROBE_SETTING_BYTES = PROBE_NAME_BYTES + PROBE_TOKEN_BYTES + 2,
+    PROBE_MAX_CONFINEMENT = 25,
     PROBE_MAX_THREADS = 4096,
     PROBE_MAX_PAYLOAD_BYTES = 65536,
     PROBE_MAX_VALUES = 5,
@@ -24,18 +27,17 @@ enum {
 enum probe_mode {
     PROBE_ON = 1,
     PROBE_PAUSED = 2,
-    // One for each Subject of wire.proto.
-    PROBE_FOR_CPU = 4,
-    PROBE_HEAP = 16,
-    PROBE_OPENMP = 32,
-    PROBE_OPENCL = 64,
+    // As in enum agent_source.
+    PROBE_HEAP = 4,
+    PROBE_OPENMP = 8,
+    PROBE_OPENCL = 16,
 };
 
 // A stack or a text follows. A record that passes the ring's end runs on into spare room.
 struct probe_record {
     uint32_t seal; // written last: PROBE_SEAL of its position
     uint32_t size_bytes;
-    uint64_t time_ns;
+    uint64_t time_ns; // UINT64_MAX leaves it to the agent
     uint32_t tid, payload_bytes;
     uint16_t kind, count;
     uint32_t word_size; // 0 unless the payload is a stack
@@ -54,7 +56,9 @@ struct probe_shared {
     // The agent's.
     volatile uint32_t mode, tail;
     uint32_t exact_bytes; // a block of this size is never left to chance
-    uint32_t stack_bytes, unused[12];
+    uint32_t stack_bytes;
+    volatile uint32_t is_confined; // more than the agent is
+    uint32_t unused[11];
     // The probe's.
     volatile uint32_t head, thread_count, drops, has_peaked;
     volatile uint32_t own_kib; // of the process's resident memory

@@ -1,5 +1,7 @@
 #include "agent/probe/sites.h"
 
+#include "agent/probe/reserve.h"
+
 enum {
     // A site's interval is its total shifted down by this much, and by one bit less each time that
     // the process's samples double.
@@ -12,7 +14,8 @@ struct site *sites_look_further(struct sites *sites, uint32_t key, struct link *
 {
     for (unsigned i = 0; i < SITE_MORE_TABLES; i++) {
         unsigned bits = SITE_FIRST_BITS + (i + 1) * SITE_GROWTH_BITS;
-        if (!sites->more[i] && (sites->more[i] = system_map(sizeof(struct site) << bits, -1)))
+        if (!sites->more[i] &&
+            (sites->more[i] = reserve_take(link, sizeof(struct site) << bits, false)))
             link_own(link, sizeof(struct site) << (bits - SITE_GROWTH_BITS));
         struct site *site = sites->more[i] ? sites_look(sites->more[i], bits, key) : NULL;
         if (site)

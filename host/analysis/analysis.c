@@ -10,6 +10,10 @@
 #include "host/analysis/runtimes.h"
 #include "host/base/choice.h"
 
+enum {
+    NUMBERED_FILES = 32
+};
+
 extern const struct analysis analysis_hotspots, analysis_threading, analysis_memory, analysis_hpc,
     analysis_uarch, analysis_memory_access, analysis_gpu;
 
@@ -35,50 +39,140 @@ static bool set_knob(const struct knob *knob, const char *value, Pb__Start *star
            error_usage(error, "the knob %s takes %s, not '%s'.", knob->name, knob->values, value);
 }
 
-bool analysis_configure(const struct analysis *analysis, char *const *settings, Pb__Start *start,
-                        const struct notifier *notifier, GError **error)
+// The first that is about it, or NULL.
+static const struct analysis *analysis_of(const char *source)
 {
-    g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, NULL, true);
-    start->subject = analysis->subject;
-    start->preloads = analysis->preloads;
-    events_add(start, analysis->events ?: "");
-    for (const struct knob *const *knob = analysis->knobs; *knob; knob++) {
-        g_ptr_array_add(names, (char *)(*knob)->name);
-        (*knob)->set(start, (*knob)->fallback);
-    }
-    for (; *settings; settings++) {
-        g_auto(GStrv) parts = g_strsplit(*settings, "=", 2);
-        if (g_strv_length(parts) < 2)
-            return error_usage(error,
-                               "-knob takes NAME=VALUE, not '%s'. See: sonde help collect %s",
-                               *settings, analysis->name);
-        const struct foreign *foreign = foreign_knob(g_strstrip(parts[0]));
-        if (foreign && !foreign_is_harmless(foreign, g_strstrip(parts[1])))
-            return error_usage(
-                error, "VTune's knob %s would change the answer, and sonde does not have it. %s",
-                foreign->name, foreign->remedy);
-        if (foreign) {
-            notifier_say(notifier, NOTICE_WARNING,
-                         "ignoring VTune's knob %s, which has no meaning here.", foreign->name);
-            continue;
+    const struct analysis *const *analysis = analyses;
+    while (*analysis && !g_str_equal((*analysis)->source, source))
+        analysis++;
+    return *analysis;
+}
+
+static void poll_file(Pb__Start *start, char *path, uint32_t period_ms)
+{
+    Pb__PolledFile file = PB__POLLED_FILE__INIT;
+    file.path = path;
+    file.period_ms = period_ms;
+    start->polled = g_renew(Pb__PolledFile *, start->polled, start->n_polled + 1);
+    start->polled[start->n_polled++] = g_memdup2(&file, sizeof file);
+}
+
+// `events` replaces its own, unless that is NULL.
+static void add_source(const struct source *source, const char *events, Pb__Start *start,
+                       Pb__Header *header)
+{
+    for (size_t i = 0; i < header->n_sources; i++)
+        if (header->sources[i] == source->name)
+            return;
+    header->sources = g_renew(char *, header->sources, header->n_sources + 1);
+    header->sources[header->n_sources++] = (char *)source->name;
+    start->sources |= source->agent_sources | (source->needs_cpu ? AGENT_CPU : 0);
+    events_add(start, events ?: source->events ?: "");
+    for (const char *const *path = source->files; path && *path; path++)
+        for (unsigned i = 0; i < (strstr(*path, "%u") ? NUMBERED_FILES : 1); i++) {
+            GString *numbered = g_string_new(*path);
+            g_autofree char *number = g_strdup_printf("%u", i);
+            g_string_replace(numbered, "%u", number, 1);
+            poll_file(start, g_string_free(numbered, false), source->poll_ms);
         }
-        int index = choice_find("knob", g_strstrip(parts[0]), (const char **)names->pdata, error);
-        if (index < 0 || !set_knob(analysis->knobs[index], g_strstrip(parts[1]), start, error))
+    header->polled = start->polled;
+    header->n_polled = start->n_polled;
+}
+
+static bool add_further_sources(char *const *lists, Pb__Start *start, Pb__Header *header,
+                                GError **error)
+{
+    g_autofree char *list = g_strjoinv(",", (char **)lists);
+    g_auto(GStrv) names = g_strsplit(list, ",", -1);
+    for (char **name = names; *name; name++) {
+        const struct source *source = *g_strstrip(*name) ? source_find(*name, error) : NULL;
+        if (source)
+            add_source(source, NULL, start, header);
+        else if (**name)
             return false;
     }
-    if (start->n_counters || start->hardware || start->subject == PB__SUBJECT__GPU)
-        hardware_watch(start);
     return true;
+}
+
+// Sets each to its default.
+static void add_knobs(const struct analysis *analysis, GPtrArray *knobs, Pb__Start *start)
+{
+    for (size_t i = 0; analysis && analysis->knobs[i]; i++)
+        if (!g_ptr_array_find(knobs, analysis->knobs[i], NULL)) {
+            g_ptr_array_add(knobs, (void *)analysis->knobs[i]);
+            analysis->knobs[i]->set(start, analysis->knobs[i]->fallback);
+        }
+}
+
+static bool apply_setting(const struct analysis *analysis, const GPtrArray *knobs,
+                          const char *setting, Pb__Start *start, const struct notifier *notifier,
+                          GError **error)
+{
+    g_auto(GStrv) parts = g_strsplit(setting, "=", 2);
+    if (g_strv_length(parts) < 2)
+        return error_usage(error, "-knob takes NAME=VALUE, not '%s'. See: sonde help collect %s",
+                           setting, analysis->name);
+    const struct foreign *foreign = foreign_knob(g_strstrip(parts[0]));
+    if (foreign && !foreign_is_harmless(foreign, g_strstrip(parts[1])))
+        return error_usage(
+            error, "VTune's knob %s would change the answer, and sonde does not have it. %s",
+            foreign->name, foreign->remedy);
+    if (foreign) {
+        notifier_say(notifier, NOTICE_WARNING,
+                     "ignoring VTune's knob %s, which has no meaning here.", foreign->name);
+        return true;
+    }
+    g_autofree const char **names = g_new0(const char *, knobs->len + 1);
+    for (size_t i = 0; i < knobs->len; i++)
+        names[i] = ((const struct knob *)knobs->pdata[i])->name;
+    int index = choice_find("knob", parts[0], names, error);
+    return index >= 0 && set_knob(knobs->pdata[index], g_strstrip(parts[1]), start, error);
+}
+
+bool analysis_configure(const struct analysis *analysis, struct analysis_choices choices,
+                        Pb__Start *start, Pb__Header *header, const struct notifier *notifier,
+                        GError **error)
+{
+    add_source(source_find(analysis->source, NULL), analysis->events, start, header);
+    if (!add_further_sources(choices.further_sources, start, header, error))
+        return false;
+    g_autoptr(GPtrArray) knobs = g_ptr_array_new();
+    for (size_t i = 0; i < header->n_sources; i++)
+        add_knobs(i ? analysis_of(header->sources[i]) : analysis, knobs, start);
+    for (char *const *setting = choices.settings; *setting; setting++)
+        if (!apply_setting(analysis, knobs, *setting, start, notifier, error))
+            return false;
+    if (start->n_counters || start->hardware || start->sources & AGENT_OPENCL)
+        add_source(source_find("frequency", NULL), NULL, start, header);
+    return !start->n_tracepoints || start->sampler != PB__START__SAMPLER__PTRACE ||
+           error_usage(error, "tracepoints take perf events. Leave out -knob sampler=ptrace.");
+}
+
+void analysis_release(Pb__Start *start, Pb__Header *header)
+{
+    events_release(start);
+    for (size_t i = 0; i < start->n_tracepoints; i++)
+        g_free(start->tracepoints[i]);
+    for (size_t i = 0; i < start->n_polled; i++) {
+        g_free(start->polled[i]->path);
+        g_free(start->polled[i]);
+    }
+    g_free(start->tracepoints);
+    g_free(start->polled);
+    g_free(header->sources);
 }
 
 GPtrArray *analysis_findings(const struct query *query)
 {
     GPtrArray *findings = findings_new();
-    const struct analysis *analysis =
-        analysis_find(profile_target(query->profile, 0)->facts->analysis, NULL);
+    const Pb__Target *facts = profile_target(query->profile, 0)->facts;
     quality_find_faults(query->profile, findings);
-    if (analysis && analysis->find)
-        analysis->find(query, findings);
+    for (size_t i = 0; i < MAX(facts->n_sources, 1); i++) {
+        const struct analysis *analysis =
+            i ? analysis_of(facts->sources[i]) : analysis_find(facts->analysis, NULL);
+        if (analysis && analysis->find)
+            analysis->find(query, findings);
+    }
     hardware_find(query, findings);
     runtimes_find(query, findings);
     offload_find(query, findings);

@@ -4,16 +4,16 @@
 #include "host/analysis/findings.h"
 #include "host/analysis/knobs.h"
 #include "host/base/notifier.h"
+#include "host/finalize/sources/source.h"
 
 struct analysis {
     const char *name;
     const char *abbreviation;   // {at} in a result's name
     const char *older_names[3]; // NULL-terminated
     const char *description;
-    Pb__Subject subject;
-    bool preloads;                   // the probe
-    const char *events;              // as events_add takes them, or NULL
-    const struct knob *const *knobs; // NULL-terminated
+    const char *source; // that it is about. With -with, that brings its knobs and findings along.
+    const char *events; // as events_add takes them, or NULL
+    const struct knob *const *knobs;                              // NULL-terminated
     void (*find)(const struct query *query, GPtrArray *findings); // may be NULL
 };
 
@@ -22,10 +22,18 @@ extern const struct analysis *const analyses[];
 
 const struct analysis *analysis_find(const char *name, GError **error);
 
-// Applies the knobs' defaults, then each NAME=VALUE of `settings`, which is NULL-terminated.
-// `start` must have its argv, and needs events_release afterwards.
-bool analysis_configure(const struct analysis *analysis, char *const *settings, Pb__Start *start,
-                        const struct notifier *notifier, GError **error);
+// What a command line asks of an analysis. Both lists are NULL-terminated.
+struct analysis_choices {
+    char *const *further_sources; // each with commas between names
+    char *const *settings;        // NAME=VALUE
+};
+
+// Fills in what the sources ask of the agent, and names them in `header`. Applies the knobs'
+// defaults, then the settings. `start` must have its argv. Both need analysis_release afterwards.
+bool analysis_configure(const struct analysis *analysis, struct analysis_choices choices,
+                        Pb__Start *start, Pb__Header *header, const struct notifier *notifier,
+                        GError **error);
+void analysis_release(Pb__Start *start, Pb__Header *header);
 
 // What the selected samples show, then what limits their truth. An array of struct finding.
 GPtrArray *analysis_findings(const struct query *query);

@@ -1,7 +1,7 @@
 // What a summary tells its reader to look at: the evidence, then what to do about it.
 #pragma once
 
-#include "host/profile/query.h"
+#include "host/query/query.h"
 
 // Shorter runs are mostly start-up, and say little.
 #define FINDINGS_MIN_S 0.2

@@ -4,7 +4,7 @@
 #include "host/analysis/analysis.h"
 #include "host/analysis/events.h"
 #include "host/analysis/runtimes.h"
-#include "host/profile/activity.h"
+#include "host/query/activity.h"
 #include "proto/format.h"
 
 static void find_in_facts(const Pb__Target *target, GPtrArray *findings)
@@ -52,11 +52,10 @@ const struct analysis analysis_gpu = {
     .abbreviation = "gh",
     .older_names = {"gpu-offload"},
     .description = "Finds the OpenCL kernels and transfers that take a device's time",
-    .subject = PB__SUBJECT__GPU,
-    .preloads = true,
+    .source = "gpu",
     .knobs = (const struct knob *const[]){&knob_sampling_interval, &knob_enable_stack_collection,
                                           &knob_stack_size, &knob_stack_data, &knob_sampler,
                                           &knob_enable_user_tasks, &knob_runtimes,
-                                          &knob_event_config, NULL},
+                                          &knob_event_config, &knob_tracepoints, NULL},
     .find = find,
 };

@@ -2,11 +2,8 @@
 
 #include <inttypes.h>
 
-#include "host/profile/journal.h"
-#include "host/profile/ratios.h"
-#include "proto/trace_kind.h"
-
-#define POLICY "/sys/devices/system/cpu/cpufreq/policy%u/"
+#include "host/query/journal.h"
+#include "host/query/ratios.h"
 
 enum {
     NOTABLE_LIMIT_PERCENT = 90
@@ -36,18 +33,6 @@ static const struct advice {
     {RATIO_BACK_END_BOUND, 40, "back-end-bound",
      "The CPU waits for memory or for busy units. To tell which, use: sonde collect memory-access"},
 };
-
-void hardware_watch(Pb__Start *start)
-{
-    static char *files[GAUGE_COUNT] = {
-        [GAUGE_KHZ] = POLICY "scaling_cur_freq",
-        [GAUGE_ALLOWED_KHZ] = POLICY "scaling_max_freq",
-        [GAUGE_HIGHEST_KHZ] = POLICY "cpuinfo_max_freq",
-        [GAUGE_MILLIDEGREES] = "/sys/class/thermal/thermal_zone%u/temp",
-    };
-    start->gauges = files;
-    start->n_gauges = GAUGE_COUNT;
-}
 
 static void find_throttling(const struct query *query, GPtrArray *findings)
 {

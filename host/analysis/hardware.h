@@ -2,9 +2,5 @@
 #pragma once
 
 #include "host/analysis/findings.h"
-#include "proto/wire.pb-c.h"
-
-// Has the agent read frequencies and temperatures.
-void hardware_watch(Pb__Start *start);
 
 void hardware_find(const struct query *query, GPtrArray *findings);

@@ -2,7 +2,7 @@
 #include "host/analysis/analysis.h"
 #include "host/analysis/events.h"
 #include "host/analysis/runtimes.h"
-#include "host/profile/activity.h"
+#include "host/query/activity.h"
 #include "proto/format.h"
 
 static bool follows_one_program(const struct profile *profile)
@@ -41,15 +41,17 @@ static void find(const struct query *query, GPtrArray *findings)
     if (cpu_s < elapsed_s / 2 && follows_one_program(profile))
         findings_add(findings, "mostly-waiting",
                      "The CPU was used for only %.3f s of %.3f s. The rest was spent waiting, or "
-                     "kept off a CPU by other programs. "
-                     "Unless it is the latter, faster code can save at most %.0f%% of the run. To "
-                     "see which, "
-                     "use: sonde collect threading",
-                     cpu_s, elapsed_s, 100 * cpu_s / elapsed_s);
+                     "kept off a CPU by other programs. Unless it is the latter, faster code can "
+                     "save at most %.0f%% of the run. To see which, %s",
+                     cpu_s, elapsed_s, 100 * cpu_s / elapsed_s,
+                     query_is_measured(profile, METRIC_WAIT_TIME)
+                         ? "compare Wait Time with Preempted Time."
+                         : "use: sonde collect threading");
     if (cpu_s >= FINDINGS_MIN_S)
         find_dominant(query, cpu_s, findings);
     if (follows_one_program(profile) && profile->targets->len == 1 &&
-        profile_cpu_count(profile) > 1 && cpu_s >= elapsed_s / 2 && cpu_s < 1.1 * elapsed_s)
+        profile_cpu_count(profile) > 1 && cpu_s >= elapsed_s / 2 && cpu_s < 1.1 * elapsed_s &&
+        query_named_total(query, METRIC_PREEMPTED_TIME) / 1e9 <= 0.25 * cpu_s)
         findings_add(
             findings, "one-cpu",
             "On average %.2f of the %u CPUs were busy. If the work can be split, more threads "
@@ -69,9 +71,10 @@ const struct analysis analysis_hotspots = {
     .abbreviation = "hs",
     .older_names = {"lightweight-hotspots", "advanced-hotspots"},
     .description = "Finds the functions and call stacks that use the CPU",
+    .source = "cpu",
     .knobs = (const struct knob *const[]){&knob_sampling_interval, &knob_enable_stack_collection,
                                           &knob_stack_size, &knob_stack_data, &knob_sampling_mode,
                                           &knob_sampler, &knob_enable_user_tasks, &knob_runtimes,
-                                          &knob_event_config, NULL},
+                                          &knob_event_config, &knob_tracepoints, NULL},
     .find = find,
 };

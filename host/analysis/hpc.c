@@ -3,8 +3,9 @@
 #include "host/analysis/events.h"
 #include "host/analysis/runtimes.h"
 #include "host/base/runtime.h"
-#include "host/profile/activity.h"
-#include "host/profile/parallel.h"
+#include "host/base/text.h"
+#include "host/query/activity.h"
+#include "host/query/parallel.h"
 #include "proto/format.h"
 
 #define NOTABLE_SHARE 0.1
@@ -15,7 +16,9 @@ enum {
 
 static bool set_openmp(Pb__Start *start, const char *value)
 {
-    return knobs_set_flag(&start->preloads, value);
+    bool is_on = false, valid = text_to_bool(value, &is_on);
+    start->sources = is_on ? start->sources | AGENT_OPENMP : start->sources & ~AGENT_OPENMP;
+    return valid;
 }
 
 static const struct knob knob_openmp = {"analyze-openmp", "true or false", "true",
@@ -113,11 +116,11 @@ const struct analysis analysis_hpc = {
     .name = "hpc-performance",
     .abbreviation = "hpc",
     .description = "Finds serial time and imbalance in OpenMP regions and between MPI ranks",
-    .subject = PB__SUBJECT__PARALLEL,
+    .source = "parallel",
     .events = "cycles,instructions,cpu-migrations",
     .knobs = (const struct knob *const[]){&knob_sampling_interval, &knob_enable_stack_collection,
                                           &knob_stack_size, &knob_stack_data, &knob_openmp,
                                           &knob_sampler, &knob_enable_user_tasks, &knob_runtimes,
-                                          &knob_event_config, NULL},
+                                          &knob_event_config, &knob_tracepoints, NULL},
     .find = find,
 };

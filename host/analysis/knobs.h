@@ -20,4 +20,4 @@ char *knob_describe(const struct knob *knob);
 bool knobs_set_flag(protobuf_c_boolean *flag, const char *value);
 
 extern const struct knob knob_sampling_interval, knob_enable_stack_collection, knob_stack_size,
-    knob_stack_data, knob_sampling_mode, knob_sampler, knob_enable_user_tasks;
+    knob_stack_data, knob_sampling_mode, knob_sampler, knob_enable_user_tasks, knob_tracepoints;

@@ -9,8 +9,6 @@
 enum {
     MAX_EXACT_BYTES = 1 << 30,
     NOTABLE_BYTES = 1 << 20,
-    MIPS_SIGSYS = 12,
-    OTHER_SIGSYS = 31,
     UNEXPLAINED_BYTES = 32 << 20,
     NOTABLE_ALLOCATIONS = 1000000,
 };
@@ -69,8 +67,8 @@ static void find_blind_spots(const Pb__Target *target, GPtrArray *findings)
                      "The probe could not follow %s, so only its resident size and the "
                      "stacks of its page faults are shown. A program must be linked dynamically, "
                      "not be setuid, keep LD_PRELOAD and SONDE_PROBE in its environment, stay in "
-                     "sonde's network namespace, "
-                     "and start with two descriptors to spare.",
+                     "sonde's network namespace, and start with two descriptors to spare and no "
+                     "seccomp filter of its own.",
                      unprobed);
     if (*bypassing)
         findings_add(findings, "own-allocator",
@@ -80,16 +78,10 @@ static void find_blind_spots(const Pb__Target *target, GPtrArray *findings)
     if (facts->drops)
         findings_add(findings, "probe-drops",
                      "The probe could not record %" PRIu64
-                     " events, because the agent stalled, memory ran out, or a process had more "
-                     "than 4,096 threads. Figures by function "
-                     "may be wrong.",
+                     " events, because the agent stalled, a process had more than 4,096 threads, "
+                     "or memory ran out, which the probe cannot map under a seccomp filter. "
+                     "Totals may be too low, and figures by function wrong.",
                      facts->drops);
-    if (target->killed &&
-        target->exit_code ==
-            128 + (g_str_has_prefix(target->arch, "mips") ? MIPS_SIGSYS : OTHER_SIGSYS))
-        findings_add(findings, "seccomp",
-                     "The application died of SIGSYS. If it has a seccomp filter, allow the "
-                     "probe's system calls, which memory.md in the manual lists.");
     g_autofree char *resident = text_of_bytes(facts->peak_rss_bytes),
                     *heap = text_of_bytes(facts->peak_heap_bytes);
     if (target->launched && !*unprobed &&
@@ -132,8 +124,7 @@ const struct analysis analysis_memory = {
     .name = "memory-consumption",
     .abbreviation = "mc",
     .description = "Finds who allocates memory, and who holds it at the peak and at exit",
-    .subject = PB__SUBJECT__MEMORY,
-    .preloads = true,
+    .source = "heap",
     .knobs = (const struct knob *const[]){&knob_threshold, &knob_enable_stack_collection,
                                           &knob_stack_size, &knob_stack_data, &knob_sampler,
                                           &knob_enable_user_tasks, &knob_runtimes, NULL},

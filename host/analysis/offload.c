@@ -1,6 +1,6 @@
 #include "host/analysis/offload.h"
 
-#include "host/profile/activity.h"
+#include "host/query/activity.h"
 
 void offload_find(const struct query *query, GPtrArray *findings)
 {

@@ -20,9 +20,36 @@ static void find_losses(const Pb__Target *target, const char *where, GPtrArray *
     }
     if (target->lost_in_ring)
         findings_add(findings, "lost-in-ring",
-                     "%s%" PRIu64 " samples were lost because the agent could not keep up. Raise "
+                     "%s%" PRIu64 " %s lost because the agent could not keep up. Raise "
                      "-knob sampling-interval, or lower -knob stack-size.",
-                     where, target->lost_in_ring);
+                     where, target->lost_in_ring,
+                     target->lost_in_ring == 1 ? "sample was" : "samples were");
+    if (target->lost_tracepoints)
+        findings_add(findings, "lost-tracepoints",
+                     "%s%" PRIu64 " hits of tracepoints are missing from their counts, because the "
+                     "agent or the link could not keep up. Name fewer, or rarer ones.",
+                     where, target->lost_tracepoints);
+    if (target->backup_samples > 0.01 * target->samples)
+        findings_add(findings, "backup-samples",
+                     "%sAt times the agent could not keep up, as beside a busy real-time thread, "
+                     "or the kernel suspended sampling. %" PRIu64 " samples of a slower clock "
+                     "stand for that time. Its functions are right, but rougher, and deep stacks "
+                     "are cut. To avoid that, give the agent a CPU with -agent-cpu.",
+                     where, target->backup_samples);
+    if (target->stolen_ns > 0.02 * (target->end_ns - target->start_ns))
+        findings_add(findings, "stolen-time",
+                     "%sA hypervisor took the CPU from running threads for %.3f s. CPU time leaves "
+                     "that out, and elapsed time does not.",
+                     where, target->stolen_ns / 1e9);
+    if (target->tick_ns)
+        findings_add(findings, "coarse-timers",
+                     "%sThe kernel has no high-resolution timers, so samples fall only on its "
+                     "ticks, every %g ms. Work that a timer starts begins just after a tick: it "
+                     "is " FUNCTION_UNSAMPLED
+                     " if it ends before the next, and its shares cannot be "
+                     "trusted if not. Boot without highres=off, or build the kernel with "
+                     "CONFIG_HIGH_RES_TIMERS.",
+                     where, target->tick_ns / 1e6);
     if (target->lost_on_link)
         findings_add(findings, "lost-on-link",
                      "%s%" PRIu64 " samples were lost because the link could not keep up. Raise "
@@ -41,8 +68,9 @@ static void find_losses(const Pb__Target *target, const char *where, GPtrArray *
                      where, target->lost_metadata);
     if (target->throttled)
         findings_add(findings, "throttled",
-                     "%sThe kernel suspended sampling %" PRIu64 " times. Raise -knob "
-                     "sampling-interval, or kernel.perf_event_max_sample_rate.",
+                     "%sThe kernel suspended sampling %" PRIu64 " times, which makes the figures "
+                     "rougher. Raise the interval or the event's :sa=, or "
+                     "kernel.perf_event_max_sample_rate.",
                      where, target->throttled);
 }
 
@@ -62,7 +90,9 @@ static void find_in_target(const Pb__Target *target, const char *where, GPtrArra
         for (size_t i = 0; i < target->n_survivors; i++)
             g_string_append_printf(names, "%s%s", i ? ", " : "", target->survivors[i]);
         findings_add(findings, "survivors",
-                     "%sSampling ended with the application, but these children still ran: %s.",
+                     target->stopped ? "%sThese were left running: %s."
+                                     : "%sSampling ended with the application, but these children "
+                                       "still ran: %s. -wait-for=all samples them to their end.",
                      where, names->str);
     }
     for (size_t i = 0; i < target->n_notes; i++)
@@ -102,11 +132,13 @@ static void find_in_target(const Pb__Target *target, const char *where, GPtrArra
 static void find_unsampled(const struct query *query, uint64_t total_ns, GPtrArray *findings)
 {
     uint64_t samples = 0, lost = 0;
-    bool sees_kernel = true;
+    bool sees_kernel = true, is_coarse = false, is_polled = false;
     for (size_t i = 0; i < query->profile->targets->len; i++) {
         const Pb__Target *target = profile_target(query->profile, i)->facts;
         samples += target->samples;
         lost += target->lost_in_ring + target->lost_on_link + target->throttled;
+        is_coarse |= target->tick_ns;
+        is_polled |= g_str_equal(target->sampler, "ptrace");
         sees_kernel &= target->kernel_sampled || !target->start_ns;
     }
     uint64_t unsampled_ns = findings_cpu_ns_where(query, "function", FUNCTION_UNSAMPLED);
@@ -118,14 +150,24 @@ static void find_unsampled(const struct query *query, uint64_t total_ns, GPtrArr
                      "With %" PRIu64 " sample%s the shares are rough. Run for longer, or lower "
                      "-knob sampling-interval.",
                      samples, samples == 1 ? "" : "s");
-    else if (unsampled_ns > 0.05 * total_ns)
+    else if (unsampled_ns > 0.05 * total_ns && is_polled)
         findings_add(findings, "unsampled",
                      "%.0f%% of the CPU time is " FUNCTION_UNSAMPLED ": the kernel counted it, but "
-                     "no sample stands for it. It is the time of %s%sthreads that end before their "
-                     "next sample, which a lower -knob sampling-interval catches, of setuid "
-                     "programs, or of clock ticks that a virtual machine missed.",
-                     100.0 * unsampled_ns / total_ns, lost ? "lost samples, or of " : "",
-                     sees_kernel ? "" : "the kernel, or of ");
+                     "no sample stands for it. The ptrace sampler takes a moment to stop a thread, "
+                     "so it misses the start of each thread and of each burst of work, and the "
+                     "functions there are too low. It cannot stop setuid programs, or a real-time "
+                     "thread on its own CPU. Rerun with -sudo.",
+                     100.0 * unsampled_ns / total_ns);
+    else if (unsampled_ns > 0.05 * total_ns)
+        findings_add(
+            findings, "unsampled",
+            "%.0f%% of the CPU time is " FUNCTION_UNSAMPLED ": the kernel counted it, but "
+            "no sample stands for it. It is the time of %s%s%sthreads too brief to sample, "
+            "which -sudo with -analyze-system catches, of setuid "
+            "programs, or of clock ticks that a virtual machine missed.",
+            100.0 * unsampled_ns / total_ns,
+            is_coarse ? "work between the kernel's ticks, or of " : "",
+            lost ? "lost samples, or of " : "", sees_kernel ? "" : "the kernel, or of ");
 }
 
 static void find_nameless(const struct query *query, GPtrArray *findings)
@@ -190,6 +232,22 @@ void quality_find_faults(const struct profile *profile, GPtrArray *findings)
     }
 }
 
+static void find_mixed_sources(const struct profile *profile, GPtrArray *findings)
+{
+    const Pb__Target *first = profile_target(profile, 0)->facts;
+    bool differs = false;
+    for (size_t i = 1; i < profile->targets->len; i++) {
+        const Pb__Target *other = profile_target(profile, i)->facts;
+        differs |= first->start_ns && other->start_ns &&
+                   (!other->threading != !first->threading || !other->memory != !first->memory ||
+                    !other->gpu != !first->gpu);
+    }
+    if (differs)
+        findings_add(findings, "mixed-sources",
+                     "These collections recorded different things, so some totals cover only some "
+                     "of them. Collect them in the same way, or report on each alone.");
+}
+
 void quality_find(const struct query *query, GPtrArray *findings)
 {
     const struct profile *profile = query->profile;
@@ -205,9 +263,11 @@ void quality_find(const struct query *query, GPtrArray *findings)
                          "This merges separate collections, which are aligned by their hosts' wall "
                          "clocks only.");
     }
+    find_mixed_sources(profile, findings);
     find_missing(profile, findings);
     for (size_t i = 0; i < profile->metrics->len; i++)
         if (profile_metric(profile, i)->unavailable && profile_metric(profile, i)->is_minor &&
+            !metric_is_counter(profile_metric(profile, i)) &&
             profile_target(profile, 0)->facts->threading)
             findings_add(findings, "unavailable", "%s is unknown: %s.",
                          profile_metric(profile, i)->name, profile_metric(profile, i)->unavailable);
@@ -219,10 +279,8 @@ void quality_find(const struct query *query, GPtrArray *findings)
     // An import has a note of its own about that.
     if (!profile_is_imported(profile_target(profile, 0)->facts) &&
         findings_cpu_ns_where(query, "function", "[vmlinux]") > 0.02 * total_ns)
-        findings_add(findings, "no-kernel-symbols", "Kernel functions have no names, because %s",
-                     profile_is_complete(profile)
-                         ? "the target did not give them. They "
-                           "take root or kernel.kptr_restrict=0, and a kernel with CONFIG_KALLSYMS."
-                         : "the target gives them at the end of a collection.");
+        findings_add(findings, "no-kernel-symbols",
+                     "Kernel functions have no names, because the target did not give them. They "
+                     "take root or kernel.kptr_restrict=0, and a kernel with CONFIG_KALLSYMS.");
     find_unsampled(query, total_ns, findings);
 }

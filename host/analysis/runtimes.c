@@ -25,6 +25,11 @@ static bool set_runtimes(Pb__Start *start, const char *value)
     start->java = choice == AUTO ? is_mentioned(start, "(^|[/ ])java( |$)") : choice & JAVA;
     start->python = choice == AUTO ? is_mentioned(start, "(^|[/ ])python[0-9.]*( |$)|\\.py( |$)")
                                    : choice & PYTHON;
+    // Then the maps are the user's own, and stay.
+    for (size_t i = 1; i < start->n_argv; i++)
+        start->python &=
+            !g_str_equal(start->argv[i], "-Xperf") &&
+            !(g_str_equal(start->argv[i], "perf") && g_str_equal(start->argv[i - 1], "-X"));
     return choice >= 0;
 }
 

@@ -3,7 +3,7 @@
 
 #include "host/analysis/analysis.h"
 #include "host/analysis/runtimes.h"
-#include "host/profile/activity.h"
+#include "host/query/activity.h"
 #include "proto/format.h"
 
 // In place of FINDINGS_MIN_S.
@@ -104,8 +104,9 @@ static void find(const struct query *query, GPtrArray *findings)
         find_locks(query, elapsed_s, findings);
     if (cpu_s >= MIN_ELAPSED_S && preempted_s > 0.25 * cpu_s)
         findings_add(findings, "oversubscribed",
-                     "Threads were ready but had no CPU for %.3f s, beside %.3f s of running. Use "
-                     "fewer threads, widen their affinity, or stop other work on the machine.",
+                     "Threads were ready but had no CPU for %.3f s, beside %.3f s of running. Stop "
+                     "other work on the machine, widen their affinity, or, if they outnumber the "
+                     "CPUs, use fewer.",
                      preempted_s, cpu_s);
     g_autofree char *command = findings_report_command(profile, "callstacks");
     if (cpu_s >= MIN_ELAPSED_S && spin_s > 0.1 * cpu_s)
@@ -124,10 +125,10 @@ const struct analysis analysis_threading = {
     .abbreviation = "tr",
     .older_names = {"concurrency", "locksandwaits"},
     .description = "Finds what threads wait for, and how many CPUs they keep busy",
-    .subject = PB__SUBJECT__THREADS,
-    .knobs =
-        (const struct knob *const[]){&knob_sampling_interval, &knob_enable_stack_collection,
-                                     &knob_stack_size, &knob_stack_data, &knob_sampling_mode,
-                                     &knob_sampler, &knob_enable_user_tasks, &knob_runtimes, NULL},
+    .source = "waits",
+    .knobs = (const struct knob *const[]){&knob_sampling_interval, &knob_enable_stack_collection,
+                                          &knob_stack_size, &knob_stack_data, &knob_sampling_mode,
+                                          &knob_sampler, &knob_enable_user_tasks, &knob_runtimes,
+                                          &knob_tracepoints, NULL},
     .find = find,
 };

@@ -8,21 +8,18 @@ enum {
     NOTABLE_FAULTS_PER_S = 50000
 };
 
-static const struct knob *const knobs[] = {&knob_sampling_interval,
-                                           &knob_enable_stack_collection,
-                                           &knob_stack_size,
-                                           &knob_stack_data,
-                                           &knob_sampler,
-                                           &knob_enable_user_tasks,
-                                           &knob_runtimes,
-                                           &knob_event_config,
-                                           NULL};
+static const struct knob *const knobs[] = {&knob_sampling_interval, &knob_enable_stack_collection,
+                                           &knob_stack_size,        &knob_stack_data,
+                                           &knob_sampler,           &knob_enable_user_tasks,
+                                           &knob_runtimes,          &knob_event_config,
+                                           &knob_tracepoints,       NULL};
 
 const struct analysis analysis_uarch = {
     .name = "uarch-exploration",
     .abbreviation = "ue",
     .older_names = {"general-exploration"},
     .description = "Finds why instructions are slow, from the CPU's hardware counters",
+    .source = "counters",
     .events = "cycles,instructions,branches,branch-misses,cache-references,cache-misses,"
               "stalled-cycles-frontend,stalled-cycles-backend,?topdown-total-slots,"
               "?topdown-slots-issued,?topdown-slots-retired,?topdown-fetch-bubbles,"
@@ -49,6 +46,7 @@ const struct analysis analysis_memory_access = {
     .abbreviation = "macc",
     .description =
         "Finds cache misses, TLB misses and page faults, by function and by what they touch",
+    .source = "counters",
     .events = "page-faults,L1-dcache-load-misses,L1-dcache-loads,LLC-load-misses,LLC-loads,"
               "dTLB-load-misses,dTLB-loads,?mem-loads",
     .knobs = knobs,

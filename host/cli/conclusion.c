@@ -9,7 +9,7 @@ bool conclusion_print(const struct arguments *arguments, const struct result *re
     struct report_request request = {
         .query.profile = profile,
         .style = destination_style(arguments),
-        .notifier = console_notifier(console),
+        .notifier = *console_notifier(console),
     };
     notifier_say(&request.notifier, NOTICE_STATUS, "the result is in %s", result_path(result));
     g_autoptr(GString) out = g_string_new("");

@@ -1,9 +1,9 @@
 // How an action that made a result ends.
 #pragma once
 
-#include "host/cli/arguments.h"
 #include "host/cli/console.h"
 #include "host/profile/profile.h"
+#include "host/request/arguments.h"
 #include "host/result/result.h"
 
 enum {

@@ -20,14 +20,24 @@
 
 struct console {
     enum notice_level least;
+    struct notifier notifier;
     unsigned status_rows; // of the terminal, while the line is shown
     gint64 drawn_us;
 };
+
+static void notify(void *context, enum notice_level level, const char *text)
+{
+    const struct console *console = context;
+    g_autofree char *shown = text_printable(text);
+    if (level >= console->least)
+        fprintf(stderr, "sonde: %s\n", shown);
+}
 
 struct console *console_new(enum notice_level least)
 {
     struct console *console = g_new0(struct console, 1);
     console->least = least;
+    console->notifier = (struct notifier){notify, console};
     return console;
 }
 
@@ -38,17 +48,9 @@ void console_free(struct console *console)
     g_free(console);
 }
 
-static void notify(void *context, enum notice_level level, const char *text)
+const struct notifier *console_notifier(const struct console *console)
 {
-    const struct console *console = context;
-    g_autofree char *shown = text_printable(text);
-    if (level >= console->least)
-        fprintf(stderr, "sonde: %s\n", shown);
-}
-
-struct notifier console_notifier(struct console *console)
-{
-    return (struct notifier){notify, console};
+    return &console->notifier;
 }
 
 size_t console_width(int fd)

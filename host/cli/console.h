@@ -13,7 +13,7 @@ struct console *console_new(enum notice_level least);
 void console_free(struct console *console);
 DEFINE_OWNED(console)
 
-struct notifier console_notifier(struct console *console);
+const struct notifier *console_notifier(const struct console *console);
 
 // Shows `text` on the terminal's last line, if standard error is one. NULL takes the line away.
 void console_status(struct console *console, const char *text);

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "host/cli/arguments.h"
-#include "host/report/style.h"
+#include "host/report/format/style.h"
+#include "host/request/arguments.h"
 
 // Plain text, with the width and colour that the destination allows.
 struct style destination_style(const struct arguments *arguments);

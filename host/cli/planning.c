@@ -1,9 +1,9 @@
 #include "host/cli/planning.h"
 
-#include "host/analysis/events.h"
+#include <unistd.h>
 
-#include "host/cli/symbols.h"
 #include "host/collect/terminal.h"
+#include "host/request/symbols.h"
 #include "proto/clock.h"
 #include "proto/format.h"
 
@@ -19,7 +19,7 @@ void planning_free(struct planning *planning)
 {
     if (!planning)
         return;
-    reach_free(planning->reach);
+    targets_free(planning->targets);
     launcher_free(planning->launcher);
     g_clear_pointer(&planning->search_paths, g_ptr_array_unref);
     g_clear_pointer(&planning->source_paths, g_ptr_array_unref);
@@ -27,7 +27,7 @@ void planning_free(struct planning *planning)
     g_array_unref(planning->pids);
     g_array_unref(planning->cpus);
     g_array_unref(planning->agent_cpus);
-    events_release(&planning->plan.start);
+    analysis_release(&planning->plan.start, &planning->plan.header);
     g_free(planning);
 }
 
@@ -70,6 +70,8 @@ static bool read_launch(const struct arguments *arguments, struct planning *plan
         if (!strchr(*setting, '=') || **setting == '=')
             return error_usage(error, "-env takes NAME=VALUE, not '%s'.", *setting);
         g_ptr_array_add(planning->env, g_strdup(*setting));
+        // Then the maps are the user's own, and stay.
+        start->python &= !g_str_has_prefix(*setting, "PYTHONPERFSUPPORT=");
     }
     start->env = (char **)planning->env->pdata;
     start->n_env = planning->env->len;
@@ -90,9 +92,9 @@ static bool check_subjects(const struct arguments *arguments, const struct plan 
         return error_usage(error,
                            "with -trace-mpi, every rank would count the same processes. Sample "
                            "them with one collection beside the job.");
-    if (start->n_cpus && start->subject == PB__SUBJECT__THREADS)
+    if (start->n_cpus && start->sources & AGENT_WAITS)
         return error_usage(
-            error, "threading must see every CPU, or time on the others would pass for waiting. "
+            error, "following waits takes every CPU, or time on the others would pass for waiting. "
                    "Leave out -cpu-mask, and confine the application with taskset.");
     if (start->n_argv && attaches && !plan->header.offload)
         return error_usage(error,
@@ -175,6 +177,25 @@ static bool read_limits(const struct arguments *arguments, struct plan *plan, GE
     return true;
 }
 
+static bool read_ending(const struct arguments *arguments, Pb__Start *start, GError **error)
+{
+    int wait_for = WAIT_FOR_AUTO;
+    double kill_s = -1;
+    if (!arguments_choice(arguments, OPTION_WAIT_FOR,
+                          (const char *[]){"auto", "launched", "all", NULL}, &wait_for, error) ||
+        !arguments_number(arguments, OPTION_KILL_AFTER, 0, MAX_SECONDS, &kill_s, error))
+        return false;
+    start->wait_for = wait_for;
+    start->kill_after_ns = kill_s < 0 ? 0 : kill_s * NS_PER_S + 1;
+    start->leaves_running = arguments_flag(arguments, OPTION_LEAVE_RUNNING, false);
+    // With -tty, Ctrl-C is the application's.
+    bool is_attended = !start->terminal && (tcgetpgrp(STDIN_FILENO) == getpgrp() ||
+                                            tcgetpgrp(STDERR_FILENO) == getpgrp());
+    start->follow_ns = is_attended || start->duration_ns ? 0 : FOLLOW_S * NS_PER_S;
+    return !start->leaves_running || !start->kill_after_ns ||
+           error_usage(error, "-kill-after and -leave-running contradict each other. Give one.");
+}
+
 static void describe(struct planning *planning)
 {
     Pb__Header *header = &planning->plan.header;
@@ -203,27 +224,31 @@ struct planning *planning_new(const struct arguments *arguments, struct console 
     if (arguments_flag(arguments, OPTION_TRACE_MPI, false))
         planning->launcher = launcher_new();
     if (!(planning->analysis = analysis_find(arguments->name, error)) ||
-        !(planning->reach = reach_new(arguments, console, error)))
+        !(planning->targets = targets_new(arguments, console, error)))
         return NULL;
     struct plan *plan = &planning->plan;
     *plan = (struct plan){
-        .targets = (struct target **)planning->reach->targets->pdata,
-        .target_count = planning->reach->targets->len,
-        .link = planning->reach->link,
+        .targets = (struct target **)planning->targets->list->pdata,
+        .target_count = planning->targets->list->len,
+        .link = planning->targets->link,
         .header = PB__HEADER__INIT,
         .start = PB__START__INIT,
     };
     plan->start.argv = arguments->application;
     plan->start.n_argv = g_strv_length(plan->start.argv);
-    plan->header.offload = planning->reach->offload;
-    if (!analysis_configure(planning->analysis, arguments_all(arguments, OPTION_KNOB), &plan->start,
+    plan->header.offload = planning->targets->offload;
+    struct analysis_choices choices = {arguments_all(arguments, OPTION_WITH),
+                                       arguments_all(arguments, OPTION_KNOB)};
+    if (!analysis_configure(planning->analysis, choices, &plan->start, &plan->header,
                             &plan->link.notifier, error) ||
         !read_launch(arguments, planning, error) || !read_subjects(arguments, planning, error) ||
         !read_agent(arguments, planning, error) || !read_limits(arguments, plan, error) ||
-        !read_files(arguments, plan, error) ||
+        !read_ending(arguments, &plan->start, error) || !read_files(arguments, plan, error) ||
         !(planning->search_paths = symbols_search_paths(arguments, error)) ||
         !(planning->source_paths = symbols_source_paths(arguments, error)))
         return NULL;
+    plan->link.needs_probe =
+        plan->start.n_argv && (plan->start.sources & AGENT_PRELOADS || plan->start.java);
     describe(planning);
     return g_steal_pointer(&planning);
 }

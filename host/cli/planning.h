@@ -3,14 +3,14 @@
 
 #include "host/analysis/analysis.h"
 #include "host/cli/launcher.h"
-#include "host/cli/reach.h"
+#include "host/cli/targets.h"
 #include "host/collect/plan.h"
 
 // A plan without its result and listener, and what it points to.
 struct planning {
     struct plan plan;
     const struct analysis *analysis;
-    struct reach *reach;
+    struct targets *targets;
     struct launcher *launcher; // with -trace-mpi
     GPtrArray *search_paths, *source_paths, *env;
     GArray *pids, *cpus, *agent_cpus;

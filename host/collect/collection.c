@@ -1,5 +1,6 @@
 #include "host/collect/collection.h"
 
+#include <errno.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -26,18 +27,18 @@ struct collection {
     struct signals *signals;
     int wake_fd;
     struct output *output;
-    struct peer **fleet;
+    struct peer **peers;
     struct steering *steering;
     struct downloads *downloads; // NULL until every recording is complete
     GHashTable *faults_told;     // of peers
     uint64_t started_ns;
     bool abandoned;
-    unsigned interrupts;
+    unsigned stops, interrupts; // signals that asked for a stop, and the Ctrl-Cs among them
 };
 
 static void remove_recordings(const struct collection *collection)
 {
-    EACH_PEER (peer, collection->fleet)
+    EACH_PEER (peer, collection->peers)
         recording_remove(peer_status(peer)->recording);
 }
 
@@ -48,8 +49,8 @@ struct collection *collection_new(const struct plan *plan, GError **error)
     collection->signals = signals_new();
     collection->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     collection->output = output_new(collection->wake_fd);
-    collection->fleet = g_new0(struct peer *, plan->target_count + 1);
-    collection->steering = steering_new(plan, collection->fleet);
+    collection->peers = g_new0(struct peer *, plan->target_count + 1);
+    collection->steering = steering_new(plan, collection->peers);
     collection->faults_told = g_hash_table_new(NULL, NULL);
     struct peer_setup setup = {
         .plan = plan,
@@ -61,7 +62,7 @@ struct collection *collection_new(const struct plan *plan, GError **error)
     setup.header.host_wall_ns = clock_read_ns(CLOCK_REALTIME);
     for (; setup.index < plan->target_count; setup.index++) {
         setup.target = plan->targets[setup.index];
-        if (!(collection->fleet[setup.index] = peer_new(&setup, error))) {
+        if (!(collection->peers[setup.index] = peer_new(&setup, error))) {
             remove_recordings(collection);
             return NULL;
         }
@@ -76,11 +77,11 @@ void collection_free(struct collection *collection)
     downloads_free(collection->downloads);
     steering_free(collection->steering);
     // First all, so that their links close side by side.
-    EACH_PEER (peer, collection->fleet)
+    EACH_PEER (peer, collection->peers)
         peer_hang_up(peer);
-    EACH_PEER (peer, collection->fleet)
+    EACH_PEER (peer, collection->peers)
         peer_free(peer);
-    g_free(collection->fleet);
+    g_free(collection->peers);
     g_hash_table_unref(collection->faults_told);
     output_free(collection->output);
     close(collection->wake_fd);
@@ -90,43 +91,46 @@ void collection_free(struct collection *collection)
 
 const char *collection_recording_path(const struct collection *collection, size_t index)
 {
-    return recording_path(peer_status(collection->fleet[index])->recording);
+    return recording_path(peer_status(collection->peers[index])->recording);
 }
 
 bool collection_fetch(struct collection *collection, size_t index, uint32_t file_id, int fd,
                       GError **error)
 {
-    return fetch_file(peer_fetch(collection->fleet[index]), PACKET(FETCH, fetch, file_id), fd,
+    return fetch_file(peer_fetch(collection->peers[index]), PACKET(FETCH, fetch, file_id), fd,
                       error);
 }
 
-// The first interrupt asks the application to stop, the second kills it, and the third stops
-// waiting for the targets.
+// The first stop is passed to the application. Only an interrupt kills it the second time, since a
+// closing terminal or `timeout` repeats the others by itself. The third stops waiting for the
+// targets.
 static void take_signal(struct collection *collection, const struct caught_signal *caught)
 {
-    collection->interrupts += caught->stops;
+    bool is_interrupt = !caught->may_repeat;
+    collection->interrupts += is_interrupt;
+    collection->stops += caught->stops;
     collection->abandoned |=
-        caught->stops &&
-        (collection->interrupts > 2 || fleet_earliest_state(collection->fleet) > PEER_SAMPLING);
-    EACH_PEER (peer, collection->fleet) {
+        caught->stops && (is_interrupt || collection->stops != 2) &&
+        (collection->stops > 2 || peers_earliest_state(collection->peers) > PEER_SAMPLING);
+    EACH_PEER (peer, collection->peers) {
         const struct peer_status *status = peer_status(peer);
-        Pb__Signal__Name name = caught->name;
-        if (caught->stops && collection->interrupts > 1)
-            name = PB__SIGNAL__NAME__KILL;
-        else if (caught->from_terminal && link_is_direct(status->target, &collection->plan->link))
-            name = PB__SIGNAL__NAME__NONE;
-        if (caught->stops &&
-            (collection->abandoned || status->state < PEER_STARTING || status->reconnecting))
+        bool has_had_it =
+            caught->reached_group && link_is_direct(status->target, &collection->plan->link);
+        if (!caught->stops)
+            peer_signal(peer, caught->name);
+        else if (collection->abandoned || status->state < PEER_STARTING || status->reconnecting)
             peer_abandon(peer, "interrupted");
-        else
-            peer_signal(peer, name, caught->stops);
+        else if (is_interrupt && collection->interrupts > 1)
+            peer_stop(peer, PB__SIGNAL__NAME__KILL, false);
+        else if (is_interrupt || !status->stopping)
+            peer_stop(peer, caught->name, has_had_it);
     }
 }
 
 // Until something has started, a fault may yet become the collection's error.
 static void tell_faults(struct collection *collection, const struct peer *except)
 {
-    EACH_PEER (peer, collection->fleet) {
+    EACH_PEER (peer, collection->peers) {
         const struct peer_status *status = peer_status(peer);
         if (peer != except && status->fault && !status->abandoned &&
             g_hash_table_add(collection->faults_told, peer))
@@ -138,11 +142,11 @@ static void tell_faults(struct collection *collection, const struct peer *except
 static int steer(struct collection *collection, bool command_ready)
 {
     const struct plan *plan = collection->plan;
-    if (fleet_advance(collection->fleet) && !collection->started_ns)
+    if (peers_advance(collection->peers) && !collection->started_ns)
         collection->started_ns = clock_now_ns();
-    enum peer_state state = fleet_earliest_state(collection->fleet);
+    enum peer_state state = peers_earliest_state(collection->peers);
     double timeout_ms = state == PEER_ENDING || state == PEER_UPLOADING ? BURST_TICK_MS : TICK_MS;
-    struct progress progress = fleet_progress(collection->fleet);
+    struct progress progress = peers_progress(collection->peers);
     if (collection->started_ns) {
         progress.started = true;
         progress.elapsed_s = (clock_now_ns() - collection->started_ns) / 1e9;
@@ -151,7 +155,7 @@ static int steer(struct collection *collection, bool command_ready)
         timeout_ms = CLAMP(1000 * due_s + 1, 0, timeout_ms);
     }
     if (state == PEER_DONE && !collection->downloads)
-        collection->downloads = downloads_new(plan, collection->fleet, collection->wake_fd);
+        collection->downloads = downloads_new(plan, collection->peers, collection->wake_fd);
     plan->listener.progress(plan->listener.context, &progress);
     return timeout_ms;
 }
@@ -167,7 +171,7 @@ static int run_once(struct collection *collection, int *done_fd, int timeout_ms)
     fds[FD_STEERING] =
         (struct pollfd){collection->started_ns ? steering_fd(collection->steering) : -1, POLLIN, 0};
     for (size_t i = 0; i < count; i++)
-        peer_watch(collection->fleet[i], &fds[FD_PEERS + 2 * i]);
+        peer_watch(collection->peers[i], &fds[FD_PEERS + 2 * i]);
     poll(fds, FD_PEERS + 2 * count, timeout_ms);
 
     if (fds[FD_DONE].revents)
@@ -178,7 +182,7 @@ static int run_once(struct collection *collection, int *done_fd, int timeout_ms)
     while (fds[FD_SIGNALS].revents && signals_next(collection->signals, &caught))
         take_signal(collection, &caught);
     for (size_t i = 0; i < count; i++)
-        peer_work(collection->fleet[i], &fds[FD_PEERS + 2 * i]);
+        peer_work(collection->peers[i], &fds[FD_PEERS + 2 * i]);
     return steer(collection, fds[FD_STEERING].revents);
 }
 
@@ -190,21 +194,30 @@ static bool has_work(const struct collection *collection)
 
 bool collection_run(struct collection *collection, int done_fd, GError **error)
 {
-    fleet_connect(collection->fleet, signals_fd(collection->signals));
+    peers_connect(collection->peers, signals_fd(collection->signals));
     for (int timeout_ms = 0; done_fd >= 0 || has_work(collection);)
         timeout_ms = run_once(collection, &done_fd, timeout_ms);
+    EACH_PEER (peer, collection->peers)
+        peer_tell_leftovers(peer);
     if (collection->started_ns)
         return true;
     remove_recordings(collection);
-    const struct peer *culprit = collection->fleet[0];
-    EACH_PEER (peer, collection->fleet)
+    const struct peer *culprit = collection->peers[0];
+    EACH_PEER (peer, collection->peers)
         if (peer_status(peer)->fault && !peer_status(peer)->abandoned)
             culprit = peer;
     tell_faults(collection, culprit);
     return error_fail(error, "%s", peer_status(culprit)->fault);
 }
 
-bool collection_lacks_downloads(const struct collection *collection)
+bool collection_lacks_data(const struct collection *collection)
 {
-    return downloads_failed(collection->downloads);
+    bool lacks = downloads_failed(collection->downloads);
+    EACH_PEER (peer, collection->peers)
+        lacks |= peer_status(peer)->lacks_output;
+    // A reader that has left wants no more.
+    for (int fd = 1; fd < 3; fd++)
+        lacks |=
+            output_error(collection->output, fd) && output_error(collection->output, fd) != EPIPE;
+    return lacks;
 }

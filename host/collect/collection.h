@@ -23,5 +23,5 @@ bool collection_run(struct collection *collection, int done_fd, GError **error);
 bool collection_fetch(struct collection *collection, size_t index, uint32_t file_id, int fd,
                       GError **error);
 
-// After the run.
-bool collection_lacks_downloads(const struct collection *collection);
+// After the run: whether a download or some of the application's output did not arrive.
+bool collection_lacks_data(const struct collection *collection);

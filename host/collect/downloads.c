@@ -8,7 +8,7 @@
 
 struct downloads {
     const struct plan *plan;
-    struct peer *const *fleet;
+    struct peer *const *peers;
     int wake_fd;
     GThread *thread;
     atomic_bool done, failed;
@@ -45,7 +45,7 @@ static void *work(void *data)
 {
     struct downloads *downloads = data;
     const struct plan *plan = downloads->plan;
-    EACH_PEER (peer, downloads->fleet) {
+    EACH_PEER (peer, downloads->peers) {
         const struct target *target = peer_status(peer)->target;
         g_autofree char *directory = directory_for(plan, target);
         bool wanted = peer_status(peer)->started && target->host_launch == plan->header.offload;
@@ -65,11 +65,11 @@ static void *work(void *data)
     return NULL;
 }
 
-struct downloads *downloads_new(const struct plan *plan, struct peer *const *fleet, int wake_fd)
+struct downloads *downloads_new(const struct plan *plan, struct peer *const *peers, int wake_fd)
 {
     struct downloads *downloads = g_new0(struct downloads, 1);
     downloads->plan = plan;
-    downloads->fleet = fleet;
+    downloads->peers = peers;
     downloads->wake_fd = wake_fd;
     downloads->thread = g_thread_new("download", work, downloads);
     return downloads;

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <sys/eventfd.h>
 
-#include "host/base/headroom.h"
+#include "host/base/memory_limit.h"
 #include "host/result/frame_file.h"
 
 #define MAX_FILE_BYTES (UINT64_C(2) << 30)
@@ -84,8 +84,9 @@ void fetch_take(struct fetch *fetch, const Pb__Chunk *chunk)
         fetch->closed = "the target sent a file of more than 2 GiB";
     // Binaries come before any download. They go to memory, and stay if they cannot be cached.
     else if (request->question->kind_case == PB__PACKET__KIND_FETCH &&
-             fetch->received_bytes > headroom_limit_bytes())
-        fetch->closed = "the target's binaries need more memory than " HEADROOM_VARIABLE " allows";
+             fetch->received_bytes > memory_limit_bytes())
+        fetch->closed =
+            "the target's binaries need more memory than " MEMORY_LIMIT_VARIABLE " allows";
     else if (!request->problem && *chunk->error)
         request->problem = g_strdup(chunk->error);
     else if (!request->problem && !frame_file_write(request->fd, chunk->data.data, chunk->data.len))

@@ -2,9 +2,11 @@
 
 #include <unistd.h>
 
+#include "host/collect/leftovers.h"
+#include "host/collect/reconnect.h"
 #include "host/collect/relay.h"
-#include "host/collect/tether.h"
 #include "host/collect/upload.h"
+#include "proto/clock.h"
 
 // Several times what an agent's outbox can still hold when it is told to stop.
 #define DATA_LIMIT_GRACE_BYTES (32 << 20)
@@ -14,11 +16,13 @@ struct peer {
     struct peer_status status;
     Pb__Start start;
     GPtrArray *notes;
-    struct tether *tether;
+    struct reconnect *reconnect;
     struct channel *channel;
     struct upload *upload;
     struct fetch *fetch;
     struct relay relay;
+    struct leftovers leftovers;
+    bool is_detached, follows;
     uint64_t bulk_bytes;
 };
 
@@ -35,8 +39,8 @@ struct peer *peer_new(const struct peer_setup *setup, GError **error)
     peer->status = (struct peer_status){.target = setup->target, .recording = recording};
     peer->start = plan_start_for(plan, setup->target);
     peer->notes = g_ptr_array_new_with_free_func(g_free);
-    peer->tether = tether_new(setup->target, &plan->link, setup->wake_fd);
-    peer->channel = tether_channel(peer->tether);
+    peer->reconnect = reconnect_new(setup->target, &plan->link, setup->wake_fd);
+    peer->channel = reconnect_channel(peer->reconnect);
     static char *const no_uploads[] = {NULL};
     peer->upload = upload_new(peer->channel, peer->start.observes ? no_uploads : plan->uploads);
     peer->fetch = fetch_new(peer->channel, setup->wake_fd);
@@ -52,9 +56,10 @@ void peer_free(struct peer *peer)
     if (!peer)
         return;
     relay_release(&peer->relay);
+    leftovers_release(&peer->leftovers);
     fetch_free(peer->fetch);
     upload_free(peer->upload);
-    tether_free(peer->tether);
+    reconnect_free(peer->reconnect);
     recording_free(peer->status.recording);
     g_ptr_array_unref(peer->notes);
     g_free(peer->status.fault);
@@ -77,13 +82,13 @@ static void take_fault(struct peer *peer, const GError *error)
 void peer_connect(struct peer *peer, int cancel_fd)
 {
     g_autoptr(GError) error = NULL;
-    tether_connect(peer->tether, cancel_fd, &error);
+    reconnect_connect(peer->reconnect, cancel_fd, &error);
     take_fault(peer, error);
 }
 
 void peer_start(struct peer *peer)
 {
-    peer->start.resume_token = tether_token(peer->tether);
+    peer->start.resume_token = reconnect_token(peer->reconnect);
     channel_send(peer->channel, STREAM_CONTROL, PACKET(START, start, &peer->start));
     peer->status.state = PEER_STARTING;
 }
@@ -121,7 +126,7 @@ static bool take_failure(const struct peer *peer, const Pb__Failure *failure, GE
 static bool take_hello(struct peer *peer, const Pb__Hello *hello, GError **error)
 {
     peer->status.state = PEER_UPLOADING;
-    pulse_burst(tether_pulse(peer->tether));
+    clock_sync_burst(reconnect_clock_sync(peer->reconnect));
     return hello->protocol == PROTOCOL_VERSION ||
            error_fail(error,
                       "cannot talk to the agent on %s: it speaks protocol %u, not %u. Build it "
@@ -141,10 +146,11 @@ static bool take_sample_packet(struct peer *peer, const Pb__Packet *packet, GErr
         status->state = PEER_SAMPLING;
         status->started = true;
         status->paused = packet->started->paused;
+        leftovers_take_start(&peer->leftovers, packet->started);
         for (size_t i = 0; i < packet->started->n_notes; i++)
             notifier_say(&peer->setup.plan->listener.notifier, NOTICE_WARNING, "%s: %s",
                          status->target->name, packet->started->notes[i]);
-        tether_set_grace(peer->tether, peer->start.grace_ns / 1e9);
+        reconnect_set_grace(peer->reconnect, peer->start.grace_ns / 1e9);
     } else if (kind == PB__PACKET__KIND_BATCH && status->state == PEER_SAMPLING) {
         const Pb__Losses *losses = packet->batch->losses;
         status->sums.samples += packet->batch->sample_count;
@@ -154,11 +160,38 @@ static bool take_sample_packet(struct peer *peer, const Pb__Packet *packet, GErr
         status->unanswered -= status->unanswered > 0;
     } else if (kind == PB__PACKET__KIND_END && status->state == PEER_SAMPLING) {
         status->state = PEER_ENDING;
-        pulse_burst(tether_pulse(peer->tether));
+        leftovers_take_end(&peer->leftovers, packet->end,
+                           status->stopping && !peer->is_detached && !peer->start.leaves_running);
+        clock_sync_burst(reconnect_clock_sync(peer->reconnect));
     } else {
         return false;
     }
     return true;
+}
+
+static void take_daemon(struct peer *peer, const char *daemon)
+{
+    if (peer->follows)
+        return;
+    peer->follows = true;
+    g_autofree char *limit = g_strdup_printf(", for at most %g s", peer->start.follow_ns / 1e9);
+    g_autofree char *note = g_strdup_printf("The launched process only started %s, so sonde "
+                                            "follows that%s. -wait-for chooses otherwise.",
+                                            daemon, peer->start.follow_ns ? limit : "");
+    notifier_say(&peer->setup.plan->listener.notifier, NOTICE_STATUS, "%s: %s",
+                 peer->status.target->name, note);
+    peer_note(peer, note);
+}
+
+static bool take_output(struct peer *peer, const Pb__Stdio *output)
+{
+    if (output->is_diverted && !peer->status.lacks_output)
+        notifier_say(&peer->setup.plan->listener.notifier, NOTICE_WARNING,
+                     "the application's output is incomplete here. So that the application need "
+                     "not wait, the last of the rest goes to %s on %s.",
+                     peer->leftovers.output_path ?: "a file", name_of(peer));
+    peer->status.lacks_output |= output->is_diverted;
+    return relay_take(&peer->relay, output);
 }
 
 // Fails without an error if the agent broke the protocol.
@@ -172,7 +205,7 @@ static bool take_packet(struct peer *peer, const struct frame *frame, const Pb__
         peer->bulk_bytes += frame->size;
     switch (packet->kind_case) {
     case PB__PACKET__KIND_CLOCK: {
-        Pb__Clock exchange = pulse_take(tether_pulse(peer->tether), packet->clock);
+        Pb__Clock exchange = clock_sync_take(reconnect_clock_sync(peer->reconnect), packet->clock);
         if (peer->status.state != PEER_DONE)
             record(peer, PACKET(CLOCK, clock, &exchange));
         return true;
@@ -180,7 +213,13 @@ static bool take_packet(struct peer *peer, const struct frame *frame, const Pb__
     case PB__PACKET__KIND_FAILURE:
         return take_failure(peer, packet->failure, error);
     case PB__PACKET__KIND_STDIO:
-        return relay_take(&peer->relay, packet->stdio);
+        return take_output(peer, packet->stdio);
+    case PB__PACKET__KIND_FOLLOWING:
+        take_daemon(peer, packet->following);
+        return true;
+    case PB__PACKET__KIND_STOPPING:
+        peer->status.stopping = true;
+        return true;
     case PB__PACKET__KIND_STDIO_CLOSED:
         peer->relay.ended[0] = true;
         return true;
@@ -194,7 +233,7 @@ static bool take_packet(struct peer *peer, const struct frame *frame, const Pb__
 
 static bool receive(struct peer *peer, GError **error)
 {
-    if (!tether_receive(peer->tether, error))
+    if (!reconnect_receive(peer->reconnect, error))
         return false;
     struct frame frame;
     const Pb__Packet *packet;
@@ -229,17 +268,17 @@ static bool send_what_is_due(struct peer *peer, bool input_ready, GError **error
         return false;
     // The first clock exchanges are quickest before the application loads the machine.
     if (status->state == PEER_UPLOADING && upload_done(peer->upload) &&
-        !pulse_is_bursting(tether_pulse(peer->tether)))
+        !clock_sync_is_bursting(reconnect_clock_sync(peer->reconnect)))
         status->state = PEER_READY;
     if (relays(peer))
         relay_work(&peer->relay, input_ready, &peer->setup.plan->listener.notifier);
     fetch_work(peer->fetch);
-    return tether_send(peer->tether, error);
+    return reconnect_send(peer->reconnect, error);
 }
 
 void peer_watch(const struct peer *peer, struct pollfd fds[2])
 {
-    fds[0] = tether_watch(peer->tether);
+    fds[0] = reconnect_watch(peer->reconnect);
     fds[1] = (struct pollfd){relays(peer) && relay_wants_input(&peer->relay) ? STDIN_FILENO : -1,
                              POLLIN, 0};
 }
@@ -247,7 +286,7 @@ void peer_watch(const struct peer *peer, struct pollfd fds[2])
 static void drop_link(struct peer *peer, const char *reason)
 {
     fetch_close(peer->fetch, reason);
-    tether_close(peer->tether);
+    reconnect_close(peer->reconnect);
     peer->status.reconnecting = false;
     if (peer->status.state != PEER_DONE)
         finish(peer);
@@ -257,17 +296,19 @@ void peer_work(struct peer *peer, const struct pollfd fds[2])
 {
     struct peer_status *status = &peer->status;
     g_autoptr(GError) error = NULL;
-    if (tether_is_open(peer->tether) && (!(fds[0].revents & ~POLLOUT) || receive(peer, &error)))
+    if (reconnect_is_open(peer->reconnect) &&
+        (!(fds[0].revents & ~POLLOUT) || receive(peer, &error)))
         send_what_is_due(peer, fds[1].revents, &error);
     if (status->state != PEER_DONE)
         take_fault(peer, error);
-    status->reconnecting = tether_is_reconnecting(peer->tether);
-    status->sums.stream_bytes = tether_received_bytes(peer->tether) - peer->bulk_bytes;
+    status->reconnecting = reconnect_is_reconnecting(peer->reconnect);
+    status->sums.stream_bytes = reconnect_received_bytes(peer->reconnect) - peer->bulk_bytes;
     status->sums.file_bytes =
         status->started ? fetch_received_bytes(peer->fetch) : upload_sent_bytes(peer->upload);
     if (error || (status->fault && status->state != PEER_DONE))
         drop_link(peer, "the link to the target is gone");
-    else if (status->state == PEER_ENDING && !pulse_is_bursting(tether_pulse(peer->tether)) &&
+    else if (status->state == PEER_ENDING &&
+             !clock_sync_is_bursting(reconnect_clock_sync(peer->reconnect)) &&
              (!relays(peer) || relay_output_ended(&peer->relay)))
         finish(peer);
 }
@@ -277,14 +318,26 @@ static bool is_sampling(const struct peer *peer)
     return peer->status.state == PEER_STARTING || peer->status.state == PEER_SAMPLING;
 }
 
-void peer_signal(struct peer *peer, Pb__Signal__Name name, bool stop)
+static void send_signal(struct peer *peer, Pb__Signal__Name name, bool stop, bool spares_group)
 {
     Pb__Signal signal = PB__SIGNAL__INIT;
     signal.name = name;
     signal.stop = stop;
-    peer->status.stopping |= stop && is_sampling(peer);
+    signal.spares_group = spares_group;
     if (is_sampling(peer))
         channel_send(peer->channel, STREAM_CONTROL, PACKET(SIGNAL, signal, &signal));
+}
+
+void peer_signal(struct peer *peer, Pb__Signal__Name name)
+{
+    send_signal(peer, name, false, false);
+}
+
+void peer_stop(struct peer *peer, Pb__Signal__Name name, bool spares_group)
+{
+    peer->status.stopping |= is_sampling(peer);
+    peer->is_detached |= name == PB__SIGNAL__NAME__NONE;
+    send_signal(peer, name, true, spares_group);
 }
 
 void peer_control(struct peer *peer, Pb__Control control)
@@ -314,9 +367,14 @@ void peer_abandon(struct peer *peer, const char *reason)
     drop_link(peer, reason);
 }
 
+void peer_tell_leftovers(const struct peer *peer)
+{
+    leftovers_tell(&peer->leftovers, name_of(peer), &peer->setup.plan->listener.notifier);
+}
+
 void peer_hang_up(struct peer *peer)
 {
-    tether_close(peer->tether);
+    reconnect_close(peer->reconnect);
 }
 
 const struct peer_status *peer_status(const struct peer *peer)

@@ -33,6 +33,7 @@ struct peer_status {
     struct recording *recording;
     enum peer_state state;
     bool started, paused, stopping, reconnecting;
+    bool lacks_output;    // some of the application's did not get to ours
     bool abandoned;       // the fault is of our making
     unsigned unanswered;  // calls of peer_control
     char *fault;          // a whole message, or NULL
@@ -56,8 +57,10 @@ void peer_start(struct peer *peer);
 void peer_watch(const struct peer *peer, struct pollfd fds[2]);
 void peer_work(struct peer *peer, const struct pollfd fds[2]);
 
-// These do nothing unless it is sampling. With `stop`, the signal ends the collection.
-void peer_signal(struct peer *peer, Pb__Signal__Name name, bool stop);
+// These do nothing unless it is sampling. With `spares_group`, the agent's process
+// group has had the signal already.
+void peer_signal(struct peer *peer, Pb__Signal__Name name);
+void peer_stop(struct peer *peer, Pb__Signal__Name name, bool spares_group);
 void peer_control(struct peer *peer, Pb__Control control);
 void peer_mark(struct peer *peer, uint64_t host_ns);
 
@@ -66,6 +69,9 @@ void peer_note(struct peer *peer, const char *note);
 
 // Stops waiting for anything. `reason` is static.
 void peer_abandon(struct peer *peer, const char *reason);
+
+// Says what is left on the target, once the peer is done.
+void peer_tell_leftovers(const struct peer *peer);
 
 // Lets the agent go, without waiting.
 void peer_hang_up(struct peer *peer);

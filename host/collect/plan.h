@@ -11,7 +11,7 @@ struct progress {
     uint64_t samples, lost_samples;
     uint64_t stream_bytes;
     uint64_t file_bytes; // uploaded or fetched
-    bool started, paused, reconnecting, ended;
+    bool started, paused, reconnecting, stopping, ended;
 };
 
 struct collect_listener {

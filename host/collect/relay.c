@@ -60,7 +60,8 @@ void relay_work(struct relay *relay, bool input_ready, const struct notifier *no
         if (!cause || relay->refused[fd])
             continue;
         relay->refused[fd] = true;
-        channel_send(relay->channel, STREAM_CONTROL, PACKET(STDIO_CLOSED, stdio_closed, fd));
+        channel_send(relay->channel, STREAM_CONTROL,
+                     PACKET(STDIO_CLOSED, stdio_closed, cause == EPIPE ? fd : STDIO_DIVERT));
         if (cause != EPIPE)
             notifier_say(notifier, NOTICE_WARNING, "cannot write the application's output: %s.",
                          g_strerror(cause));

@@ -55,14 +55,24 @@ int signals_fd(const struct signals *signals)
     return signals->fd;
 }
 
+// That program signals its command, and then the process group that it leads.
+static bool is_timeout(unsigned pid)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%u/comm", pid), *name = NULL;
+    return g_file_get_contents(path, &name, NULL, NULL) && g_str_equal(name, "timeout\n");
+}
+
 bool signals_next(struct signals *signals, struct caught_signal *caught)
 {
     struct signalfd_siginfo info;
     while (read(signals->fd, &info, sizeof info) == sizeof info)
         for (size_t i = 0; i < G_N_ELEMENTS(known); i++)
             if (known[i].number == (int)info.ssi_signo) {
-                *caught = (struct caught_signal){known[i].name, known[i].stops,
-                                                 info.ssi_code == SI_KERNEL};
+                bool timed_out = is_timeout(info.ssi_pid);
+                *caught = (struct caught_signal){
+                    known[i].name, known[i].stops,
+                    info.ssi_code == SI_KERNEL || (timed_out && (pid_t)info.ssi_pid == getpgrp()),
+                    timed_out || known[i].number != SIGINT};
                 return true;
             }
     return false;

@@ -19,7 +19,8 @@ int signals_fd(const struct signals *signals);
 struct caught_signal {
     Pb__Signal__Name name;
     bool stops;         // rather than being only passed on
-    bool from_terminal; // so the rest of our process group has it too
+    bool reached_group; // the rest of our process group has it too
+    bool may_repeat;    // by itself, not because anyone insists
 };
 
 bool signals_next(struct signals *signals, struct caught_signal *caught);

@@ -8,17 +8,17 @@
 
 struct steering {
     const struct plan *plan;
-    struct peer *const *fleet;
+    struct peer *const *peers;
     struct mailbox *mailbox;
     struct command pending; // until every agent has acted on it; its id is then 0
     bool resumed, halted;
 };
 
-struct steering *steering_new(const struct plan *plan, struct peer *const *fleet)
+struct steering *steering_new(const struct plan *plan, struct peer *const *peers)
 {
     struct steering *steering = g_new0(struct steering, 1);
     steering->plan = plan;
-    steering->fleet = fleet;
+    steering->peers = peers;
     steering->mailbox = mailbox_new(plan->result);
     return steering;
 }
@@ -39,9 +39,11 @@ static void obey(struct steering *steering, const struct command *command)
 {
     enum command_verb verb = command->verb;
     uint64_t host_ns = command->wall_ns - clock_read_ns(CLOCK_REALTIME) + clock_now_ns();
-    EACH_PEER (peer, steering->fleet) {
+    EACH_PEER (peer, steering->peers) {
         if (verb == COMMAND_STOP && !peer_status(peer)->stopping)
-            peer_signal(peer, PB__SIGNAL__NAME__TERM, true);
+            peer_stop(peer, PB__SIGNAL__NAME__TERM, false);
+        else if (verb == COMMAND_DETACH)
+            peer_stop(peer, PB__SIGNAL__NAME__NONE, false);
         else if (verb == COMMAND_PAUSE || verb == COMMAND_RESUME)
             peer_control(peer, verb == COMMAND_PAUSE ? PB__CONTROL__PAUSE : PB__CONTROL__RESUME);
         else if (verb == COMMAND_MARK)
@@ -62,14 +64,14 @@ static const char *describe(const struct peer_status *status)
 
 static void answer_when_done(struct steering *steering, double elapsed_s)
 {
-    EACH_PEER (peer, steering->fleet) {
+    EACH_PEER (peer, steering->peers) {
         const struct peer_status *status = peer_status(peer);
         if (status->unanswered && status->state <= PEER_SAMPLING &&
             steering->pending.verb != COMMAND_STATUS)
             return;
     }
     const char *rank = steering->plan->header.rank;
-    EACH_PEER (peer, steering->fleet) {
+    EACH_PEER (peer, steering->peers) {
         const struct peer_status *status = peer_status(peer);
         g_autofree char *text = g_strdup_printf(
             "%s%s%s: %s, %.1f s, %" PRIu64 " samples, %" PRIu64 " lost", status->target->name,
@@ -85,10 +87,10 @@ static void enforce_data_limit(struct steering *steering)
 {
     const struct plan *plan = steering->plan;
     uint64_t size_bytes = 0;
-    EACH_PEER (peer, steering->fleet)
+    EACH_PEER (peer, steering->peers)
         size_bytes += recording_size(peer_status(peer)->recording);
     if (steering->halted || !plan->data_limit_bytes || size_bytes < plan->data_limit_bytes ||
-        fleet_earliest_state(steering->fleet) > PEER_SAMPLING)
+        peers_earliest_state(steering->peers) > PEER_SAMPLING)
         return;
     steering->halted = true;
     g_autofree char *note =
@@ -96,7 +98,7 @@ static void enforce_data_limit(struct steering *steering)
                         "keep only the end with -ring-buffer.",
                         plan->data_limit_bytes / 1e6);
     notifier_say(&plan->listener.notifier, NOTICE_WARNING, "%s", note);
-    EACH_PEER (peer, steering->fleet) {
+    EACH_PEER (peer, steering->peers) {
         peer_control(peer, PB__CONTROL__HALT);
         peer_note(peer, note);
     }

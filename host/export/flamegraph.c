@@ -1,7 +1,7 @@
 // A flame graph as one SVG file, which needs no script and fetches nothing.
 #include "host/base/text.h"
 #include "host/export/export.h"
-#include "host/profile/tree.h"
+#include "host/query/tree.h"
 
 enum {
     WIDTH = 1200,
@@ -103,4 +103,4 @@ static bool write_flamegraph(const struct query *query, GString *out, GError **e
 }
 
 const struct export_format export_flamegraph = {
-    "flamegraph", "A flame graph as a stand-alone SVG file", false, write_flamegraph};
+    "flamegraph", "A flame graph as a stand-alone SVG file", false, .write = write_flamegraph};

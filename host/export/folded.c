@@ -72,4 +72,4 @@ static bool write_folded(const struct query *query, GString *out, GError **error
 }
 
 const struct export_format export_folded = {"folded", "One line for each stack, for flame graphs",
-                                            false, write_folded};
+                                            false, .write = write_folded};

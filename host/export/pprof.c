@@ -116,7 +116,12 @@ static void write_sample(struct writer *writer, const struct cell *cell, const G
     for (size_t i = 0; i < frames->len; i++)
         if (!i || !profile_frame(profile, g_array_index(frames, uint32_t, i - 1))->is_inlined)
             put_number(&sample, 1, write_location(writer, g_array_index(frames, uint32_t, i)));
-    put_number(&sample, 2, cell->metric == writer->lead ? cell->count : 0);
+    // Waits come summed, so each counts as a sample.
+    bool is_of_waits = g_str_equal(profile_metric(profile, writer->lead)->name, METRIC_WAIT_TIME);
+    bool is_count = g_str_equal(profile_metric(profile, cell->metric)->name, METRIC_WAIT_COUNT);
+    put_number(&sample, 2,
+               is_of_waits ? is_count * cell->weight
+                           : (cell->metric == writer->lead) * cell->count);
     for (size_t i = 0; i < profile->metrics->len; i++)
         if (!profile_metric(profile, i)->unavailable)
             put_number(&sample, 2, i == cell->metric ? cell->weight : 0);
@@ -200,4 +205,4 @@ static bool write_pprof(const struct query *query, GString *out, GError **error)
 
 const struct export_format export_pprof = {
     "pprof", "A gzipped profile for go tool pprof, with lines, inlines and labels", true,
-    write_pprof};
+    .write = write_pprof};

@@ -4,7 +4,8 @@
 #include "host/base/pair_map.h"
 #include "host/base/text.h"
 #include "host/export/export.h"
-#include "host/profile/journal.h"
+#include "host/query/journal.h"
+#include "host/query/states.h"
 
 static const char schema[] =
     "PRAGMA user_version = 1; BEGIN;"
@@ -21,9 +22,15 @@ static const char schema[] =
     "CREATE TABLE samples(time_ns INTEGER, thread INTEGER REFERENCES threads, cpu INTEGER,"
     " stack INTEGER REFERENCES stacks, metric INTEGER REFERENCES metrics, weight INTEGER,"
     " span_ns INTEGER, sync_object TEXT, object_type TEXT, waker TEXT, task TEXT,"
-    " memory_object TEXT, mapping TEXT, region TEXT, computing_task TEXT, work_size TEXT);"
+    " memory_object TEXT, mapping TEXT, region TEXT, computing_task TEXT, work_size TEXT,"
+    " event_fields TEXT);"
     "CREATE TABLE journal(time_ns INTEGER, thread INTEGER REFERENCES threads, kind TEXT, name "
     "TEXT, value INTEGER);"
+    "CREATE TABLE thread_states(start_ns INTEGER, end_ns INTEGER, thread INTEGER REFERENCES "
+    "threads,"
+    " state TEXT, cpu INTEGER, stack INTEGER REFERENCES stacks, sync_object TEXT);"
+    "CREATE TABLE wakeups(time_ns INTEGER, thread INTEGER REFERENCES threads,"
+    " waker_thread INTEGER REFERENCES threads, waker TEXT);"
     "CREATE VIEW hotspots AS SELECT functions.name AS function, module, metrics.name AS metric, "
     "sum(weight) AS weight"
     " FROM samples JOIN stacks ON stacks.id = stack JOIN frames ON frames.id = frame"
@@ -38,6 +45,8 @@ enum table {
     STACKS,
     SAMPLES,
     JOURNAL,
+    THREAD_STATES,
+    WAKEUPS,
     TABLE_COUNT,
 };
 
@@ -49,8 +58,10 @@ static const char *const inserts[TABLE_COUNT][2] = {
     {"INSERT INTO functions VALUES(?,?,?,?,?,?)", "ittttz"},
     {"INSERT INTO frames VALUES(?,?,?,?,?,?,?)", "iiztzii"},
     {"INSERT INTO stacks VALUES(?,?,?)", "ini"},
-    {"INSERT INTO samples VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", "iiniiiittttttttt"},
+    {"INSERT INTO samples VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", "iiniiiitttttttttt"},
     {"INSERT INTO journal VALUES(?,?,?,?,?)", "iitti"},
+    {"INSERT INTO thread_states VALUES(?,?,?,?,?,?,?)", "iiitnnt"},
+    {"INSERT INTO wakeups VALUES(?,?,?,?)", "iint"},
 };
 
 union field {
@@ -153,7 +164,29 @@ static void write_sample(void *context, const struct profile_sample *sample)
            TEXT(profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name),
            TEXT(profile_label(profile, labels[PB__TAGS__KIND__TASK])->name), TEXT(memory->name),
            TEXT(memory->detail), TEXT(profile_label(profile, labels[PB__TAGS__KIND__REGION])->name),
-           TEXT(computing->name), TEXT(computing->detail));
+           TEXT(computing->name), TEXT(computing->detail),
+           TEXT(profile_label(profile, labels[PB__TAGS__KIND__EVENT_FIELDS])->name));
+}
+
+static void write_states(struct writer *writer)
+{
+    static const char *const names[] = {
+        [STATE_RUNNING] = "running", [STATE_READY] = "ready", [STATE_BLOCKED] = "blocked"};
+    const struct profile *profile = writer->query->profile;
+    g_autoptr(GArray) rows = states_select(writer->query);
+    for (size_t i = 0; i < rows->len; i++) {
+        const struct state_row *row = &g_array_index(rows, struct state_row, i);
+        const uint32_t *labels = profile_tags(profile, row->tags)->labels;
+        const char *waker = profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name;
+        INSERT(writer, THREAD_STATES, {row->begin_ns}, {row->end_ns}, {row->thread},
+               TEXT(names[row->state]), {(int64_t)row->cpu - 1},
+               {row->stack ? (int64_t)write_stack(writer, row->stack) : -1},
+               TEXT(profile_label(profile, labels[PB__TAGS__KIND__SYNC_OBJECT])->name));
+        if (row->state == STATE_BLOCKED && row->end_ns < (writer->query->end_ns ?: INT64_MAX) &&
+            !g_str_equal(waker, FUNCTION_UNKNOWN) && !g_str_equal(waker, WAKER_NONE_YET))
+            INSERT(writer, WAKEUPS, {row->end_ns}, {row->thread}, {(int64_t)row->waker - 1},
+                   TEXT(waker));
+    }
 }
 
 static void write_journal(struct writer *writer)
@@ -169,7 +202,8 @@ static void write_journal(struct writer *writer)
                                         "region",
                                         "region_threads",
                                         "region_imbalance",
-                                        "region_gain"};
+                                        "region_gain",
+                                        "series"};
     for (size_t kind = 0; kind < G_N_ELEMENTS(kinds); kind++) {
         g_autoptr(GArray) entries = journal_select(writer->query, kind, true);
         for (size_t i = 0; i < entries->len; i++) {
@@ -191,7 +225,8 @@ static bool write_sqlite(const struct query *query, GString *out, GError **error
         writer.failed |=
             sqlite3_prepare_v2(database, inserts[table][0], -1, &writer.statements[table], NULL);
     write_names(&writer);
-    query_each_sample(query, write_sample, &writer);
+    query_each_sample(query, true, write_sample, &writer);
+    write_states(&writer);
     write_journal(&writer);
     for (enum table table = 0; table < TABLE_COUNT; table++)
         sqlite3_finalize(writer.statements[table]);
@@ -211,5 +246,6 @@ static bool write_sqlite(const struct query *query, GString *out, GError **error
                "cannot build the database in memory. Select less with -filter or -time-filter.");
 }
 
-const struct export_format export_sqlite = {
-    "sqlite", "A SQLite database of samples, stacks and names", true, write_sqlite};
+const struct export_format export_sqlite = {"sqlite",
+                                            "A SQLite database of samples, stacks and names", true,
+                                            write_sqlite, .has_states = true};

@@ -1,10 +1,16 @@
 // Chrome's trace JSON, for Perfetto: each thread's stacks over time, as nested slices.
 #include <jansson.h>
 
+#include "host/base/pair_map.h"
 #include "host/export/export.h"
-#include "host/profile/activity.h"
-#include "host/profile/journal.h"
+#include "host/query/activity.h"
+#include "host/query/journal.h"
+#include "host/query/states.h"
 #include "proto/format.h"
+
+enum {
+    STATES_TO_NEXT_RUN = 4 // at most, unless records were lost
+};
 
 struct tracer {
     const struct query *query;
@@ -14,6 +20,7 @@ struct tracer {
     GArray *open;   // frames, outermost first
     bool *is_named; // by thread
     uint64_t last_id;
+    struct pair_map cpu_tracks; // by machine and CPU
 };
 
 static json_t *text_of(const char *text)
@@ -22,20 +29,26 @@ static json_t *text_of(const char *text)
     return json_string(valid);
 }
 
-// Rows stand in for process and thread IDs, which several targets or an exec would repeat.
-static void write_event(const struct tracer *tracer, const char *phase, const char *name,
-                        json_t *event)
+// Takes over `event`.
+static void write_on_track(const struct tracer *tracer, uint32_t pid, uint32_t tid,
+                           const char *phase, const char *name, json_t *event)
 {
-    json_object_update_new(event,
-                           json_pack("{ss so si si}", "ph", phase, "name", text_of(name), "pid",
-                                     profile_thread(tracer->profile, tracer->thread)->process + 1,
-                                     "tid", tracer->thread + 1));
+    json_object_update_new(event, json_pack("{ss so sI sI}", "ph", phase, "name", text_of(name),
+                                            "pid", (json_int_t)pid, "tid", (json_int_t)tid));
     g_autofree char *text =
         json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
     g_string_append_printf(
         tracer->out, "%s\n%s",
         g_str_has_suffix(tracer->out->str + tracer->out->len - 1, "[") ? "" : ",", text);
     json_decref(event);
+}
+
+// Rows stand in for process and thread IDs, which several targets or an exec would repeat.
+static void write_event(const struct tracer *tracer, const char *phase, const char *name,
+                        json_t *event)
+{
+    write_on_track(tracer, profile_thread(tracer->profile, tracer->thread)->process + 1,
+                   tracer->thread + 1, phase, name, event);
 }
 
 static void enter_thread(struct tracer *tracer, uint32_t index)
@@ -138,6 +151,78 @@ static void write_wait(void *context, const struct profile_sample *sample)
                          text_of(profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name)));
 }
 
+// A machine's CPUs are the threads of a process of their own, numbered after the real ones.
+static void write_on_cpu(struct tracer *tracer, const struct state_row *run, const char *phase,
+                         const char *name, json_t *event)
+{
+    const struct profile_target *target = profile_target_of(tracer->profile, run->thread);
+    uint32_t pid = tracer->profile->processes->len + 1 + target->machine;
+    bool added;
+    uint32_t *tid = pair_map_slot(&tracer->cpu_tracks, target->machine, run->cpu, &added);
+    if (added) {
+        *tid = tracer->profile->threads->len + tracer->cpu_tracks.count;
+        g_autofree char *machine = g_strconcat("CPUs of ", target->name, NULL),
+                        *cpu = g_strdup_printf("CPU %u", run->cpu - 1);
+        write_on_track(tracer, pid, *tid, "M", "process_name",
+                       json_pack("{s{so}}", "args", "name", text_of(machine)));
+        write_on_track(tracer, pid, *tid, "M", "thread_name",
+                       json_pack("{s{so}}", "args", "name", text_of(cpu)));
+    }
+    write_on_track(tracer, pid, *tid, phase, name, event);
+}
+
+// The thread's first run on a known CPU that ends no sooner than that, or NULL.
+static const struct state_row *find_run(const GArray *rows, uint32_t thread, int64_t time_ns)
+{
+    const struct state_row *low = (void *)rows->data, *end = low + rows->len;
+    for (const struct state_row *high = end; low < high;) {
+        const struct state_row *middle = low + (high - low) / 2;
+        if (middle->thread < thread || (middle->thread == thread && middle->end_ns < time_ns))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (const struct state_row *row = low; row < end && row < low + STATES_TO_NEXT_RUN; row++)
+        if (row->thread == thread && row->cpu)
+            return row;
+    return NULL;
+}
+
+// From the waker, as it runs, to where the woken thread next does.
+static void write_arrow(struct tracer *tracer, const GArray *rows, const struct state_row *wait)
+{
+    const struct state_row *from = find_run(rows, wait->waker - 1, wait->end_ns),
+                           *to = find_run(rows, wait->thread, wait->end_ns + 1);
+    if (!from || !to || from->begin_ns > wait->end_ns)
+        return;
+    json_int_t id = ++tracer->last_id;
+    write_on_cpu(tracer, from, "s", "wake-up",
+                 json_pack("{sf ss sI}", "ts", MIN(wait->end_ns, from->end_ns - 1) / 1e3, "cat",
+                           "wake-up", "id", id));
+    write_on_cpu(tracer, to, "f", "wake-up",
+                 json_pack("{sf ss sI ss}", "ts", to->begin_ns / 1e3, "cat", "wake-up", "id", id,
+                           "bp", "e"));
+}
+
+static void write_cpus(struct tracer *tracer)
+{
+    g_autoptr(GArray) rows = states_select(tracer->query);
+    for (size_t i = 0; i < rows->len; i++) {
+        const struct state_row *row = &g_array_index(rows, struct state_row, i);
+        const struct profile_thread *thread = profile_thread(tracer->profile, row->thread);
+        g_autofree char *name =
+            row->cpu ? g_strdup_printf("%s (TID: %u)", thread->name, thread->tid) : NULL;
+        if (name)
+            write_on_cpu(tracer, row, "X", name,
+                         json_pack("{sf sf ss}", "ts", row->begin_ns / 1e3, "dur",
+                                   (row->end_ns - row->begin_ns) / 1e3, "cat", "running"));
+    }
+    for (size_t i = 0; i < rows->len; i++)
+        if (g_array_index(rows, struct state_row, i).waker)
+            write_arrow(tracer, rows, &g_array_index(rows, struct state_row, i));
+    pair_map_release(&tracer->cpu_tracks);
+}
+
 static void write_command(void *context, const struct profile_sample *sample)
 {
     struct tracer *tracer = context;
@@ -169,7 +254,7 @@ static void write_journal(struct tracer *tracer, Pb__Journal__Kind kind, const c
             write_event(tracer, "i", name,
                         json_pack("{sf ss}", "ts", entry->time_ns / 1e3, "s", "t"));
         else
-            write_event(tracer, "C", title,
+            write_event(tracer, "C", kind == PB__JOURNAL__KIND__SERIES ? name : title,
                         json_pack("{sf s{sI}}", "ts", entry->time_ns / 1e3, "args",
                                   kind <= PB__JOURNAL__KIND__RSS_BYTES ? "bytes" : "value",
                                   (json_int_t)entry->value));
@@ -194,13 +279,15 @@ static bool write_trace(const struct query *query, GString *out, GError **error)
                           "a trace needs CPU time, which this result lacks. Use another format.");
     g_autoptr(GArray) open = g_array_new(false, false, sizeof(uint32_t));
     g_autofree bool *is_named = g_new0(bool, profile->threads->len);
-    struct tracer tracer = {query, profile, out, 0, open, is_named, 0};
+    struct tracer tracer = {query, profile, out, 0, open, .is_named = is_named};
     g_string_append(out, "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[");
     write_stacks(&tracer);
-    query_each_sample(query, write_wait, &tracer);
-    query_each_sample(query, write_command, &tracer);
+    query_each_sample(query, true, write_wait, &tracer);
+    write_cpus(&tracer);
+    query_each_sample(query, false, write_command, &tracer);
     for (size_t kind = 0; kind < G_N_ELEMENTS(titles); kind++)
         write_journal(&tracer, kind, titles[kind]);
+    write_journal(&tracer, PB__JOURNAL__KIND__SERIES, NULL);
     g_autoptr(GArray) marks = activity_marks(profile);
     for (size_t i = 0; i < marks->len && profile->threads->len; i++)
         write_event(&tracer, "i", "mark",
@@ -211,4 +298,4 @@ static bool write_trace(const struct query *query, GString *out, GError **error)
 
 const struct export_format export_trace = {
     "trace", "Chrome's trace JSON, for Perfetto: each thread's stacks over time", false,
-    write_trace};
+    write_trace, .has_states = true};

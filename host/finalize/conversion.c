@@ -3,21 +3,20 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "host/base/headroom.h"
-#include "host/finalize/account.h"
+#include "host/base/memory_limit.h"
 #include "host/finalize/bare_stack.h"
+#include "host/finalize/dispatch.h"
 #include "host/finalize/jit.h"
 #include "host/finalize/replay.h"
-#include "host/finalize/subjects.h"
+#include "host/finalize/tables/account.h"
 #include "host/result/frame_file.h"
-#include "host/unwind/landmark.h"
+#include "host/unwind/guess/landmark.h"
 #include "proto/channel.h"
 #include "proto/clock.h"
 #include "proto/format.h"
 
 enum {
-    ROW_BYTES = 64,         // of memory, for each sample of a profile that is being reported
-    MAX_MAPPINGS = 1 << 16, // executable ones in a process: Linux's usual limit for all kinds
+    GAP_PAGE_BYTES = 4096
 };
 
 struct conversion {
@@ -27,12 +26,13 @@ struct conversion {
     bool has_gap; // since the last batch
     struct account *account;
     struct replay *replay; // NULL until the agent's greeting
-    struct workshop shop;
-    struct subjects *subjects; // NULL until it is known what was recorded
+    struct finalize_context context;
+    struct dispatch *dispatch; // NULL until it is known what was recorded
     struct jit *jit;
     struct pair_map calls;
     uint64_t checked_ns;
     struct unwind_stack user;
+    uint64_t gap_offset; // of a TRACE_STACK_GAP, until its sample
 };
 
 struct conversion *conversion_new(int in_fd, int out_fd, struct conversion_tools tools,
@@ -41,12 +41,13 @@ struct conversion *conversion_new(int in_fd, int out_fd, struct conversion_tools
     struct conversion *conversion = g_new0(struct conversion, 1);
     conversion->tools = tools;
     conversion->reader = frame_reader_new(in_fd, &pb__packet__descriptor);
-    conversion->account = account_new();
-    conversion->shop.modules = modules_new(tools.store, fetcher);
-    conversion->shop.builder = builder_new(out_fd);
-    conversion->shop.threads = threads_new(conversion->shop.builder);
-    conversion->shop.stacks = stacks_new(conversion->shop.builder, conversion->shop.modules);
-    conversion->jit = jit_new(&conversion->shop);
+    conversion->context.account = conversion->account = account_new();
+    conversion->context.modules = modules_new(tools.store, fetcher);
+    conversion->context.builder = builder_new(out_fd);
+    conversion->context.threads = threads_new(conversion->context.builder);
+    conversion->context.stacks =
+        stacks_new(conversion->context.builder, conversion->context.modules);
+    conversion->jit = jit_new(&conversion->context);
     return conversion;
 }
 
@@ -54,23 +55,22 @@ void conversion_free(struct conversion *conversion)
 {
     if (!conversion)
         return;
-    subjects_free(conversion->subjects);
+    dispatch_free(conversion->dispatch);
     jit_free(conversion->jit);
     pair_map_release(&conversion->calls);
-    stacks_free(conversion->shop.stacks);
-    threads_free(conversion->shop.threads);
-    builder_free(conversion->shop.builder);
+    stacks_free(conversion->context.stacks);
+    threads_free(conversion->context.threads);
+    builder_free(conversion->context.builder);
     replay_free(conversion->replay);
-    modules_free(conversion->shop.modules);
+    modules_free(conversion->context.modules);
     account_free(conversion->account);
     frame_reader_free(conversion->reader);
     g_free(conversion);
 }
 
-static void ensure_subjects(struct conversion *conversion)
+static void ensure_sources(struct conversion *conversion)
 {
-    conversion->subjects =
-        conversion->subjects ?: subjects_new(&conversion->shop, conversion->account);
+    conversion->dispatch = conversion->dispatch ?: dispatch_new(&conversion->context);
 }
 
 // What was converted so far is kept.
@@ -89,33 +89,36 @@ static void check_memory(struct conversion *conversion)
     if (now_ns == conversion->checked_ns)
         return;
     conversion->checked_ns = now_ns;
-    if (!headroom_has(builder_row_count(conversion->shop.builder) * ROW_BYTES))
-        refuse_rest(conversion,
-                    g_strdup_printf(
-                        "the rest of the recording would take more than %" PRIu64
-                        " MB of memory. If this machine has more to spare, set " HEADROOM_VARIABLE
-                        " and run sonde finalize",
-                        headroom_limit_bytes() / 1000000));
+    if (!memory_limit_allows(builder_memory_bytes(conversion->context.builder)))
+        refuse_rest(
+            conversion,
+            g_strdup_printf(
+                "the rest of the recording would take more than %" PRIu64
+                " MB of memory. If this machine has more to spare, set " MEMORY_LIMIT_VARIABLE
+                " and run sonde finalize",
+                memory_limit_bytes() / 1000000));
 }
 
 static void take_event(void *context, const Pb__Event *event)
 {
     struct conversion *conversion = context;
-    subjects_take_event(conversion->subjects, event);
+    dispatch_event(conversion->dispatch, event);
     jit_take_event(conversion->jit, event);
     check_memory(conversion);
-    if (replay_mapping_count(conversion->replay, event->pid) > MAX_MAPPINGS)
+    if (replay_mapping_count(conversion->replay, event->pid) > REPLAY_MAX_MAPPINGS)
         refuse_rest(conversion, g_strdup_printf("process %u has more than %d executable mappings, "
                                                 "which is more than sonde follows",
-                                                event->pid, MAX_MAPPINGS));
+                                                event->pid, REPLAY_MAX_MAPPINGS));
 }
 
 static void take_trace(void *context, const struct trace_record *record,
                        const struct unwind_process *process, const struct address_space *code)
 {
     struct conversion *conversion = context;
+    if (record->kind == TRACE_STACK_GAP)
+        conversion->gap_offset = record->values[0];
     jit_take_record(conversion->jit, record);
-    subjects_take_record(conversion->subjects, record, process, code);
+    dispatch_record(conversion->dispatch, &(struct source_record){record, process, code});
     check_memory(conversion);
 }
 
@@ -162,33 +165,59 @@ static void follow_chain(const struct imported_sample *imported,
         last && last->binary && landmark_is_root_name(binary_symbol_at(last->binary, last->addr));
 }
 
+static void walk_below(struct conversion *conversion, const struct unwind_process *process,
+                       struct snapshot snapshot, uint64_t offset)
+{
+    while (snapshot.word_count &&
+           snapshot.words[snapshot.word_count - 1].addr - snapshot.sp >= offset)
+        snapshot.word_count--;
+    unwinder_walk(conversion->tools.unwinder, process, &snapshot, &conversion->user);
+}
+
+// If a return address in the unchanged page is in use, its function has not returned, and so all
+// its callers are as they were read. Otherwise they may be others by now.
+static void walk(struct conversion *conversion, const struct unwind_process *process,
+                 const struct snapshot *snapshot)
+{
+    uint64_t offset = conversion->gap_offset;
+    if (offset) {
+        walk_below(conversion, process, *snapshot, offset);
+        unsigned count = conversion->user.count;
+        walk_below(conversion, process, *snapshot, offset + GAP_PAGE_BYTES);
+        if (conversion->user.count <= count || conversion->user.whole)
+            return;
+    }
+    unwinder_walk(conversion->tools.unwinder, process, snapshot, &conversion->user);
+}
+
 static void take_sample(void *context, const Pb__Batch *batch, const struct sample *sample,
                         const struct unwind_process *plain, const struct address_space *code)
 {
     struct conversion *conversion = context;
     const struct imported_sample *imported = replay_imported(conversion->replay);
     const struct trace_record *role = replay_role(conversion->replay);
-    if (imported && imported->metric >= subjects_metric_count(conversion->subjects)) {
+    if (imported && imported->metric >= builder_count(conversion->context.builder, TABLE_METRICS)) {
         conversion->account->damaged = true;
         return;
     }
-    struct thread *thread = threads_find(conversion->shop.threads, sample->tid);
+    struct thread *thread = threads_find(conversion->context.threads, sample->tid);
     struct unwind_process named = jit_enter(conversion->jit, plain, thread, sample->time_ns),
                           *process = &named;
     struct unwind_stack *user = &conversion->user;
     user->count = user->whole = 0;
     if (process->arch)
-        unwinder_walk(conversion->tools.unwinder, process, &sample->user, user);
+        walk(conversion, process, &sample->user);
     else if (imported)
         follow_chain(imported, process, user);
+    conversion->gap_offset = 0;
     if (role && role->values[0] == STACK_OF_WAIT)
         bare_stack_complete(conversion->tools.unwinder, process, &sample->user, &conversion->calls,
                             user);
     thread->in_exec &= !user->whole;
     bool kernel_only = is_kernel_only(sample, thread, user);
-    bool is_whole = subjects_take_sample(
-        conversion->subjects,
-        &(struct unwound){batch, sample, imported, role, thread, user, code, kernel_only});
+    bool is_whole = dispatch_sample(conversion->dispatch,
+                                    &(struct unwound){batch, sample, imported, role, thread, user,
+                                                      code, .is_kernel_only = kernel_only});
     struct account *account = conversion->account;
     account->samples++;
     account->guessed_stacks += !kernel_only && has_guess(user);
@@ -197,19 +226,27 @@ static void take_sample(void *context, const Pb__Batch *batch, const struct samp
     check_memory(conversion);
 }
 
+// What threads did since the last record is unknown.
+static void end_gap(struct conversion *conversion, uint64_t time_ns)
+{
+    struct trace_record record = {TRACE_RESUME, .time_ns = time_ns, .text = ""};
+    dispatch_record(conversion->dispatch, &(struct source_record){.record = &record});
+}
+
 static void take_batch(struct conversion *conversion, const Pb__Batch *batch)
 {
     if (conversion->has_gap && conversion->replay) {
         replay_break(conversion->replay);
         account_note_gap(conversion->account, batch);
     }
-    conversion->has_gap = false;
     if (conversion->replay)
-        ensure_subjects(conversion);
+        ensure_sources(conversion);
+    if (conversion->has_gap && conversion->replay && batch->segment_start_ns)
+        end_gap(conversion, batch->segment_start_ns);
     for (size_t i = 0; i < batch->n_kernel_symbols; i++)
-        stacks_add_kernel_symbol(conversion->shop.stacks, batch->kernel_symbols[i]);
-    if (!conversion->replay || !replay_batch(conversion->replay, batch))
-        conversion->account->damaged = true;
+        stacks_add_kernel_symbol(conversion->context.stacks, batch->kernel_symbols[i]);
+    conversion->has_gap = !conversion->replay || !replay_batch(conversion->replay, batch);
+    conversion->account->damaged |= conversion->has_gap;
 }
 
 bool conversion_step(struct conversion *conversion, bool growing)
@@ -229,7 +266,7 @@ bool conversion_step(struct conversion *conversion, bool growing)
     account_take(conversion->account, packet);
     if (packet->kind_case == PB__PACKET__KIND_HELLO && !conversion->replay)
         conversion->replay =
-            replay_new(conversion->shop.modules, packet->hello,
+            replay_new(conversion->context.modules, packet->hello,
                        (struct replay_listener){take_event, take_sample, conversion, take_trace});
     if (packet->kind_case == PB__PACKET__KIND_BATCH)
         take_batch(conversion, packet->batch);
@@ -255,10 +292,12 @@ bool conversion_finish(struct conversion *conversion, bool growing, GError **err
     Pb__Target target = account_describe(account, growing);
     target.search_paths = conversion->tools.search_paths;
     target.n_search_paths = g_strv_length(target.search_paths);
-    ensure_subjects(conversion);
-    stacks_name_kernel(conversion->shop.stacks, conversion->tools.store, account->hello);
+    ensure_sources(conversion);
+    if (conversion->has_gap)
+        end_gap(conversion, target.end_ns);
+    stacks_name_kernel(conversion->context.stacks, conversion->tools.store, account->hello);
     jit_finish(conversion->jit);
-    subjects_finish(conversion->subjects, &target);
-    return builder_finish(conversion->shop.builder, &target) ||
+    dispatch_finish(conversion->dispatch, &target);
+    return builder_finish(conversion->context.builder, &target) ||
            error_fail(error, "cannot write its profile: %s.", g_strerror(errno));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/base/error.h"
-#include "host/finalize/modules.h"
+#include "host/finalize/tables/modules.h"
 
 // Shared by the conversions of one thread.
 struct conversion_tools {

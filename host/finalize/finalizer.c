@@ -8,6 +8,7 @@
 
 #include "host/finalize/conversion.h"
 #include "host/finalize/draft.h"
+#include "host/finalize/prefetch.h"
 #include "host/result/frame_file.h"
 
 #define FOLLOW_US (100 * G_TIME_SPAN_MILLISECOND)
@@ -17,6 +18,7 @@ struct job {
     int in_fd, out_fd;
     struct fetcher fetcher;
     struct conversion *conversion;
+    struct prefetch *prefetch; // until that can begin
     bool followed, finished;
     atomic_bool closed, growing;
     GError *error;
@@ -35,6 +37,7 @@ static void job_free(void *data)
 {
     struct job *job = data;
     conversion_free(job->conversion);
+    prefetch_free(job->prefetch);
     if (job->in_fd >= 0)
         close(job->in_fd);
     if (job->out_fd >= 0)
@@ -100,6 +103,11 @@ static bool begin(const struct finalizer *finalizer, struct job *job)
 static bool advance(const struct finalizer *finalizer, struct job *job)
 {
     bool closed = job->closed;
+    if (!closed && !job->followed && job->fetcher.fetch) {
+        job->prefetch = job->prefetch ?: prefetch_new(job->path, finalizer->tools, job->fetcher);
+        return prefetch_step(job->prefetch);
+    }
+    g_clear_pointer(&job->prefetch, prefetch_free);
     if (!job->conversion && !job->error && (closed || job->followed))
         begin(finalizer, job);
     if (job->conversion && conversion_step(job->conversion, true))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/base/error.h"
-#include "host/finalize/modules.h"
+#include "host/finalize/tables/modules.h"
 
 struct finalizer;
 
@@ -14,7 +14,7 @@ void finalizer_free(struct finalizer *finalizer);
 DEFINE_OWNED(finalizer)
 
 // Adds a recording, before finalizer_start. Recordings are numbered from 0 in this order. One that
-// is not `followed` is not opened until it is closed.
+// is not `followed` is not converted until it is closed, but its binaries are fetched.
 void finalizer_add(struct finalizer *finalizer, const char *recording_path, struct fetcher fetcher,
                    bool followed);
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/base/error.h"
-#include "host/finalize/modules.h"
+#include "host/finalize/tables/modules.h"
 
 struct follower;
 

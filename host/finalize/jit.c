@@ -21,7 +21,7 @@ struct process {
 };
 
 struct jit {
-    const struct workshop *workshop;
+    const struct finalize_context *context;
     GHashTable *processes; // by row
     GArray *functions;     // of struct jit_news; row 0 is none
     GArray *sites;
@@ -42,9 +42,9 @@ static void process_free(void *data)
     g_free(process);
 }
 
-struct jit *jit_new(const struct workshop *workshop)
+struct jit *jit_new(const struct finalize_context *context)
 {
-    struct jit jit = {workshop, g_hash_table_new_full(NULL, NULL, NULL, process_free),
+    struct jit jit = {context, g_hash_table_new_full(NULL, NULL, NULL, process_free),
                       g_array_set_size(g_array_new(false, true, sizeof(struct jit_news)), 1),
                       .sites = g_array_new(false, false, sizeof(struct site))};
     return g_memdup2(&jit, sizeof jit);
@@ -63,7 +63,7 @@ void jit_free(struct jit *jit)
 
 static struct process *process_of(struct jit *jit, const struct thread *thread)
 {
-    uint32_t row = threads_row(jit->workshop->threads, thread)->process;
+    uint32_t row = threads_row(jit->context->threads, thread)->process;
     struct process *process = g_hash_table_lookup(jit->processes, GUINT_TO_POINTER(row));
     if (!process) {
         g_hash_table_insert(jit->processes, GUINT_TO_POINTER(row),
@@ -81,7 +81,7 @@ static struct jit_news *function_at(const struct jit *jit, uint32_t row)
 
 void jit_take_event(struct jit *jit, const Pb__Event *event)
 {
-    struct threads *threads = jit->workshop->threads;
+    struct threads *threads = jit->context->threads;
     if (event->kind != PB__EVENT__KIND__FORK || event->pid == event->parent_pid ||
         !threads_known(threads, event->parent_tid))
         return;
@@ -95,25 +95,9 @@ static void announce(void *context, const struct jit_news *news)
 {
     struct jit *jit = context;
     struct jit_news kept = *news;
-    kept.name = news->name ? builder_text(jit->workshop->builder, news->name) : NULL;
+    kept.name = news->name ? builder_text(jit->context->builder, news->name) : NULL;
     g_queue_push_tail(&jit->process->coming,
                       GUINT_TO_POINTER(g_array_append_val(jit->functions, kept)->len - 1));
-}
-
-void jit_take_record(struct jit *jit, const struct trace_record *record)
-{
-    if (record->kind != TRACE_CODE && record->kind != TRACE_PERF_MAP &&
-        record->kind != TRACE_JITDUMP)
-        return;
-    jit->process = process_of(jit, threads_find(jit->workshop->threads, record->tid));
-    g_autofree char *name = record->kind == TRACE_CODE && record->values[2]
-                                ? g_strndup(record->text, record->text_bytes)
-                                : NULL;
-    if (record->kind == TRACE_CODE)
-        announce(jit, &(struct jit_news){record->values[1], record->values[2], 0, record->time_ns,
-                                         record->time_ns, name});
-    else
-        jit_files_read(&jit->process->files, record, announce, jit);
 }
 
 // Returns the name that it had.
@@ -161,6 +145,38 @@ static void advance(struct jit *jit, struct process *process, uint64_t time_ns)
         install(jit, process, GPOINTER_TO_UINT(g_queue_pop_head(&process->coming)));
 }
 
+// What the process is known to have there may be older than a segment that is lost.
+static void restate(struct jit *jit, const struct jit_news *news)
+{
+    struct process *process = jit->process;
+    const struct mapping *known = address_space_find(&process->code, news->addr);
+    if (known && known->file && !g_strcmp0(function_at(jit, known->file)->name, news->name))
+        return;
+    announce(jit, news);
+    install(jit, process, GPOINTER_TO_UINT(g_queue_pop_tail(&process->coming)));
+}
+
+void jit_take_record(struct jit *jit, const struct trace_record *record)
+{
+    bool is_file = record->kind == TRACE_PERF_MAP || record->kind == TRACE_JITDUMP;
+    if (!is_file && record->kind != TRACE_CODE && record->kind != TRACE_CODE_AGAIN)
+        return;
+    jit->process = process_of(jit, threads_find(jit->context->threads, record->tid));
+    if (is_file) {
+        jit_files_read(&jit->process->files, record, announce, jit);
+        return;
+    }
+    g_autofree char *name = record->values[2] ? g_strndup(record->text, record->text_bytes) : NULL;
+    struct jit_news news = {record->values[1], record->values[2], .name = name};
+    if (record->kind == TRACE_CODE_AGAIN) {
+        restate(jit, &news);
+        return;
+    }
+    news.earliest_ns = record->count > 3 ? record->values[3] : record->time_ns;
+    news.latest_ns = record->time_ns;
+    announce(jit, &news);
+}
+
 static bool locate(void *context, uint64_t runtime_addr, struct code_place *place)
 {
     struct jit *jit = context;
@@ -185,9 +201,10 @@ static bool locate(void *context, uint64_t runtime_addr, struct code_place *plac
             1;
     if (added && !row)
         g_array_append_vals(jit->process->nameless, site, 1);
-    *place =
-        (struct code_place){NULL, *site, MODULE_JIT,
-                            row && g_str_has_prefix(function_at(jit, row)->name, PYTHON_PREFIX)};
+    const char *name = row ? function_at(jit, row)->name : "";
+    *place = (struct code_place){NULL, *site, MODULE_JIT, g_str_has_prefix(name, PYTHON_PREFIX),
+                                 g_str_has_prefix(name, "JS:") ||
+                                     g_str_has_prefix(name, "LazyCompile:")};
     return true;
 }
 
@@ -210,7 +227,7 @@ static uint64_t describe(void *context, uint64_t number, struct source_frame *fr
                            : NULL;
     g_autofree char *bare = file ? g_strndup(name, file - name) : NULL;
     *frame =
-        (struct source_frame){bare ? builder_text(jit->workshop->builder, bare) : name, name,
+        (struct source_frame){bare ? builder_text(jit->context->builder, bare) : name, name,
                               .decl_file = file ? file + 1 : NULL, .file = file ? file + 1 : NULL};
     return site->addr;
 }
@@ -221,5 +238,5 @@ void jit_finish(struct jit *jit)
     g_hash_table_iter_init(&all, jit->processes);
     for (void *process; g_hash_table_iter_next(&all, NULL, &process);)
         advance(jit, process, UINT64_MAX);
-    stacks_name_generated(jit->workshop->stacks, describe, jit);
+    stacks_name_generated(jit->context->stacks, describe, jit);
 }

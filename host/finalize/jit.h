@@ -1,12 +1,12 @@
 // Names the code that JIT compilers generate, by what was at an address at the sample's time.
 #pragma once
 
-#include "host/finalize/workshop.h"
+#include "host/finalize/tables/context.h"
 #include "proto/trace.h"
 
 struct jit;
 
-struct jit *jit_new(const struct workshop *workshop);
+struct jit *jit_new(const struct finalize_context *context);
 void jit_free(struct jit *jit);
 
 // After the threads have taken it.

@@ -1,4 +1,4 @@
-// Reads what a JIT compiler wrote about its code: a perf map, or the heads of a jitdump's records.
+// Format 1 has what a JIT compiler wrote as bytes: a perf map, or the heads of a jitdump's records.
 #pragma once
 
 #include <glib.h>

@@ -2,9 +2,15 @@
 // happened, and keeps each process's mappings as they were at that moment.
 #pragma once
 
-#include "host/finalize/modules.h"
+#include "host/finalize/tables/modules.h"
 #include "proto/codec_import.h"
 #include "proto/trace.h"
+
+// Executable ones in a process, past which a listener should break off: Linux's usual limit for all
+// kinds.
+enum {
+    REPLAY_MAX_MAPPINGS = 1 << 16
+};
 
 struct replay_listener {
     void (*event)(void *context, const Pb__Event *event); // may be NULL

@@ -51,21 +51,22 @@ static bool take_sample(struct translation *translation, const struct perf_recor
     if (!perf_events_read_sample(translation->survey->events, record, &read))
         return false;
     // The clock ticks on an idle CPU too.
-    if (!read.pid && read.event->sample_type & PERF_SAMPLE_TID && translation->clock &&
-        !read.event->metric) {
+    if (!read.fields.pid && read.event->layout.sample_type & PERF_SAMPLE_TID &&
+        translation->clock && !read.event->metric) {
         translation->idle_samples++;
         return true;
     }
-    const struct address_space *code = perf_tasks_code(translation->tasks, read.pid, read.tid);
+    const struct address_space *code =
+        perf_tasks_code(translation->tasks, read.fields.pid, read.fields.tid);
     perf_stack_read(&translation->stack, &read, record->misc & PERF_RECORD_MISC_CPUMODE_MASK,
                     translation->survey->arch, code);
     struct sample *sample = &translation->stack.sample;
     struct imported_sample *imported = &translation->stack.imported;
-    sample->time_ns = MAX(read.time_ns, translation->survey->first_ns);
-    sample->tid = read.tid;
-    sample->cpu = read.cpu;
+    sample->time_ns = MAX(read.fields.time_ns, translation->survey->first_ns);
+    sample->tid = read.fields.tid;
+    sample->cpu = read.fields.cpu;
     imported->metric = read.event->metric;
-    imported->weight = read.period;
+    imported->weight = read.fields.period;
     for (uint32_t i = 0; i < sample->kernel_count; i++)
         perf_kernel_use(translation->kernel, sample->kernel_addrs[i] - (i > 0));
     for (uint32_t i = 0; i < imported->frame_count; i++)
@@ -97,7 +98,6 @@ static bool take_mapping(struct translation *translation, const struct perf_reco
 static void take_record(void *context, const struct perf_record *record, uint64_t time_ns)
 {
     struct translation *translation = context;
-    struct cursor in = record->body;
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         translation->damaged |= !take_sample(translation, record);
@@ -112,11 +112,10 @@ static void take_record(void *context, const struct perf_record *record, uint64_
         translation->damaged |= !perf_tasks_take(translation->tasks, record, time_ns);
         break;
     case PERF_RECORD_LOST:
-        cursor_take(&in, 8); // the event's ID
-        translation->lost_records += cursor_uint(&in, 8);
+        translation->lost_records += perf_record_lost(record);
         break;
     case PERF_RECORD_LOST_SAMPLES:
-        translation->lost_samples += cursor_uint(&in, 8);
+        translation->lost_samples += perf_record_lost(record);
         break;
     case PERF_RECORD_THROTTLE:
         translation->throttled++;
@@ -206,7 +205,8 @@ static bool write_closing(const struct translation *translation, struct recordin
     if (perf_kernel_problem(translation->kernel))
         g_ptr_array_add(notes, g_strdup(perf_kernel_problem(translation->kernel)));
     const GPtrArray *events = translation->survey->events->all;
-    if (events->len && !(((struct perf_event *)events->pdata[0])->sample_type & PERF_SAMPLE_TIME))
+    if (events->len &&
+        !(((struct perf_event *)events->pdata[0])->layout.sample_type & PERF_SAMPLE_TIME))
         g_ptr_array_add(notes, g_strdup("perf recorded no times, so the elapsed time, the timeline "
                                         "and -time-filter mean nothing. Record with -T."));
     if (translation->idle_samples)
@@ -259,9 +259,9 @@ static struct recording *convert(int fd, const struct result *result, Pb__Header
     owned(translation) translation = g_new0(struct translation, 1);
     translation->survey = survey;
     translation->metrics = perf_events_assign_metrics(survey->events, &translation->clock);
-    if (translation->metrics->len > PROFILE_MAX_METRICS) {
+    if (translation->metrics->len > MAX_IMPORTED_METRICS) {
         error_fail(error, "it has %u events, and a result holds at most %d. Record fewer.",
-                   translation->metrics->len, PROFILE_MAX_METRICS);
+                   translation->metrics->len, MAX_IMPORTED_METRICS);
         return NULL;
     }
     struct recording *recording = start_recording(translation, fd, result, *header, error);

@@ -53,7 +53,7 @@ void perf_binaries_free(struct perf_binaries *binaries)
     g_free(binaries);
 }
 
-static bool is_for(const struct perf_arch *arch, int fd)
+static bool is_for(const struct architecture *arch, int fd)
 {
     uint8_t bytes[EI_NIDENT + 4] = {0};
     if (pread(fd, bytes, sizeof bytes, 0) != sizeof bytes)
@@ -61,7 +61,8 @@ static bool is_for(const struct perf_arch *arch, int fd)
     struct cursor in = cursor_over(bytes, sizeof bytes, bytes[EI_DATA] == ELFDATA2MSB);
     cursor_take(&in, EI_NIDENT + 2);
     uint16_t machine = cursor_uint(&in, 2);
-    return !arch || machine == arch->elf_machine || machine == arch->elf_machine_32;
+    return !arch || machine == arch->elf_machine ||
+           (arch->narrow && machine == arch->narrow->elf_machine);
 }
 
 static bool try_path(const struct perf_binaries *binaries, const char *path, struct identity *id)

@@ -10,10 +10,7 @@ enum {
     MAX_EVENTS = 4096,
     MAX_IDS = 1 << 20,
     MAX_NAME_BYTES = 256,
-    BRANCH_BYTES = 24,
     // Newer than some systems' headers.
-    BRANCH_HAS_INDEX = 1 << 17,
-    BRANCH_HAS_COUNTERS = 1 << 19,
     SAMPLE_HAS_AUX = 1 << 20,
 };
 
@@ -79,7 +76,7 @@ bool perf_events_add(struct perf_events *events, struct cursor attr, struct curs
     cursor_take(&attr, 4);
     event->config = cursor_uint(&attr, 8);
     event->period = cursor_uint(&attr, 8);
-    event->sample_type = cursor_uint(&attr, 8);
+    event->layout.sample_type = cursor_uint(&attr, 8);
     cursor_take(&attr, 8);
     uint64_t flags = cursor_uint(&attr, 8);
     event->sees_user = !has_flag(flags, FLAG_EXCLUDE_USER, attr.big_endian);
@@ -87,8 +84,8 @@ bool perf_events_add(struct perf_events *events, struct cursor attr, struct curs
     event->is_frequency = has_flag(flags, FLAG_FREQUENCY, attr.big_endian);
     event->ids_everywhere = has_flag(flags, FLAG_SAMPLE_ID_ALL, attr.big_endian);
     cursor_take(&attr, 24);
-    event->branch_sample_type = cursor_uint(&attr, 8);
-    event->register_mask = cursor_uint(&attr, 8);
+    event->layout.branch_sample_type = cursor_uint(&attr, 8);
+    event->layout.register_mask = cursor_uint(&attr, 8);
     event->stack_bytes = cursor_uint(&attr, 4);
     event->name = default_name(event);
     g_ptr_array_add(events->all, event);
@@ -114,12 +111,12 @@ void perf_event_rename(struct perf_event *event, const char *name)
 
 const char *perf_event_refusal(const struct perf_event *event)
 {
-    if (event->sample_type & PERF_SAMPLE_BRANCH_STACK &&
-        event->branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
+    if (event->layout.sample_type & PERF_SAMPLE_BRANCH_STACK &&
+        event->layout.branch_sample_type & PERF_SAMPLE_BRANCH_CALL_STACK)
         return "LBR call stacks. Record with --call-graph dwarf or fp.";
-    if (event->sample_type & SAMPLE_HAS_AUX)
+    if (event->layout.sample_type & SAMPLE_HAS_AUX)
         return "AUX trace samples. Record without --aux-sample.";
-    if (event->sample_type & PERF_SAMPLE_READ)
+    if (event->layout.sample_type & PERF_SAMPLE_READ)
         return "counter values in samples (leader sampling). Record without the :S modifier.";
     return NULL;
 }
@@ -172,107 +169,41 @@ GPtrArray *perf_events_assign_metrics(struct perf_events *events, const struct p
     return names;
 }
 
-static unsigned bytes_of(uint64_t sample_type, uint64_t fields)
-{
-    return 8 * __builtin_popcountll(sample_type & fields);
-}
-
-// A record that is no sample has these fields at its end.
-static uint64_t read_from_end(struct cursor in, size_t distance)
-{
-    cursor_take(&in, in.left - distance);
-    return cursor_uint(&in, 8);
-}
-
 // perf sees to it that the ID is in the same place for all events.
 static const struct perf_event *event_of(const struct perf_events *events,
                                          const struct perf_record *record)
 {
     const struct perf_event *first = events->all->len ? events->all->pdata[0] : NULL;
-    if (events->all->len < 2 || !(first->sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)))
+    if (events->all->len < 2)
         return first;
-    uint64_t others = first->sample_type & PERF_SAMPLE_IDENTIFIER ? 0 : first->sample_type;
-    struct cursor in = record->body;
-    if (record->type != PERF_RECORD_SAMPLE) {
-        size_t distance = 8 + bytes_of(others, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU);
-        return perf_events_find(events, read_from_end(in, distance)) ?: first;
-    }
-    cursor_take(&in, bytes_of(others, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                          PERF_SAMPLE_ADDR));
-    uint64_t id = cursor_uint(&in, 8);
-    return id ? perf_events_find(events, id) : first;
+    struct perf_layout layout = first->layout;
+    if (layout.sample_type & PERF_SAMPLE_IDENTIFIER)
+        layout.sample_type = PERF_SAMPLE_IDENTIFIER;
+    struct perf_fields fields;
+    perf_record_fields(record, &layout, &fields);
+    const struct perf_event *found = perf_events_find(events, fields.event_id);
+    return fields.event_id && (found || record->type == PERF_RECORD_SAMPLE) ? found : first;
 }
 
 uint64_t perf_events_time_ns(const struct perf_events *events, const struct perf_record *record)
 {
     const struct perf_event *event = record->type < RECORD_ATTR ? event_of(events, record) : NULL;
-    if (!event || !(event->sample_type & PERF_SAMPLE_TIME))
+    if (!event || (record->type != PERF_RECORD_SAMPLE && !event->ids_everywhere))
         return 0;
-    struct cursor in = record->body;
-    if (record->type == PERF_RECORD_SAMPLE) {
-        cursor_take(&in, bytes_of(event->sample_type,
-                                  PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID));
-        return cursor_uint(&in, 8);
-    }
-    uint64_t later =
-        PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
-    return event->ids_everywhere ? read_from_end(in, 8 + bytes_of(event->sample_type, later)) : 0;
-}
-
-static struct cursor take_array(struct cursor *in, uint64_t count, unsigned item_bytes)
-{
-    in->failed |= count > UINT16_MAX;
-    const uint8_t *bytes = cursor_take(in, count * item_bytes);
-    return cursor_over(bytes, bytes ? count * item_bytes : 0, in->big_endian);
-}
-
-static void read_stacks(struct cursor *in, struct perf_sample *sample)
-{
-    const struct perf_event *event = sample->event;
-    if (event->sample_type & PERF_SAMPLE_CALLCHAIN)
-        sample->chain = take_array(in, cursor_uint(in, 8), 8);
-    if (event->sample_type & PERF_SAMPLE_RAW)
-        cursor_take(in, cursor_uint(in, 4));
-    if (event->sample_type & PERF_SAMPLE_BRANCH_STACK) {
-        uint64_t count = cursor_uint(in, 8);
-        cursor_take(in, bytes_of(event->branch_sample_type, BRANCH_HAS_INDEX));
-        take_array(in, count,
-                   BRANCH_BYTES + bytes_of(event->branch_sample_type, BRANCH_HAS_COUNTERS));
-    }
-    uint64_t abi = event->sample_type & PERF_SAMPLE_REGS_USER ? cursor_uint(in, 8) : 0;
-    if (abi) {
-        sample->word_size = abi & PERF_SAMPLE_REGS_ABI_64 ? 8 : 4;
-        sample->registers = take_array(in, __builtin_popcountll(event->register_mask), 8);
-    }
-    if (event->sample_type & PERF_SAMPLE_STACK_USER)
-        sample->stack = take_array(in, cursor_uint(in, 8), 1);
-    // The rest of the reserved room is stale ring data.
-    uint64_t live_bytes = sample->stack.left ? cursor_uint(in, 8) : 0;
-    sample->stack.left = MIN(sample->stack.left, live_bytes);
+    struct perf_fields fields;
+    perf_record_fields(record, &event->layout, &fields);
+    return fields.time_ns;
 }
 
 bool perf_events_read_sample(const struct perf_events *events, const struct perf_record *record,
                              struct perf_sample *sample)
 {
-    *sample = (struct perf_sample){.event = event_of(events, record), .cpu = UINT32_MAX};
-    if (!sample->event)
+    const struct perf_event *event = sample->event = event_of(events, record);
+    if (!event || !perf_record_fields(record, &event->layout, &sample->fields))
         return false;
-    uint64_t type = sample->event->sample_type;
-    struct cursor in = record->body;
-    cursor_take(&in, bytes_of(type, PERF_SAMPLE_IDENTIFIER));
-    sample->ip = cursor_uint(&in, bytes_of(type, PERF_SAMPLE_IP));
-    sample->pid = cursor_uint(&in, bytes_of(type, PERF_SAMPLE_TID) / 2);
-    sample->tid = cursor_uint(&in, bytes_of(type, PERF_SAMPLE_TID) / 2);
-    sample->time_ns = cursor_uint(&in, bytes_of(type, PERF_SAMPLE_TIME));
-    cursor_take(&in, bytes_of(type, PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID));
-    if (type & PERF_SAMPLE_CPU) {
-        sample->cpu = cursor_uint(&in, 4);
-        cursor_take(&in, 4);
-    }
-    if (type & PERF_SAMPLE_PERIOD)
-        sample->period = cursor_uint(&in, 8);
-    else
-        sample->period = perf_event_period(sample->event);
-    read_stacks(&in, sample);
-    return !in.failed;
+    if (!(event->layout.sample_type & PERF_SAMPLE_CPU))
+        sample->fields.cpu = UINT32_MAX;
+    if (!(event->layout.sample_type & PERF_SAMPLE_PERIOD))
+        sample->fields.period = perf_event_period(event);
+    return true;
 }

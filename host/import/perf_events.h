@@ -1,25 +1,20 @@
 // The events of a perf.data file, whose attributes say how its records are laid out.
 #pragma once
 
-#include <linux/perf_event.h>
-
 #include "host/import/perf_file.h"
 
 struct perf_event {
     char *name;
     uint32_t type, stack_bytes;
-    uint64_t config, period, sample_type, branch_sample_type, register_mask;
+    uint64_t config, period;
+    struct perf_layout layout;
     bool is_frequency, sees_user, sees_kernel, ids_everywhere;
     uint32_t metric;
 };
 
-// Zero for what the event does not record.
 struct perf_sample {
     const struct perf_event *event;
-    uint64_t ip, time_ns, period;
-    uint32_t pid, tid, cpu; // the CPU is UINT32_MAX if unknown
-    struct cursor chain, registers, stack;
-    unsigned word_size;
+    struct perf_fields fields; // the CPU is UINT32_MAX if unknown
 };
 
 struct perf_events {

@@ -10,7 +10,6 @@
 enum {
     PIPE_HEADER_BYTES = 16,
     FILE_HEADER_BYTES = 104,
-    RECORD_HEADER_BYTES = 8,
     SECTION_BYTES = 16,
     FEATURE_WORDS = 4,
     MAX_ATTRS = 4096,
@@ -40,23 +39,6 @@ struct perf_file {
     ZSTD_inBuffer packed;
     bool may_unpack;
 };
-
-bool perf_record_take(struct cursor *in, struct perf_record *record)
-{
-    record->type = cursor_uint(in, 4);
-    record->misc = cursor_uint(in, 2);
-    uint64_t size = cursor_uint(in, 2) - RECORD_HEADER_BYTES;
-    record->body = cursor_over(cursor_take(in, size), size, in->big_endian);
-    return !in->failed;
-}
-
-const char *perf_take_text(struct cursor *in)
-{
-    size_t size = in->left;
-    const char *text = (const char *)cursor_take(in, size);
-    in->failed |= !text || !memchr(text, '\0', size);
-    return in->failed ? "" : text;
-}
 
 static struct section take_section(struct cursor *in)
 {

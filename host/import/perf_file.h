@@ -3,7 +3,7 @@
 
 #include "host/base/autoptr.h"
 #include "host/base/error.h"
-#include "proto/cursor.h"
+#include "proto/perf_record.h"
 
 // Those that perf adds to the kernel's, and the kernel's that old headers lack.
 enum {
@@ -21,18 +21,6 @@ enum {
     RECORD_COMPRESSED2 = 83,
     RECORD_TYPE_LIMIT = 256, // a higher number is damage, not a later perf's record
 };
-
-struct perf_record {
-    uint32_t type;
-    uint16_t misc;
-    struct cursor body;
-};
-
-// Takes one record. Fails `in` if it does not start with a whole one.
-bool perf_record_take(struct cursor *in, struct perf_record *record);
-
-// Takes the rest, which holds a text and its NUL. Otherwise fails `in` and returns "".
-const char *perf_take_text(struct cursor *in);
 
 struct perf_file;
 

@@ -42,28 +42,22 @@ static const uint8_t *in_host_order(struct perf_stack *stack, struct cursor in)
 }
 
 static void read_snapshot(struct perf_stack *stack, const struct perf_sample *sample,
-                          const struct perf_arch *arch, struct scrub_rules *rules)
+                          const struct architecture *arch, struct scrub_rules *rules)
 {
-    uint64_t mask = sample->event->register_mask;
-    if (!(mask >> arch->sp & mask >> arch->pc & 1))
+    uint64_t mask = sample->event->layout.register_mask;
+    if (!(mask >> arch->perf.sp & mask >> arch->perf.pc & 1))
         return;
     struct snapshot *user = &stack->sample.user;
-    struct cursor registers = sample->registers;
-    uint64_t word_mask = sample->word_size == 8 ? UINT64_MAX : UINT32_MAX;
-    user->word_size = sample->word_size;
-    user->known_registers = mask;
-    for (uint64_t left = mask; left; left &= left - 1)
-        user->registers[__builtin_ctzll(left)] = cursor_uint(&registers, 8) & word_mask;
-    user->sp = user->registers[arch->sp];
+    perf_fields_snapshot(&sample->fields, mask, arch->perf.sp, user);
     if (!stack->imported.frame_count)
-        stack->imported.frame_addrs[stack->imported.frame_count++] = user->registers[arch->pc];
-    rules->kept_registers = user->word_size == 8 ? arch->kept_registers : arch->kept_registers_32;
-    scrub_snapshot(rules, user, in_host_order(stack, sample->stack), sample->stack.left,
-                   stack->words, NULL);
+        stack->imported.frame_addrs[stack->imported.frame_count++] = user->registers[arch->perf.pc];
+    rules->kept_registers = (architecture_of_task(arch, user->word_size) ?: arch)->perf.kept;
+    scrub_snapshot(rules, user, in_host_order(stack, sample->fields.stack),
+                   sample->fields.stack.left, stack->words, NULL);
 }
 
 void perf_stack_read(struct perf_stack *stack, const struct perf_sample *sample, unsigned mode,
-                     const struct perf_arch *arch, const struct address_space *code)
+                     const struct architecture *arch, const struct address_space *code)
 {
     struct scrub_rules rules = {.code = code,
                                 .code_addr_mask = ~(arch ? arch->pointer_tag_bits : 0)};
@@ -71,16 +65,17 @@ void perf_stack_read(struct perf_stack *stack, const struct perf_sample *sample,
     // A guest's or a hypervisor's addresses mean nothing here.
     if (mode != PERF_RECORD_MISC_KERNEL && mode != PERF_RECORD_MISC_USER)
         return;
-    read_chain(stack, sample->chain, &rules);
+    read_chain(stack, sample->fields.chain, &rules);
     // A precise event's address is better than that of the interrupt, where the chain starts.
     if (mode == PERF_RECORD_MISC_KERNEL) {
-        stack->sample.kernel_addrs[0] = sample->ip;
+        stack->sample.kernel_addrs[0] = sample->fields.ip;
         stack->sample.kernel_count = MAX(stack->sample.kernel_count, 1);
     } else {
         stack->sample.kernel_count = 0;
-        stack->imported.frame_addrs[0] = sample->ip;
+        stack->imported.frame_addrs[0] = sample->fields.ip;
         stack->imported.frame_count = MAX(stack->imported.frame_count, 1);
     }
-    if (arch && sample->word_size && sample->event->sample_type & PERF_SAMPLE_STACK_USER)
+    if (arch && sample->fields.word_size &&
+        sample->event->layout.sample_type & PERF_SAMPLE_STACK_USER)
         read_snapshot(stack, sample, arch, &rules);
 }

@@ -1,7 +1,7 @@
 // Takes the stack out of one of perf's samples, without the application's data.
 #pragma once
 
-#include "host/import/perf_arch.h"
+#include "host/base/architecture.h"
 #include "host/import/perf_events.h"
 #include "proto/codec_import.h"
 #include "proto/scrub.h"
@@ -15,4 +15,4 @@ struct perf_stack {
 
 // Sets the frames and the snapshot. `mode` is the record's CPU mode. `arch` may be NULL.
 void perf_stack_read(struct perf_stack *stack, const struct perf_sample *sample, unsigned mode,
-                     const struct perf_arch *arch, const struct address_space *code);
+                     const struct architecture *arch, const struct address_space *code);

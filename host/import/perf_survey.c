@@ -43,26 +43,23 @@ static struct identity make_identity(const uint8_t *bytes, size_t size)
 
 bool perf_mapping_read(const struct perf_record *record, struct perf_mapping *mapping)
 {
-    struct cursor in = record->body;
-    *mapping = (struct perf_mapping){.pid = cursor_uint(&in, 4)};
-    mapping->tid = cursor_uint(&in, 4);
-    mapping->range.runtime_addr = cursor_uint(&in, 8);
-    mapping->range.size_bytes = cursor_uint(&in, 8);
-    mapping->range.file_offset = cursor_uint(&in, 8);
-    if (record->type == PERF_RECORD_MMAP2) {
-        size_t size = cursor_uint(&in, 1);
-        cursor_take(&in, 3);
-        const uint8_t *bytes = cursor_take(&in, BUILD_ID_BYTES);
-        if (record->misc & MISC_HAS_BUILD_ID)
-            mapping->build_id = make_identity(bytes, size);
-        cursor_take(&in, 8); // protection and flags
-    }
-    mapping->path = perf_take_text(&in);
+    struct perf_change change;
+    if (!perf_record_change(record, &change))
+        return false;
+    *mapping =
+        (struct perf_mapping){change.pid,
+                              change.tid,
+                              {change.runtime_addr, change.size_bytes, change.file_offset, 0},
+                              .path = change.name};
+    size_t size = cursor_uint(&change.file, 1);
+    cursor_take(&change.file, 3);
+    if (record->misc & MISC_HAS_BUILD_ID)
+        mapping->build_id = make_identity(cursor_take(&change.file, BUILD_ID_BYTES), size);
     unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     bool is_code = !(record->misc & PERF_RECORD_MISC_MMAP_DATA);
     mapping->is_user_code = is_code && mode == PERF_RECORD_MISC_USER;
     mapping->is_kernel_code = is_code && mode == PERF_RECORD_MISC_KERNEL;
-    return !in.failed && strlen(mapping->path) <= MAX_TEXT_BYTES;
+    return strlen(mapping->path) <= MAX_TEXT_BYTES;
 }
 
 static char *keep(struct perf_survey *survey, const char *text)
@@ -193,6 +190,14 @@ static void take_mapping(struct perf_survey *survey, const struct perf_record *r
         survey->kernel_id = mapping.build_id;
 }
 
+static const struct architecture *guess_arch(uint64_t register_mask)
+{
+    const struct architecture *const *each = architectures;
+    while (*each && (!register_mask || (*each)->perf.telling_mask != register_mask))
+        each++;
+    return *each;
+}
+
 static void take_record(struct perf_survey *survey, const struct perf_record *record)
 {
     struct cursor in = record->body;
@@ -240,7 +245,7 @@ static void take_record(struct perf_survey *survey, const struct perf_record *re
 
 static bool conclude(struct perf_survey *survey, GError **error)
 {
-    survey->arch = perf_arch_find(survey->machine);
+    survey->arch = architecture_of_machine(survey->machine);
     if (*survey->machine && !survey->arch)
         return error_fail(error,
                           "it is from the architecture %s, which sonde does not know. Use perf "
@@ -249,7 +254,7 @@ static bool conclude(struct perf_survey *survey, GError **error)
     for (size_t i = 0; i < survey->events->all->len; i++) {
         const struct perf_event *event = survey->events->all->pdata[i];
         survey->refusal = survey->refusal ?: perf_event_refusal(event);
-        survey->arch = survey->arch ?: perf_arch_guess(event->register_mask);
+        survey->arch = survey->arch ?: guess_arch(event->layout.register_mask);
     }
     if (survey->refusal)
         return error_fail(error, "sonde cannot read what it holds: %s", survey->refusal);

@@ -1,7 +1,7 @@
 // A first pass over a perf.data file, for all that a recording must say before its samples.
 #pragma once
 
-#include "host/import/perf_arch.h"
+#include "host/base/architecture.h"
 #include "host/import/perf_events.h"
 #include "proto/address_space.h"
 #include "proto/identity.h"
@@ -10,7 +10,7 @@
 
 struct perf_survey {
     struct perf_events *events;
-    const struct perf_arch *arch; // NULL if a damaged file does not say
+    const struct architecture *arch; // NULL if a damaged file does not say
     GStringChunk *texts;
     char *machine, *hostname, *kernel, *cpu_model; // "" if unknown
     GPtrArray *argv;

@@ -71,38 +71,33 @@ static bool introduce(struct perf_tasks *tasks, uint32_t pid, uint32_t tid, cons
     return true;
 }
 
-static bool take_name(struct perf_tasks *tasks, const struct perf_record *record, uint64_t time_ns)
+static void take_name(struct perf_tasks *tasks, Pb__Event event, bool is_exec)
 {
-    struct cursor in = record->body;
-    Pb__Event event = {.kind = PB__EVENT__KIND__NAME, .time_ns = time_ns};
-    event.pid = cursor_uint(&in, 4);
-    event.tid = cursor_uint(&in, 4);
-    event.name = (char *)perf_take_text(&in);
-    if (in.failed)
-        return false;
-    if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
-        event.kind = PB__EVENT__KIND__EXEC;
+    event.kind = is_exec ? PB__EVENT__KIND__EXEC : PB__EVENT__KIND__NAME;
+    if (is_exec) {
         start_space(tasks, event.pid, NULL);
         set_pid(tasks, event.tid, event.pid);
-    } else if (introduce(tasks, event.pid, event.tid, event.name)) {
-        return true;
     }
-    batcher_add_event(tasks->batcher, event);
-    return true;
+    if (is_exec || !introduce(tasks, event.pid, event.tid, event.name))
+        batcher_add_event(tasks->batcher, event);
 }
 
 bool perf_tasks_take(struct perf_tasks *tasks, const struct perf_record *record, uint64_t time_ns)
 {
-    if (record->type == PERF_RECORD_COMM)
-        return take_name(tasks, record, time_ns);
-    struct cursor in = record->body;
-    Pb__Event event = {.kind = PB__EVENT__KIND__EXIT, .time_ns = time_ns};
-    event.pid = cursor_uint(&in, 4);
-    event.parent_pid = cursor_uint(&in, 4);
-    event.tid = cursor_uint(&in, 4);
-    event.parent_tid = cursor_uint(&in, 4);
-    if (in.failed)
+    struct perf_change change;
+    if (!perf_record_change(record, &change))
         return false;
+    Pb__Event event = {.kind = PB__EVENT__KIND__EXIT,
+                       .time_ns = time_ns,
+                       .pid = change.pid,
+                       .tid = change.tid,
+                       .name = (char *)change.name,
+                       .parent_pid = change.parent_pid,
+                       .parent_tid = change.parent_tid};
+    if (record->type == PERF_RECORD_COMM) {
+        take_name(tasks, event, record->misc & PERF_RECORD_MISC_COMM_EXEC);
+        return true;
+    }
     if (record->type == PERF_RECORD_FORK) {
         if (record->misc & MISC_ALREADY_RAN)
             return true;

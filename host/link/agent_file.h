@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "host/link/link.h"
+#include "host/link/stream/options.h"
 
 struct agent_file {
     char *path;
@@ -11,13 +11,18 @@ struct agent_file {
     size_t size_bytes;
     uint32_t crc;     // what `--check` prints for an intact copy
     char *cache_name; // sonde-agent-HASH
+    char *unpacker;   // its path, or NULL if the agent travels as it is
+    bool packs_calls;
 };
 
 // The absolute path of the agent for `machine`, as `uname -m` spells it. The caller frees it.
 char *agent_file_find(const char *machine, const struct link_options *options, GError **error);
 
-// With the probes for `machine` that are in `dirs`.
-struct agent_file *agent_file_load(const char *path, const char *machine, const char *const *dirs,
-                                   GError **error);
+// With the probes for `machine`.
+struct agent_file *agent_file_load(const char *path, const char *machine,
+                                   const struct link_options *options, GError **error);
 void agent_file_free(struct agent_file *agent);
 DEFINE_OWNED(agent_file)
+
+// Replaces its bytes with a program that prints them, if it has an unpacker. That takes a while.
+bool agent_file_pack(struct agent_file *agent, GError **error);

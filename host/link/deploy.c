@@ -7,7 +7,7 @@
 
 #include "host/base/error.h"
 #include "host/link/agent_file.h"
-#include "host/link/tail.h"
+#include "host/link/stream/stderr_tail.h"
 
 // The buffers on the way hold a whole agent, so only the shell can report an upload's progress.
 // It does so after each chunk, which at STALL_LIMIT_S allows links down to about 2 KB/s.
@@ -33,10 +33,10 @@ struct dialogue {
     const char *name;
     const struct link_options *options;
     struct waiter *waiter;
-    char *marker;              // sets the script's lines apart from those of login scripts
-    GString *line;             // the last line read
-    struct tail chatter;       // the unmarked lines since the last report
-    enum deploy_result result; // what to return if the step under way fails
+    char *marker;               // sets the script's lines apart from those of login scripts
+    GString *line;              // the last line read
+    struct stderr_tail chatter; // the unmarked lines since the last report
+    enum deploy_result result;  // what to return if the step under way fails
 };
 
 static bool await(struct dialogue *dialogue, short events, GError **error)
@@ -102,8 +102,8 @@ static const char *read_report(struct dialogue *dialogue, GError **error)
             waiter_set_limit(dialogue->waiter, dialogue->waiter->limit_s);
             return line + marker_length + 1;
         }
-        tail_append(&dialogue->chatter, line, dialogue->line->len);
-        tail_append(&dialogue->chatter, "\n", 1);
+        stderr_tail_append(&dialogue->chatter, line, dialogue->line->len);
+        stderr_tail_append(&dialogue->chatter, "\n", 1);
     }
     return NULL;
 }
@@ -165,12 +165,22 @@ static bool send_script(struct dialogue *dialogue, const struct agent_file *agen
     // One line, so that the shell has read all of it before any of it runs and never reads again.
     // The path goes through $1 because a variable could overwrite one of the environment.
     g_string_append_printf(script,
-                           "{ set -- \"$(sonde_deploy %s %s %08x %zu %zu %s)\"; } 3>&1; "
+                           "{ set -- \"$(sonde_deploy %s %s %08x %zu %s)\"; } 3>&1; "
                            "[ -n \"$1\" ] && %s \"$1\" %s %s; exit 1\n",
-                           dialogue->marker, agent->cache_name, agent->crc, agent->size_bytes,
-                           CHUNK_BYTES, parents, starter, token ? "--resume" : "--serve",
-                           token ?: "");
+                           dialogue->marker, agent->cache_name, agent->crc, CHUNK_BYTES, parents,
+                           starter, token ? "--resume" : "--serve", token ?: "");
     return send_all(dialogue, script->str, script->len, error);
+}
+
+static bool announce_upload(struct dialogue *dialogue, struct agent_file *agent, GError **error)
+{
+    if (!agent_file_pack(agent, error))
+        return false;
+    notifier_say(&dialogue->options->notifier, NOTICE_STATUS, "uploading the agent to %s (%zu KiB)",
+                 dialogue->name, (agent->size_bytes + 1023) / 1024);
+    g_autofree char *line =
+        g_strdup_printf("%zu %s\n", agent->size_bytes, agent->unpacker ? "packed" : "plain");
+    return send_all(dialogue, line, strlen(line), error);
 }
 
 static bool send_chunk(struct dialogue *dialogue, const struct agent_file *agent,
@@ -196,8 +206,8 @@ static bool refuse_broken_agent(const struct agent_file *agent, const char *mach
 }
 
 // Answers the reports of deploy.sh until it has started the agent or given up.
-static bool follow_script(struct dialogue *dialogue, const struct agent_file *agent,
-                          const char *machine, GError **error)
+static bool follow_script(struct dialogue *dialogue, struct agent_file *agent, const char *machine,
+                          GError **error)
 {
     const struct notifier *notifier = &dialogue->options->notifier;
     g_autoptr(GString) tried = g_string_new(NULL);
@@ -208,11 +218,11 @@ static bool follow_script(struct dialogue *dialogue, const struct agent_file *ag
         if (*detail)
             *detail++ = '\0';
 
-        if (g_str_equal(verb, "send")) {
-            if (!announced)
-                notifier_say(notifier, NOTICE_STATUS, "uploading the agent to %s (%zu KiB)",
-                             dialogue->name, (agent->size_bytes + 1023) / 1024);
+        if (g_str_equal(verb, "lacks") && !announced) {
             announced = true;
+            if (!announce_upload(dialogue, agent, error))
+                return false;
+        } else if (g_str_equal(verb, "send")) {
             if (!send_chunk(dialogue, agent, detail, error))
                 return false;
         } else if (g_str_equal(verb, "rejected") && tried->len < LINE_LIMIT_BYTES) {
@@ -254,7 +264,7 @@ static bool send_password(struct dialogue *dialogue, const char *user, bool agai
 
 static bool explain_sudo_end(struct dialogue *dialogue, GError **error)
 {
-    g_autofree char *words = tail_text(&dialogue->chatter);
+    g_autofree char *words = stderr_tail_text(&dialogue->chatter);
     if (!words)
         return false;
     dialogue->result = DEPLOY_FAILED;
@@ -291,7 +301,7 @@ static bool converse(struct dialogue *dialogue, GError **error)
         return false;
     g_autofree char *path = agent_file_find(machine, dialogue->options, error);
     owned(agent_file) agent =
-        path ? agent_file_load(path, machine, dialogue->options->agent_dirs, error) : NULL;
+        path ? agent_file_load(path, machine, dialogue->options, error) : NULL;
     return agent && send_script(dialogue, agent, error) &&
            follow_script(dialogue, agent, machine, error) &&
            (!dialogue->options->sudo || follow_sudo(dialogue, error));

@@ -1,8 +1,8 @@
 // Turns a stream to a shell into a stream to an agent.
 #pragma once
 
-#include "host/link/link.h"
-#include "host/link/waiter.h"
+#include "host/link/stream/options.h"
+#include "host/link/stream/waiter.h"
 
 enum deploy_result {
     DEPLOY_STARTED,   // the next byte to be read is the agent's first

@@ -1,15 +1,15 @@
 # shellcheck shell=sh
 # The target's half of deploy.c, which sends it, less comments, to the target's shell.
 #
-#     sonde_deploy MARKER NAME CRC SIZE CHUNK PARENT...
+#     sonde_deploy MARKER NAME CRC CHUNK PARENT...
 #
 # prints the path of a verified agent, or nothing. It reports to the host on descriptor 3, in lines
-# of the form "MARKER VERB DETAIL". The host sends the next piece of the agent only when told to
-# "send", so neither the shell nor head can read too far. The body is a subshell: the application
-# inherits none of its variables, traps or umask.
+# of the form "MARKER VERB DETAIL". The host answers "lacks" with the size and form of what it will
+# send, and "send" with the next piece, so neither the shell nor head can read too far. The body is a
+# subshell: the application inherits none of its variables, traps or umask.
 sonde_deploy() (
-    marker=$1 name=$2 crc=$3 size=$4 chunk=$5
-    shift 5
+    marker=$1 name=$2 crc=$3 chunk=$4
+    shift 4
     export LC_ALL=C
     umask 077
     uid=$(id -u 2>/dev/null)
@@ -108,6 +108,16 @@ sonde_deploy() (
         done
     }
 
+    # Sets why if the disk fills. Any other failure shows in the checksum.
+    unpack() {
+        [ "$form" = packed ] || return 0
+        why=$(exec 2>&1 && cd "$dir" && mv -f "$upload" "$upload.packed" &&
+            "$upload.packed" </dev/null 2>/dev/null | cat >"$upload" && chmod 700 "$upload")
+        rm -f "$upload.packed"
+        why=${why##*: }
+        [ -z "$why" ]
+    }
+
     for parent; do
         if choose "$parent" && [ -f "$dir/$name" ] && is_private && is_intact "$dir/$name"; then
             say cached "$dir/$name"
@@ -116,12 +126,14 @@ sonde_deploy() (
         fi
     done
 
-    trap 'rm -f "$upload"' EXIT
+    say lacks
+    read -r size form || exit
+    trap 'rm -f "$upload" "$upload.packed"' EXIT
     trap exit HUP INT PIPE TERM
     for parent; do
         choose "$parent" || continue
         upload=$dir/upload-$marker
-        if prepare && receive; then
+        if prepare && receive && unpack; then
             if ! is_intact "$upload"; then
                 say broken "${answer##*"$upload": }"
                 exit

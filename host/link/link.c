@@ -5,9 +5,9 @@
 
 #include "host/base/error.h"
 #include "host/link/agent_file.h"
-#include "host/link/connection.h"
 #include "host/link/deploy.h"
-#include "host/link/pump.h"
+#include "host/link/ssh/connection.h"
+#include "host/link/ssh/pump.h"
 
 #define EXIT_GRACE_MS 1000
 

@@ -1,57 +1,6 @@
 #include "host/profile/profile.h"
 
-#include "host/base/message.h"
-#include "host/profile/memo.h"
-#include "host/profile/merge.h"
-
-#define TABLE_OF(type) g_array_new(false, false, sizeof(struct type))
-
-struct profile *profile_new(void)
-{
-    struct profile *profile = g_new0(struct profile, 1);
-    profile->metrics = TABLE_OF(metric);
-    profile->targets = TABLE_OF(profile_target);
-    profile->processes = TABLE_OF(profile_process);
-    profile->threads = TABLE_OF(profile_thread);
-    profile->modules = TABLE_OF(profile_module);
-    profile->functions = TABLE_OF(profile_function);
-    profile->frames = TABLE_OF(profile_frame);
-    profile->locations = TABLE_OF(profile_location);
-    profile->stacks = TABLE_OF(profile_stack);
-    profile->samples = TABLE_OF(profile_sample);
-    profile->labels = TABLE_OF(profile_label);
-    profile->tags = TABLE_OF(profile_tags);
-    profile->journal = TABLE_OF(profile_entry);
-    profile->source_files = g_ptr_array_new();
-    profile->result_paths = g_ptr_array_new_null_terminated(1, g_free, true);
-    profile->texts = g_string_chunk_new(64 << 10);
-    profile->merge = merge_new(profile);
-    profile->memo = memo_new();
-    return profile;
-}
-
-void profile_free(struct profile *profile)
-{
-    if (!profile)
-        return;
-    for (size_t i = 0; i < profile->targets->len; i++) {
-        message_free(profile_target(profile, i)->facts);
-        g_array_unref(profile_target(profile, i)->pauses);
-    }
-    GArray *tables[] = {profile->metrics, profile->targets,   profile->processes,
-                        profile->threads, profile->modules,   profile->functions,
-                        profile->frames,  profile->locations, profile->stacks,
-                        profile->samples, profile->labels,    profile->tags,
-                        profile->journal};
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
-        g_array_unref(tables[i]);
-    g_ptr_array_unref(profile->source_files);
-    g_ptr_array_unref(profile->result_paths);
-    g_string_chunk_free(profile->texts);
-    merge_free(profile->merge);
-    memo_free(profile->memo);
-    g_free(profile);
-}
+#include "host/profile/spans.h"
 
 int profile_find_metric(const struct profile *profile, const char *name)
 {
@@ -97,4 +46,37 @@ uint64_t profile_cpu_count(const struct profile *profile)
                      ? profile_target(profile, i)->facts->cpu_count
                      : 0;
     return count;
+}
+
+void profile_add_run(GArray *spans, const struct profile_target *target, bool without_pauses)
+{
+    int64_t begin_ns = target->start_ns;
+    for (size_t i = 0; without_pauses && i < target->pauses->len; i++) {
+        const struct span *pause = &g_array_index(target->pauses, struct span, i);
+        spans_add(spans, begin_ns, MIN(target->start_ns + pause->begin_ns, target->end_ns));
+        begin_ns = MAX(begin_ns, target->start_ns + pause->end_ns);
+    }
+    spans_add(spans, begin_ns, target->end_ns);
+}
+
+GArray *profile_sampled_spans(const struct profile *profile, uint32_t machine)
+{
+    GArray *spans = spans_new();
+    for (size_t i = machine; i < profile->targets->len; i++)
+        if (profile_target(profile, i)->machine == machine)
+            profile_add_run(spans, profile_target(profile, i), true);
+    spans_merge(spans);
+    return spans;
+}
+
+bool profile_is_unsampled(const struct profile *profile, uint32_t stack)
+{
+    if (profile_stack(profile, stack)->caller)
+        return false;
+    uint32_t function =
+        profile_frame(
+            profile,
+            profile_location(profile, profile_stack(profile, stack)->location)->first_frame)
+            ->function;
+    return g_str_equal(profile_function(profile, function)->name, FUNCTION_UNSAMPLED);
 }

@@ -8,7 +8,7 @@
 #include "proto/profile.pb-c.h"
 
 enum {
-    TAG_KINDS = PB__TAGS__KIND__COMPUTING_TASK + 1,
+    TAG_KINDS = PB__TAGS__KIND__EVENT_FIELDS + 1,
 };
 
 struct metric {
@@ -39,7 +39,8 @@ struct profile_target {
     const char *name;
     uint32_t machine; // the first recording of this name
     int64_t start_ns, end_ns;
-    GArray *pauses; // of struct span, from `start_ns`
+    GArray *pauses;        // of struct span, from `start_ns`
+    struct states *states; // of its threads, or NULL
 };
 
 struct profile_process {
@@ -116,6 +117,12 @@ struct profile_sample {
     uint16_t metric;
 };
 
+// What queries have worked out.
+struct profile_cache {
+    void *data;
+    GDestroyNotify free;
+};
+
 // Equal strings in a profile have the same address.
 struct profile {
     GArray *metrics, *targets, *processes, *threads, *modules, *functions, *frames, *locations,
@@ -127,7 +134,7 @@ struct profile {
     int64_t start_wall_ns;
     bool lacks_recordings; // one could not be read at all
     struct merge *merge;
-    struct memo *memo; // so nothing may be merged in after a query
+    struct profile_cache *cache; // so nothing may be merged in after a query
 };
 
 #define PROFILE_TABLE(table, type, row)                                                            \
@@ -191,3 +198,12 @@ int profile_exit_code(const struct profile *profile);
 
 // Of all its machines.
 uint64_t profile_cpu_count(const struct profile *profile);
+
+// Adds the spans in which a target was recorded.
+void profile_add_run(GArray *spans, const struct profile_target *target, bool without_pauses);
+
+// When a machine was being sampled. It is named by the first of its recordings.
+GArray *profile_sampled_spans(const struct profile *profile, uint32_t machine);
+
+// Whether a stack stands for weight that was counted but not sampled.
+bool profile_is_unsampled(const struct profile *profile, uint32_t stack);

@@ -6,11 +6,10 @@
 #include "host/base/message.h"
 #include "host/profile/merge.h"
 #include "host/profile/spans.h"
+#include "host/profile/states.h"
+#include "host/profile/time_axis.h"
 #include "host/result/frame_file.h"
 #include "proto/format.h"
-
-// Times are kept within this of each other, so that no sum or difference overflows.
-#define MAX_TIME_NS (INT64_C(1) << 61)
 
 #define MANY_SAMPLES ((32 << 20) / sizeof(struct profile_sample))
 
@@ -19,6 +18,8 @@ struct reading {
     bool damaged;
     // From the file's rows to the merged ones.
     GArray *metrics, *source_files, *modules, *functions, *labels;
+    struct states *states; // until the target has them
+    GArray *cpu_scales;    // by the file's threads
     // Where the file's rows start in the tables that are only appended to.
     uint32_t first_process, first_thread, first_location, first_stack, first_sample, first_tags,
         first_entry;
@@ -126,6 +127,7 @@ static void read_tasks(struct reading *reading, const Pb__ProfilePart *part)
             .end_ns = thread->end_ns,
         };
         g_array_append_val(profile->threads, row);
+        g_array_append_val(reading->cpu_scales, thread->cpu_scale);
     }
 }
 
@@ -153,7 +155,7 @@ static void ask_for_huge_pages(GArray *samples, size_t old_count)
 }
 
 // Samples come before the tables, so their references are settled at the end.
-static void read_samples(struct reading *reading, const Pb__Samples *samples)
+static void read_samples(struct reading *reading, const Pb__Samples *samples, GArray *table)
 {
     size_t count = samples->n_weight;
     reading->damaged |= samples->n_time_step_ns != count || samples->n_thread != count ||
@@ -163,7 +165,6 @@ static void read_samples(struct reading *reading, const Pb__Samples *samples)
                         (samples->n_span_ns && samples->n_span_ns != count);
     if (reading->damaged)
         return;
-    GArray *table = reading->profile->samples;
     size_t first = table->len;
     g_array_set_size(table, first + count);
     ask_for_huge_pages(table, first);
@@ -181,6 +182,22 @@ static void read_samples(struct reading *reading, const Pb__Samples *samples)
         };
 }
 
+static void read_state_blocks(struct reading *reading, const Pb__ProfilePart *part,
+                              struct frame_reader *reader)
+{
+    for (size_t i = 0; i < part->n_state_blocks && !reading->damaged; i++) {
+        struct states *states = reading->states = reading->states ?: states_new();
+        const Pb__StateBlock *stored = part->state_blocks[i];
+        struct state_block block = {
+            stored->begin_ns, stored->end_ns,      frame_reader_skip(reader, stored->frame_bytes),
+            stored->count,    stored->frame_bytes, .first_sum = states->sums->len};
+        if (stored->sums)
+            read_samples(reading, stored->sums, states->sums);
+        block.sum_count = states->sums->len - block.first_sum;
+        g_array_append_val(states->blocks, block);
+    }
+}
+
 static void read_journal(struct reading *reading, const Pb__Journal *journal)
 {
     size_t count = journal->n_value;
@@ -195,30 +212,14 @@ static void read_journal(struct reading *reading, const Pb__Journal *journal)
     }
 }
 
-// Converts a target's time to the host's wall clock. `anchor` remembers where the last one lay.
-static uint64_t to_wall_ns(const Pb__Target *target, uint64_t time_ns, size_t *anchor)
+static void move_states(const struct states *states, int64_t by_ns)
 {
-    size_t count = MIN(target->n_clock_anchor_ns, target->n_clock_offset_ns), i = *anchor;
-    const uint64_t *anchors_ns = target->clock_anchor_ns;
-    while (i + 1 < count && anchors_ns[i + 1] <= time_ns)
-        i++;
-    while (i && anchors_ns[i] > time_ns)
-        i--;
-    *anchor = i;
-    uint64_t offset_ns = count ? target->clock_offset_ns[i] : 0;
-    if (i + 1 < count && anchors_ns[i] < time_ns && time_ns < anchors_ns[i + 1]) {
-        double part = (double)(time_ns - anchors_ns[i]) / (anchors_ns[i + 1] - anchors_ns[i]);
-        double step_ns = (int64_t)(target->clock_offset_ns[i + 1] - offset_ns);
-        offset_ns += (int64_t)CLAMP(part * step_ns, -1e18, 1e18);
+    for (size_t i = 0; states && i < states->blocks->len; i++) {
+        g_array_index(states->blocks, struct state_block, i).begin_ns += by_ns;
+        g_array_index(states->blocks, struct state_block, i).end_ns += by_ns;
     }
-    return time_ns + offset_ns - target->host_ns + target->host_wall_ns;
-}
-
-static int64_t to_profile_ns(const struct profile *profile, const Pb__Target *target,
-                             uint64_t time_ns, size_t *anchor)
-{
-    int64_t converted_ns = to_wall_ns(target, time_ns, anchor) - profile->start_wall_ns;
-    return CLAMP(converted_ns, 0, MAX_TIME_NS);
+    for (size_t i = 0; states && i < states->sums->len; i++)
+        g_array_index(states->sums, struct profile_sample, i).time_ns += by_ns;
 }
 
 // Makes room at the start of the time axis for a target that began before all others.
@@ -232,6 +233,7 @@ static void move_origin(struct reading *reading, int64_t start_wall_ns)
     for (size_t i = 0; i < profile->targets->len && by_ns > 0; i++) {
         g_array_index(profile->targets, struct profile_target, i).start_ns += by_ns;
         g_array_index(profile->targets, struct profile_target, i).end_ns += by_ns;
+        move_states(profile_target(profile, i)->states, by_ns);
     }
     for (size_t i = 0; i < reading->first_thread && by_ns > 0; i++) {
         g_array_index(profile->threads, struct profile_thread, i).start_ns += by_ns;
@@ -243,16 +245,25 @@ static void move_origin(struct reading *reading, int64_t start_wall_ns)
         g_array_index(profile->journal, struct profile_entry, i).time_ns += by_ns;
 }
 
-static void settle_samples(struct reading *reading, const struct profile_target *target)
+static void settle_samples(struct reading *reading, const struct profile_target *target,
+                           GArray *table, size_t first)
 {
     struct profile *profile = reading->profile;
-    for (size_t i = reading->first_sample, anchor = 0; i < profile->samples->len; i++) {
-        struct profile_sample *sample = &g_array_index(profile->samples, struct profile_sample, i);
-        int64_t time_ns = to_profile_ns(profile, target->facts, sample->time_ns, &anchor);
+    bool is_of_cpu[PROFILE_MAX_METRICS + 1] = {0};
+    for (size_t i = 0; i < MIN(profile->metrics->len, PROFILE_MAX_METRICS); i++)
+        is_of_cpu[i] = metric_is_of_cpu(profile_metric(profile, i)->name);
+    for (size_t i = first, anchor = 0; i < table->len; i++) {
+        struct profile_sample *sample = &g_array_index(table, struct profile_sample, i);
+        int64_t time_ns = time_axis_ns(profile, target->facts, sample->time_ns, &anchor);
+        double scale = sample->thread < reading->cpu_scales->len && !sample->span_ns
+                           ? g_array_index(reading->cpu_scales, double, sample->thread)
+                           : 0;
         sample->time_ns = CLAMP(time_ns, target->start_ns, target->end_ns);
         sample->span_ns = MIN(sample->span_ns, MAX(sample->time_ns - target->start_ns, 0));
         sample->thread = shift(reading, profile->threads, reading->first_thread, sample->thread);
         sample->metric = renumber(reading, reading->metrics, sample->metric);
+        if (scale > 0 && is_of_cpu[MIN(sample->metric, PROFILE_MAX_METRICS)])
+            sample->weight = MIN(sample->weight * scale + 0.5, (double)MAX_TIME_NS);
         sample->weight = merge_weight(profile->merge, sample->metric, sample->weight);
         sample->tags =
             sample->tags ? shift(reading, profile->tags, reading->first_tags, sample->tags) : 0;
@@ -261,12 +272,38 @@ static void settle_samples(struct reading *reading, const struct profile_target 
     }
 }
 
+static void settle_states(struct reading *reading, const struct profile_target *target)
+{
+    static const char *const names[WAIT_METRICS] = {METRIC_WAIT_TIME, METRIC_WAIT_COUNT,
+                                                    METRIC_IDLE_WAIT_TIME, METRIC_PREEMPTED_TIME};
+    const struct profile *profile = reading->profile;
+    struct states *states = target->states;
+    settle_samples(reading, target, states->sums, 0);
+    states->threads =
+        (struct row_range){reading->first_thread, profile->threads->len - reading->first_thread};
+    states->stacks =
+        (struct row_range){reading->first_stack, profile->stacks->len - reading->first_stack};
+    states->tags =
+        (struct row_range){reading->first_tags, profile->tags->len - reading->first_tags};
+    for (size_t i = 0; i < WAIT_METRICS; i++)
+        reading->damaged |= (states->metrics[i] = profile_find_metric(profile, names[i])) < 0;
+    for (size_t i = 0, anchor = 0; i < states->blocks->len; i++) {
+        struct state_block *block = &g_array_index(states->blocks, struct state_block, i);
+        int64_t begin_ns = time_axis_ns(profile, target->facts, block->begin_ns, &anchor),
+                end_ns = time_axis_ns(profile, target->facts, block->end_ns, &anchor);
+        block->begin_ns = CLAMP(begin_ns, target->start_ns, target->end_ns);
+        block->end_ns = CLAMP(end_ns, block->begin_ns, target->end_ns);
+        reading->damaged |=
+            block->offset + block->frame_bytes > g_mapped_file_get_length(states->file);
+    }
+}
+
 static void settle_journal(struct reading *reading, const struct profile_target *target)
 {
     struct profile *profile = reading->profile;
     for (size_t i = reading->first_entry, anchor = 0; i < profile->journal->len; i++) {
         struct profile_entry *entry = &g_array_index(profile->journal, struct profile_entry, i);
-        entry->time_ns = to_profile_ns(profile, target->facts, entry->time_ns, &anchor);
+        entry->time_ns = time_axis_ns(profile, target->facts, entry->time_ns, &anchor);
         entry->thread = shift(reading, profile->threads, reading->first_thread, entry->thread);
         entry->label = renumber(reading, reading->labels, entry->label);
     }
@@ -276,32 +313,36 @@ static void read_target(struct reading *reading, const Pb__Target *target)
 {
     struct profile *profile = reading->profile;
     size_t anchor = 0;
-    struct profile_target row = {.facts = message_copy(&target->base), .pauses = spans_new()};
+    struct profile_target row = {.facts = message_copy(&target->base),
+                                 .pauses = spans_new(),
+                                 .states = g_steal_pointer(&reading->states)};
     row.name = merge_text(profile->merge, target->name);
     while (row.machine < profile->targets->len &&
            profile_target(profile, row.machine)->name != row.name)
         row.machine++;
     if (target->start_ns) {
         // Not 0, which says that there is no origin yet.
-        uint64_t wall_ns = to_wall_ns(target, target->start_ns, &anchor);
+        uint64_t wall_ns = time_axis_wall_ns(target, target->start_ns, &anchor);
         move_origin(reading, CLAMP(wall_ns, 1, MAX_TIME_NS));
-        row.start_ns = to_profile_ns(profile, target, target->start_ns, &anchor);
-        row.end_ns = to_profile_ns(profile, target, target->end_ns, &anchor);
+        row.start_ns = time_axis_ns(profile, target, target->start_ns, &anchor);
+        row.end_ns = time_axis_ns(profile, target, target->end_ns, &anchor);
         row.end_ns = MAX(row.end_ns, row.start_ns);
     }
     for (size_t i = 0; i + 1 < target->n_pauses_ns; i += 2)
         spans_add(row.pauses,
-                  to_profile_ns(profile, target, target->pauses_ns[i], &anchor) - row.start_ns,
-                  to_profile_ns(profile, target, target->pauses_ns[i + 1], &anchor) - row.start_ns);
+                  time_axis_ns(profile, target, target->pauses_ns[i], &anchor) - row.start_ns,
+                  time_axis_ns(profile, target, target->pauses_ns[i + 1], &anchor) - row.start_ns);
     g_array_append_val(profile->targets, row);
     for (size_t i = reading->first_thread; i < profile->threads->len; i++) {
         struct profile_thread *thread = &g_array_index(profile->threads, struct profile_thread, i);
         thread->start_ns =
-            to_profile_ns(profile, target, thread->start_ns ?: (int64_t)target->start_ns, &anchor);
+            time_axis_ns(profile, target, thread->start_ns ?: (int64_t)target->start_ns, &anchor);
         thread->end_ns =
-            to_profile_ns(profile, target, thread->end_ns ?: (int64_t)target->end_ns, &anchor);
+            time_axis_ns(profile, target, thread->end_ns ?: (int64_t)target->end_ns, &anchor);
     }
-    settle_samples(reading, &row);
+    settle_samples(reading, &row, profile->samples, reading->first_sample);
+    if (row.states)
+        settle_states(reading, &row);
     settle_journal(reading, &row);
 }
 
@@ -310,6 +351,7 @@ bool profile_read(struct profile *profile, int fd, GError **error)
     g_autoptr(GArray) metrics = g_array_new(false, false, sizeof(uint32_t));
     g_autoptr(GArray) source_files = g_array_copy(metrics), modules = g_array_copy(metrics),
                       functions = g_array_copy(metrics), labels = g_array_copy(metrics);
+    g_autoptr(GArray) cpu_scales = g_array_new(false, false, sizeof(double));
     struct reading reading = {
         .profile = profile,
         .metrics = metrics,
@@ -317,6 +359,7 @@ bool profile_read(struct profile *profile, int fd, GError **error)
         .modules = modules,
         .functions = functions,
         .labels = labels,
+        .cpu_scales = cpu_scales,
         .first_tags = profile->tags->len,
         .first_entry = profile->journal->len,
         .first_process = profile->processes->len,
@@ -341,15 +384,20 @@ bool profile_read(struct profile *profile, int fd, GError **error)
             read_stacks(&reading, part->stacks, !has_stacks);
         has_stacks |= part->stacks != NULL;
         if (part->samples)
-            read_samples(&reading, part->samples);
+            read_samples(&reading, part->samples, profile->samples);
+        read_state_blocks(&reading, part, reader);
     }
-    if (part && part->target && part->target->format > RESULT_FORMAT)
+    bool is_newer = part && part->target && part->target->format > RESULT_FORMAT;
+    reading.damaged |=
+        !metrics->len ||
+        (reading.states && !(reading.states->file = g_mapped_file_new_from_fd(fd, false, NULL)));
+    if (!reading.damaged && !is_newer)
+        read_target(&reading, part->target);
+    states_free(reading.states);
+    if (is_newer)
         return error_fail(error,
                           "it has format %u, from sonde %s. Use that version or a later one.",
                           part->target->format, part->target->sonde_version);
-    reading.damaged |= !metrics->len;
-    if (!reading.damaged)
-        read_target(&reading, part->target);
     return !reading.damaged ||
            error_fail(error, "it is damaged. Make it again with sonde finalize.");
 }

@@ -38,7 +38,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
     const struct profile *profile = request->query.profile;
     const struct dimension *const *by = request->group_by;
     size_t count = request->group_count;
-    struct table *table = hotspots_frame(by, count);
+    struct table *table = columns_new_table(by, count);
     columns_add_metrics(table, &request->query, "");
     table_add_column(table, "CPUs Used", COLUMN_MAIN);
     table_add_column(table, "CPU Count", COLUMN_MAIN);
@@ -52,7 +52,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
         query_groups_split(&request->query, by, count, dimension_find("cpuid", error));
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
-        struct value *values = hotspots_add_row(table, profile, by, count, &group->point);
+        struct value *values = columns_add_row(table, profile, by, count, &group->point);
         describe_cpus(columns_fill_metrics(values, profile, group->weights), group->parts,
                       MAX(metric, 0));
     }

@@ -1,6 +1,6 @@
 #include "host/report/annotations.h"
 
-#include "host/profile/journal.h"
+#include "host/query/journal.h"
 #include "host/report/columns.h"
 
 static struct value *add_row(struct table *table, const struct profile *profile, uint32_t label)

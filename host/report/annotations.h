@@ -1,8 +1,8 @@
 // Tables of what the application said through ITT.
 #pragma once
 
-#include "host/report/outline.h"
-#include "host/report/report.h"
+#include "host/report/format/outline.h"
+#include "host/report/request.h"
 
 // Hotspots by task, with the tasks' own elapsed times and counts.
 struct table *annotations_tabulate_tasks(const struct query *query);

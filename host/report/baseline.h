@@ -1,14 +1,18 @@
 // A result beside its baseline.
 #pragma once
 
-#include "host/report/report.h"
+#include "host/query/comparison.h"
+#include "host/report/request.h"
 
-// Selects in the baseline what the request selects in its result.
-struct query baseline_query(const struct report_request *request);
+// Selects in a run of the baseline what the request selects in its result.
+struct query baseline_query(const struct report_request *request, size_t run);
+
+// Returns an array of struct difference, largest first. With no dimensions it has the totals.
+GArray *baseline_compare(const struct report_request *request, const struct dimension *const *by,
+                         size_t count);
+
+// The module of the largest unmatched row that would otherwise count as a change, or NULL.
+const char *baseline_worst_unmatched(const GArray *differences);
 
 // A row for each group, largest difference first.
 struct table *baseline_tabulate(const struct report_request *request);
-
-// Fails, naming the worst, if the total or any group grew by more than sampling noise and by more
-// than `percent` of the baseline's total. Modules stand in for unmatched groups.
-bool baseline_check(const struct report_request *request, double percent, GError **error);

@@ -1,6 +1,6 @@
 // Bottom-up, in VTune's layout: a row for each group, then each of its call stacks, innermost
 // caller first. A stack's weight stands on its first row.
-#include "host/profile/tree.h"
+#include "host/query/tree.h"
 #include "host/report/columns.h"
 #include "host/report/hotspots.h"
 
@@ -50,7 +50,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
     const struct dimension *const *by = request->group_by;
     size_t count = request->group_count;
     g_autoptr(GPtrArray) others = g_ptr_array_new();
-    struct layout layout = {hotspots_frame(by, count), request,
+    struct layout layout = {columns_new_table(by, count), request,
                             tree_split_dimensions(by, count, others, &(enum point_part){0}), -1};
     struct table *table = layout.table;
     table->is_tree = true;
@@ -64,8 +64,8 @@ static struct table *tabulate(const struct report_request *request, GError **err
         query_groups_by_path(&request->query, by, count, layout.of_frames);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
-        columns_fill_metrics(hotspots_add_row(table, profile, by, count, &group->point) + 1,
-                             profile, group->weights);
+        columns_fill_metrics(columns_add_row(table, profile, by, count, &group->point) + 1, profile,
+                             group->weights);
         for (size_t j = 0; j < group->parts->len; j++)
             add_stack(&layout, group->parts->pdata[j], frames);
     }

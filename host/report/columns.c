@@ -96,3 +96,23 @@ void columns_fill_ratios(const struct table *table, const struct profile *profil
                 id, group ? ratio_of(profile, id, group->weights, group->counts) : VALUE_UNKNOWN);
     }
 }
+
+struct table *columns_new_table(const struct dimension *const *by, size_t count)
+{
+    struct table *table = table_new();
+    for (size_t i = 0; i < count; i++)
+        table_add_column(table, by[i]->attributes[0].title, COLUMN_KEY);
+    return table;
+}
+
+struct value *columns_add_row(struct table *table, const struct profile *profile,
+                              const struct dimension *const *by, size_t count,
+                              const struct point *point)
+{
+    struct row *row = table_add_row(table, 0);
+    for (size_t i = 0; i < count; i++)
+        row->values[i] = value_text(by[i]->attributes[0].text(profile, point));
+    for (size_t i = 0; i < count; i++)
+        columns_fill(table, row, profile, by[i], point);
+    return row->values + count;
+}

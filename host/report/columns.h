@@ -2,9 +2,9 @@
 // metric.
 #pragma once
 
-#include "host/profile/query.h"
-#include "host/profile/ratios.h"
-#include "host/report/table.h"
+#include "host/query/query.h"
+#include "host/query/ratios.h"
+#include "host/report/format/table.h"
 
 // Adds the details of a dimension that the table does not have yet.
 void columns_add_details(struct table *table, const struct dimension *dimension);
@@ -34,3 +34,10 @@ void columns_fill_ratios(const struct table *table, const struct profile *profil
                          const struct group *group);
 
 struct value columns_ratio_value(enum ratio_id id, double number);
+
+// A table with only the groupings' labels as columns, and a row with its
+// labels and details filled in. That returns the values after the labels.
+struct table *columns_new_table(const struct dimension *const *by, size_t count);
+struct value *columns_add_row(struct table *table, const struct profile *profile,
+                              const struct dimension *const *by, size_t count,
+                              const struct point *point);

@@ -1,8 +1,8 @@
 // gprof's call graph: an entry for each function, with its callers above and its callees below.
 #include "host/base/text.h"
-#include "host/profile/call_graph.h"
+#include "host/query/call_graph.h"
 #include "host/report/columns.h"
-#include "host/report/report.h"
+#include "host/report/request.h"
 
 enum {
     INDEX,

@@ -6,31 +6,11 @@
 #include "host/report/listing.h"
 #include "host/report/runtime_rows.h"
 
-struct table *hotspots_frame(const struct dimension *const *by, size_t count)
-{
-    struct table *table = table_new();
-    for (size_t i = 0; i < count; i++)
-        table_add_column(table, by[i]->attributes[0].title, COLUMN_KEY);
-    return table;
-}
-
-struct value *hotspots_add_row(struct table *table, const struct profile *profile,
-                               const struct dimension *const *by, size_t count,
-                               const struct point *point)
-{
-    struct row *row = table_add_row(table, 0);
-    for (size_t i = 0; i < count; i++)
-        row->values[i] = value_text(by[i]->attributes[0].text(profile, point));
-    for (size_t i = 0; i < count; i++)
-        columns_fill(table, row, profile, by[i], point);
-    return row->values + count;
-}
-
 struct table *hotspots_tabulate(const struct query *query, const struct dimension *const *by,
                                 size_t count, size_t limit)
 {
     const struct profile *profile = query->profile;
-    struct table *table = hotspots_frame(by, count);
+    struct table *table = columns_new_table(by, count);
     columns_add_metrics(table, query, "");
     table_add_column(table, "Share", COLUMN_MAIN);
     columns_add_ratios(table, profile);
@@ -42,7 +22,7 @@ struct table *hotspots_tabulate(const struct query *query, const struct dimensio
         total += ((struct group *)groups->pdata[i])->weights[query_lead(query)];
     for (size_t i = 0; i < groups->len && (!limit || i < limit); i++) {
         const struct group *group = groups->pdata[i];
-        struct value *values = hotspots_add_row(table, profile, by, count, &group->point);
+        struct value *values = columns_add_row(table, profile, by, count, &group->point);
         *columns_fill_metrics(values, profile, group->weights) =
             value_percent(group->weights[query_lead(query)], total);
         columns_fill_ratios(table, profile, group);
@@ -84,7 +64,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
 {
     if (request->source_object)
         return listing_tabulate(request, error);
-    if (request->baseline)
+    if (request->baseline_count)
         return baseline_tabulate(request);
     const char *sole = request->group_count == 1 ? request->group_by[0]->name : "";
     if (g_str_equal(sole, "task"))

@@ -1,7 +1,7 @@
 // A row for each group of samples, with its own weight in each metric.
 #pragma once
 
-#include "host/report/report.h"
+#include "host/report/request.h"
 
 // `limit` spares the work for rows that nobody will see; 0 keeps all.
 struct table *hotspots_tabulate(const struct query *query, const struct dimension *const *by,
@@ -14,10 +14,3 @@ void hotspots_show_only(struct table *table, const char *const *titles);
 // only the columns of these titles.
 struct table *hotspots_top(const struct query *query, const char *metric, const char *grouping,
                            size_t limit, const char *const *titles);
-
-// For tables of the same shape: one with only the groupings' labels as columns, and a row with its
-// labels and details filled in. That returns the values after the labels.
-struct table *hotspots_frame(const struct dimension *const *by, size_t count);
-struct value *hotspots_add_row(struct table *table, const struct profile *profile,
-                               const struct dimension *const *by, size_t count,
-                               const struct point *point);

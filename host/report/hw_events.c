@@ -20,7 +20,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
     for (size_t i = profile->metrics->len; i-- > 0 && !is_event(query_lead_metric(&query));)
         query.metric = i + 1;
     const struct dimension *const *by = request->group_by;
-    struct table *table = hotspots_frame(by, request->group_count);
+    struct table *table = columns_new_table(by, request->group_count);
     for (size_t i = 0; i < 2 * profile->metrics->len; i++) {
         const char *name = profile_metric(profile, i / 2)->name;
         g_autofree char *title =
@@ -42,7 +42,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
             if (!is_event(profile_metric(profile, j)))
                 continue;
             values =
-                values ?: hotspots_add_row(table, profile, by, request->group_count, &group->point);
+                values ?: columns_add_row(table, profile, by, request->group_count, &group->point);
             *values++ = value_number(VALUE_COUNT, group->weights[j]);
             *values++ = value_number(VALUE_COUNT, group->counts[j]);
         }

@@ -1,7 +1,7 @@
 // -source-object: one function's or file's weight beside its source lines or its instructions.
 #pragma once
 
-#include "host/report/report.h"
+#include "host/report/request.h"
 
 struct table *listing_tabulate(const struct report_request *request, GError **error);
 

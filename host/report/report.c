@@ -1,9 +1,9 @@
 #include "host/report/report.h"
 
 #include "host/base/choice.h"
-#include "host/report/arrange.h"
 #include "host/report/baseline.h"
-#include "host/report/render.h"
+#include "host/report/format/render.h"
+#include "host/report/gate.h"
 
 extern const struct report report_summary, report_hotspots, report_top_down, report_callstacks,
     report_gprof_cc, report_hw_events, report_timeline, report_affinity;
@@ -22,16 +22,6 @@ const struct report *report_find(const char *name, GError **error)
     }
     int index = choice_find("report", name, names, error);
     return index < 0 ? NULL : reports[index];
-}
-
-bool report_arrange(struct table *table, const struct report_request *request, GError **error)
-{
-    if ((request->columns && !arrange_columns(table, request->columns, error)) ||
-        (request->sort_by &&
-         !arrange_rows(table, request->sort_by, request->sorts_descending, error)))
-        return false;
-    table_limit(table, request->limit);
-    return true;
 }
 
 static bool lists_columns(const struct report_request *request)
@@ -63,7 +53,7 @@ static bool write_table(const struct report *report, const struct report_request
 bool report_write(const struct report *report, const struct report_request *request, GString *out,
                   GError **error)
 {
-    if (request->baseline && (!report->compares || request->source_object))
+    if (request->baseline_count && (!report->compares || request->source_object))
         return error_usage(error, "-baseline goes with the hotspots and summary reports only, and "
                                   "without -source-object.");
     if (request->style.format == FORMAT_HTML && report != &report_summary)
@@ -72,9 +62,11 @@ bool report_write(const struct report *report, const struct report_request *requ
     if (request->source_object && report != &report_hotspots)
         return error_usage(error, "-source-object goes with the hotspots report only.");
     const char *metric = query_lead_metric(&request->query)->name;
-    if (request->baseline && !query_is_measured(request->baseline, metric))
-        return error_fail(
-            error, "cannot compare: the baseline has no %s. Collect both in the same way.", metric);
+    for (size_t run = 0; run < request->baseline_count; run++)
+        if (!query_is_measured(baseline_query(request, run).profile, metric))
+            return error_fail(
+                error, "cannot compare: the baseline has no %s. Collect both in the same way.",
+                metric);
     // The summary's columns are those of its hotspots.
     if (report->write && lists_columns(request))
         report = &report_hotspots;
@@ -87,6 +79,6 @@ bool report_write(const struct report *report, const struct report_request *requ
     }
     return (report->write ? report->write(&whole, out, error)
                           : write_table(report, &whole, out, error)) &&
-           (!whole.baseline || whole.threshold_percent < 0 ||
-            baseline_check(&whole, whole.threshold_percent, error));
+           (!whole.baseline_count || whole.threshold_percent < 0 ||
+            gate_check(&whole, whole.threshold_percent, error));
 }

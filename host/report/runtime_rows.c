@@ -1,6 +1,6 @@
 #include "host/report/runtime_rows.h"
 
-#include "host/profile/parallel.h"
+#include "host/query/parallel.h"
 #include "host/report/columns.h"
 #include "proto/format.h"
 

@@ -1,7 +1,7 @@
 // A row for each stretch of time, and within it for each group that had any weight.
-#include "host/profile/journal.h"
+#include "host/query/journal.h"
 #include "host/report/columns.h"
-#include "host/report/report.h"
+#include "host/report/request.h"
 
 enum {
     DEFAULT_BINS = 30
@@ -30,12 +30,14 @@ static struct value *fill_row(struct value *values, const struct report_request 
     return columns_fill_metrics(values, profile, group ? group->weights : NULL);
 }
 
-static void fill_levels(struct value *values, const GPtrArray *levels, uint32_t bin)
+static void fill_levels(struct value *values, const GArray *kinds, const GPtrArray *levels,
+                        uint32_t bin)
 {
     for (size_t i = 0; i < levels->len; i++)
         if (levels->pdata[i])
-            *values++ = value_number(journal_level_kinds[i].is_size ? VALUE_BYTES : VALUE_COUNT,
-                                     ((uint64_t *)levels->pdata[i])[bin]);
+            *values++ = value_number(
+                g_array_index(kinds, struct journal_level, i).is_size ? VALUE_BYTES : VALUE_COUNT,
+                ((uint64_t *)levels->pdata[i])[bin]);
 }
 
 static struct table *tabulate(const struct report_request *request, GError **error)
@@ -59,10 +61,12 @@ static struct table *tabulate(const struct report_request *request, GError **err
     query.bin_ns = MAX(1, (end_ns - query.begin_ns + bin_count - 1) / bin_count);
     g_autoptr(GPtrArray) levels = g_ptr_array_new_with_free_func(g_free);
     bool has_levels = false;
-    for (size_t i = 0; i < JOURNAL_LEVEL_COUNT && !request->group_count; i++) {
-        g_ptr_array_add(levels, journal_levels(&query, &journal_level_kinds[i], bin_count));
+    g_autoptr(GArray) kinds = journal_list_levels(profile);
+    for (size_t i = 0; i < kinds->len && !request->group_count; i++) {
+        const struct journal_level *kind = &g_array_index(kinds, struct journal_level, i);
+        g_ptr_array_add(levels, journal_levels(&query, kind, bin_count));
         if (levels->pdata[i])
-            table_add_column(table, journal_level_kinds[i].title, COLUMN_KEY);
+            table_add_column(table, kind->title, COLUMN_KEY);
         has_levels |= levels->pdata[i] != NULL;
     }
     g_autoptr(GPtrArray) groups =
@@ -74,10 +78,10 @@ static struct table *tabulate(const struct report_request *request, GError **err
         size_t first = next;
         for (; next < groups->len && ((struct group *)groups->pdata[next])->point.bin == bin;
              next++)
-            fill_levels(fill_row(add_row(table, &query, bin), request, groups->pdata[next]), levels,
-                        bin);
+            fill_levels(fill_row(add_row(table, &query, bin), request, groups->pdata[next]), kinds,
+                        levels, bin);
         if (first == next && !request->group_count)
-            fill_levels(fill_row(add_row(table, &query, bin), request, NULL), levels, bin);
+            fill_levels(fill_row(add_row(table, &query, bin), request, NULL), kinds, levels, bin);
     }
     return table;
 }

@@ -1,7 +1,7 @@
 // The call tree, from the outermost callers down.
-#include "host/profile/tree.h"
+#include "host/query/tree.h"
 #include "host/report/columns.h"
-#include "host/report/report.h"
+#include "host/report/request.h"
 
 static struct table *tabulate(const struct report_request *request, GError **error)
 {

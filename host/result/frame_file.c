@@ -92,6 +92,14 @@ const void *frame_reader_next(struct frame_reader *reader, bool growing)
     }
 }
 
+uint64_t frame_reader_skip(struct frame_reader *reader, uint64_t size)
+{
+    uint64_t left = reader->input.size - reader->used, offset = reader->offset - left;
+    reader->used += MIN(size, left);
+    reader->offset += size - MIN(size, left);
+    return offset;
+}
+
 const struct frame *frame_reader_frame(const struct frame_reader *reader)
 {
     return &reader->frame;

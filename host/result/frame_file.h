@@ -21,6 +21,9 @@ DEFINE_OWNED(frame_reader)
 // `growing`, a part of a frame at its end is kept for a later call instead of counting as damage.
 const void *frame_reader_next(struct frame_reader *reader, bool growing);
 
+// Passes over so many bytes after the last message, unread. Returns where in the file they begin.
+uint64_t frame_reader_skip(struct frame_reader *reader, uint64_t size);
+
 // The frame of the last message.
 const struct frame *frame_reader_frame(const struct frame_reader *reader);
 

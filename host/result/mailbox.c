@@ -10,7 +10,7 @@
 
 // The file has lines "VERB ID WALL_NS" and "answer ID RECORDING TEXT", and is only appended to.
 
-const char *const command_names[] = {"stop", "pause", "resume", "mark", "status", NULL};
+const char *const command_names[] = {"stop", "pause", "resume", "mark", "status", "detach", NULL};
 
 struct mailbox {
     char *path;

@@ -12,6 +12,7 @@ enum command_verb {
     COMMAND_RESUME,
     COMMAND_MARK,
     COMMAND_STATUS,
+    COMMAND_DETACH,
 };
 
 // By verb, NULL-terminated.

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "proto/channel.h"
+#include "proto/secrets.h"
 
 struct segment {
     uint64_t start_ns, offset;
@@ -37,6 +38,12 @@ static int create_locked(const char *path)
     return fd;
 }
 
+static bool add_header(struct recording *recording, Pb__Header header, GError **error)
+{
+    g_autofree char **argv = header.argv = secrets_mask(header.argv, header.n_argv);
+    return recording_add_packet(recording, PACKET(HEADER, header, &header), error);
+}
+
 struct recording *recording_new(const struct result *result, Pb__Header *header, GError **error)
 {
     struct recording *recording = g_new0(struct recording, 1);
@@ -51,7 +58,7 @@ struct recording *recording_new(const struct result *result, Pb__Header *header,
     } while (recording->fd < 0 && errno == EEXIST);
     if (recording->fd < 0)
         write_failed(recording, error);
-    else if (recording_add_packet(recording, PACKET(HEADER, header, header), error))
+    else if (add_header(recording, *header, error))
         return recording;
     else
         recording_remove(recording);
@@ -101,22 +108,21 @@ static size_t count_old_segments(const struct recording *recording)
     return count;
 }
 
-// Copies all but the samples and clock exchanges before `cut`. Returns how much that saved, or 0.
-static uint64_t copy_from(const struct recording *recording, uint64_t cut, int fd)
+// Copies all but the samples and clock exchanges before `cut`.
+static bool copy_from(const struct recording *recording, uint64_t cut, int fd)
 {
     owned(frame_reader) reader = frame_reader_new(recording->fd, &pb__packet__descriptor);
-    uint64_t offset = 0, saved_bytes = 0;
+    uint64_t offset = 0;
     for (const Pb__Packet *packet; (packet = frame_reader_next(reader, false));) {
         const struct frame *frame = frame_reader_frame(reader);
-        bool ages = packet->kind_case == PB__PACKET__KIND_BATCH ||
-                    packet->kind_case == PB__PACKET__KIND_CLOCK;
-        if (ages && offset < cut)
-            saved_bytes += frame->size;
-        else if (!frame_file_write(fd, frame->bytes, frame->size))
-            return 0;
+        Pb__Packet__KindCase kind = packet->kind_case;
+        bool goes =
+            offset < cut && (kind == PB__PACKET__KIND_BATCH || kind == PB__PACKET__KIND_CLOCK);
+        if (!goes && !frame_file_write(fd, frame->bytes, frame->size))
+            return false;
         offset += frame->size;
     }
-    return saved_bytes;
+    return true;
 }
 
 // On failure the recording just stays longer.
@@ -127,46 +133,49 @@ void recording_trim(struct recording *recording)
     int fd = old ? create_locked(path) : -1;
     if (fd < 0)
         return;
-    uint64_t saved_bytes = copy_from(recording, segment_at(recording, old)->offset, fd);
-    if (!saved_bytes || rename(path, recording->path) != 0) {
+    if (!copy_from(recording, segment_at(recording, old)->offset, fd) ||
+        rename(path, recording->path) != 0) {
         unlink(path);
         close(fd);
         return;
     }
     close(recording->fd);
     recording->fd = fd;
+    uint64_t saved_bytes = recording->size_bytes - lseek(fd, 0, SEEK_CUR);
     recording->size_bytes -= saved_bytes;
     g_array_remove_range(recording->segments, 0, old);
     for (size_t i = 0; i < recording->segments->len; i++)
         segment_at(recording, i)->offset -= saved_bytes;
 }
 
-static void follow_time(struct recording *recording, const Pb__Packet *packet)
+// Returns whether a segment begins.
+static bool follow_time(struct recording *recording, const Pb__Packet *packet)
 {
     if (packet->kind_case == PB__PACKET__KIND_PAUSE)
         recording->paused = packet->pause->paused;
     if (recording->paused)
-        return;
+        return false;
     if (packet->kind_case == PB__PACKET__KIND_END)
         recording->latest_ns = packet->end->time_ns;
     if (packet->kind_case != PB__PACKET__KIND_BATCH || !packet->batch->segment_start_ns)
-        return;
+        return false;
     struct segment segment = {packet->batch->segment_start_ns, recording->size_bytes};
     recording->latest_ns = segment.start_ns;
     g_array_append_val(recording->segments, segment);
-    // Copying only when half is old costs each byte one copy.
-    if (2 * count_old_segments(recording) >= recording->segments->len)
-        recording_trim(recording);
+    return true;
 }
 
 bool recording_add_frame(struct recording *recording, const struct frame *frame,
                          const Pb__Packet *packet, GError **error)
 {
-    if (recording->ring_ns)
-        follow_time(recording, packet);
+    bool begins_segment = recording->ring_ns && follow_time(recording, packet);
     recording->size_bytes += frame->size;
-    return frame_file_write(recording->fd, frame->bytes, frame->size) ||
-           write_failed(recording, error);
+    if (!frame_file_write(recording->fd, frame->bytes, frame->size))
+        return write_failed(recording, error);
+    // Copying only when half is old costs each byte one copy.
+    if (begins_segment && 2 * count_old_segments(recording) >= recording->segments->len)
+        recording_trim(recording);
+    return true;
 }
 
 bool recording_add_packet(struct recording *recording, const Pb__Packet *packet, GError **error)

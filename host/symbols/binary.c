@@ -1,13 +1,13 @@
 #include "host/symbols/binary.h"
 
-#include "host/base/headroom.h"
+#include "host/base/memory_limit.h"
 #include "host/base/notifier.h"
-#include "host/symbols/compressed.h"
-#include "host/symbols/debug_files.h"
-#include "host/symbols/debug_info.h"
-#include "host/symbols/file_set.h"
-#include "host/symbols/symbol_index.h"
-#include "host/symbols/variables.h"
+#include "host/symbols/dwarf/debug_info.h"
+#include "host/symbols/elf/compressed.h"
+#include "host/symbols/elf/file_set.h"
+#include "host/symbols/elf/symbol_index.h"
+#include "host/symbols/elf/variables.h"
+#include "host/symbols/find/debug_files.h"
 
 enum {
     STRING_BLOCK_BYTES = 1 << 14
@@ -84,7 +84,7 @@ static Dwarf *open_dwarf(const struct binary *binary, const struct elf_file *fil
     if (elf_file_changed(file))
         problem = "the file was overwritten while in use. Finalize again with the build that ran.";
     else if (!fits)
-        problem = "it needs more memory than " HEADROOM_VARIABLE " allows.";
+        problem = "it needs more memory than " MEMORY_LIMIT_VARIABLE " allows.";
     else if (!dwarf || !strings_are_terminated(file))
         problem = "it is damaged. Rebuild it, or copy it again.";
     if (!problem)

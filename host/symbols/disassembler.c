@@ -3,27 +3,11 @@
 #include <capstone/capstone.h>
 #include <gelf.h>
 
-#include "proto/cursor.h"
+#include "host/base/architecture.h"
 
 struct disassembler {
     struct binary *binary;
     csh handle;
-};
-
-static const struct machine {
-    unsigned elf;
-    cs_arch arch;
-    cs_mode mode;
-} machines[] = {
-    {EM_X86_64, CS_ARCH_X86, CS_MODE_64},
-    {EM_386, CS_ARCH_X86, CS_MODE_32},
-    {EM_AARCH64, CS_ARCH_ARM64, CS_MODE_ARM},
-    {EM_ARM, CS_ARCH_ARM, CS_MODE_ARM},
-    {EM_MIPS, CS_ARCH_MIPS, CS_MODE_MIPS32},
-    {EM_S390, CS_ARCH_SYSZ, CS_MODE_BIG_ENDIAN},
-#if CS_API_MAJOR >= 5
-    {EM_RISCV, CS_ARCH_RISCV, CS_MODE_RISCV64 | CS_MODE_RISCVC},
-#endif
 };
 
 static struct cursor code_at(struct binary *binary, uint64_t addr)
@@ -59,18 +43,17 @@ static bool is_thumb(struct binary *binary, uint64_t start_addr)
 struct disassembler *disassembler_new(struct binary *binary, uint64_t start_addr)
 {
     GElf_Ehdr header;
-    for (size_t i = 0; gelf_getehdr(binary_elf(binary), &header) && i < G_N_ELEMENTS(machines);
-         i++) {
-        struct disassembler made = {.binary = binary};
-        if (machines[i].elf != header.e_machine)
-            continue;
-        cs_mode mode = header.e_machine == EM_ARM && is_thumb(binary, start_addr)
-                           ? CS_MODE_THUMB
-                           : machines[i].mode;
-        if (cs_open(machines[i].arch, mode, &made.handle) == CS_ERR_OK)
-            return g_memdup2(&made, sizeof made);
-    }
-    return NULL;
+    const struct architecture *arch =
+        gelf_getehdr(binary_elf(binary), &header) ? architecture_of_elf(header.e_machine) : NULL;
+    if (!arch || !arch->is_disassembled)
+        return NULL;
+    struct disassembler made = {.binary = binary};
+    int mode = arch->capstone_arch == CS_ARCH_ARM && is_thumb(binary, start_addr)
+                   ? CS_MODE_THUMB
+                   : arch->capstone_mode;
+    return cs_open(arch->capstone_arch, mode, &made.handle) == CS_ERR_OK
+               ? g_memdup2(&made, sizeof made)
+               : NULL;
 }
 
 void disassembler_free(struct disassembler *disassembler)

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "host/base/error.h"
-#include "host/base/headroom.h"
-#include "host/symbols/cache.h"
-#include "host/symbols/debug_files.h"
+#include "host/base/memory_limit.h"
+#include "host/symbols/find/cache.h"
+#include "host/symbols/find/debug_files.h"
 
 #define DEFAULT_CACHE_LIMIT_BYTES (UINT64_C(2) << 30)
 #define DEFAULT_DEBUG_DIR "/usr/lib/debug"
@@ -193,8 +193,8 @@ struct binary *store_find(struct store *store, const struct store_request *reque
     if (known)
         return known;
 
-    if (!headroom_has(0)) {
-        error_fail(error, "cannot load %s within the memory that " HEADROOM_VARIABLE " allows.",
+    if (!memory_limit_allows(0)) {
+        error_fail(error, "cannot load %s within the memory that " MEMORY_LIMIT_VARIABLE " allows.",
                    request->target_path);
         return NULL;
     }

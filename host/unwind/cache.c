@@ -1,10 +1,10 @@
 #include "host/unwind/cache.h"
 
-#include "host/unwind/backscan.h"
-#include "host/unwind/cfi.h"
-#include "host/unwind/landmark.h"
-#include "host/unwind/quirks.h"
-#include "host/unwind/scan.h"
+#include "host/unwind/guess/backscan.h"
+#include "host/unwind/guess/landmark.h"
+#include "host/unwind/guess/scan.h"
+#include "host/unwind/rules/quirks.h"
+#include "host/unwind/tables/cfi.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // Finds the rule for an address, once.
 #pragma once
 
-#include "host/unwind/rule.h"
+#include "host/unwind/rules/rule.h"
 
 // Must not outlive the binaries that it was asked about.
 struct rule_cache;

@@ -1,5 +1,16 @@
 #include "host/unwind/frame_pointer.h"
 
+// V8's frames have unused slots, with old return addresses into its runtime. Only its built-in
+// functions call JavaScript, and not the one that enters the runtime.
+static bool may_have_called(const struct code_place *caller, const struct code_place *callee)
+{
+    const char *name = callee->is_javascript && caller->binary
+                           ? binary_symbol_at(caller->binary, caller->addr)
+                           : NULL;
+    return !name ||
+           (g_str_has_prefix(name, "Builtins_") && !g_str_has_prefix(name, "Builtins_CEntry"));
+}
+
 // Any word that points into anonymous code could be a return address, and JIT frames are full of
 // them. They count only where a prologue or a frameless function has its own: on top.
 static bool hides_return_address(struct walk *walk, uint64_t record_addr)
@@ -12,6 +23,7 @@ static bool hides_return_address(struct walk *walk, uint64_t record_addr)
         struct unwind_frame frame;
         const struct rule *rule = walk_locate(walk, snapshot->words[i].value, true, &frame);
         if (rule && walk_is_plausible(&frame, rule) &&
+            may_have_called(&frame.place, &walk->frame.place) &&
             (frame.place.binary || snapshot->words[i].addr - walk->floor_addr < top_bytes))
             return true;
     }

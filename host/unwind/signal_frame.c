@@ -1,6 +1,6 @@
 #include "host/unwind/signal_frame.h"
 
-#include "host/unwind/landmark.h"
+#include "host/unwind/guess/landmark.h"
 
 // Reads a register from the signal frame at `frame_addr`.
 static bool load_saved(struct frame_state *state, uint64_t frame_addr, unsigned reg,

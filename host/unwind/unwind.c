@@ -1,7 +1,7 @@
 #include "host/unwind/unwind.h"
 
 #include "host/unwind/frame_pointer.h"
-#include "host/unwind/landmark.h"
+#include "host/unwind/guess/landmark.h"
 #include "host/unwind/signal_frame.h"
 
 struct unwinder {
@@ -90,7 +90,7 @@ static bool step_over_thunk(struct walk *walk, uint64_t *pc)
 {
     const struct arch *arch = walk->process->arch;
     uint64_t sp, fp;
-    if (!walk->frame.place.is_thunk || walk->interrupted || arch != &arch_x86_64 ||
+    if (!walk->frame.place.is_thunk || walk->interrupted || !arch->pads_thunks ||
         !state_get(&walk->state, arch->sp, &sp) ||
         (state_get(&walk->state, arch->fp, &fp) && fp == sp) ||
         !state_load(&walk->state, sp + 8, pc))

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "host/unwind/cache.h"
-#include "host/unwind/quirks.h"
+#include "host/unwind/rules/quirks.h"
 
 struct walk {
     struct rule_cache *cache;

@@ -1,8 +1,8 @@
 // What the page asks of a profile beyond the reports. docs/viewer.md gives the JSON.
 #pragma once
 
-#include "host/profile/query.h"
-#include "host/report/page.h"
+#include "host/query/query.h"
+#include "host/report/format/page.h"
 
 // Its metrics, and the values that it can be grouped and filtered by.
 json_t *answer_overview(const struct profile *profile, bool is_running);

@@ -3,10 +3,10 @@
 
 #include "host/base/pair_map.h"
 #include "host/base/text.h"
-#include "host/profile/call_graph.h"
-#include "host/profile/comparison.h"
-#include "host/profile/mismatches.h"
-#include "host/profile/tree.h"
+#include "host/query/call_graph.h"
+#include "host/query/comparison.h"
+#include "host/query/mismatches.h"
+#include "host/query/tree.h"
 #include "host/viewer/answers.h"
 
 #define NEGLIGIBLE 2e-5f

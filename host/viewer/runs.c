@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "host/report/page.h"
+#include "host/report/format/page.h"
 
 enum {
     KEPT_BYTES = 8192,

@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "host/report/page.h"
+#include "host/report/format/page.h"
 #include "host/viewer/assets.h"
 
 enum {

@@ -1,7 +1,7 @@
 // Weight over time, on one axis for all targets: the timeline's lanes, and the summary's chart.
-#include "host/profile/activity.h"
-#include "host/profile/journal.h"
-#include "host/profile/lanes.h"
+#include "host/query/activity.h"
+#include "host/query/journal.h"
+#include "host/query/lanes.h"
 #include "host/viewer/answers.h"
 #include "proto/format.h"
 
@@ -188,8 +188,9 @@ json_t *answer_lanes(const struct query *selected, uint32_t bin_count)
     }
     add_tasks(&query, PB__JOURNAL__KIND__TASK, by_thread);
     add_tasks(&query, PB__JOURNAL__KIND__REGION, by_thread);
-    for (size_t i = 0; i < JOURNAL_LEVEL_COUNT; i++)
-        add_level(gauges, &query, &journal_level_kinds[i], bin_count);
+    g_autoptr(GArray) levels = journal_list_levels(profile);
+    for (size_t i = 0; i < levels->len; i++)
+        add_level(gauges, &query, &g_array_index(levels, struct journal_level, i), bin_count);
     return json_pack("{sf sf so so so so so si}", "begin_s", query.begin_ns / 1e9, "end_s",
                      (query.begin_ns + query.bin_ns * bin_count) / 1e9, "metrics", titles, "lanes",
                      rows, "gauges", gauges, "marks", describe_marks(&query), "pauses",

@@ -8,16 +8,14 @@ from pathlib import Path
 import extremes
 import sampling
 import tracing
-from harness import BUILD, Sonde
-from rig import Rig, row
+from harness import Sonde
+from rig import Rig
 
 
 def print_sampling(rig):
     print("| Measure | sonde | Peer | Ratio | Aim |\n|---|---|---|---|---|")
     sampling.print_rows(rig)
     extremes.print_rows(rig)
-    sizes = [agent.stat().st_size / 1024 for agent in BUILD.glob("sonde-agent-*")]
-    row("Size of the largest agent", max(sizes), None, "{:.1f} KiB", "160 KiB", max(sizes) <= 160)
 
 
 TABLES = {

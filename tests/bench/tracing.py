@@ -49,19 +49,24 @@ def print_memory(sonde, repeat):
 def print_threading(sonde):
     waits = compile_workload(sonde.cwd / "waits", "waits.c", "-O2", "-g")
     print(
-        "\n| Run | Switches a second | Agent's memory | Agent's CPU | Stacks dropped | Result |"
-        "\n|---|---|---|---|---|---|"
+        "\n| Run | Switches a second | Agent's memory | Agent's CPU | Stacks dropped | Result "
+        "| Memory to finalize | Report of 10 ms |\n|---|---|---|---|---|---|---|---|"
     )
     script = 'taskset -c 0 "$0" rally "$1" & taskset -c 1 "$0" rally "$1"; wait'
-    for duration in 2, 16:
-        done = sonde("collect", "threading", "sh", "-c", script, waits, duration)
+    for duration in 2, 200:
+        done = sonde("collect", "threading", "sh", "-c", script, waits, duration, timeout=600)
         turns = sum(map(int, re.findall(r"^rally (\d+)", done.stdout, re.M)))
         summary = sonde.summary()
         [target] = summary["targets"]
         size = sum(file.stat().st_size for file in max(sonde.cwd.glob("r*tr")).iterdir())
         dropped = summary["lost_samples"] / (summary["lost_samples"] + summary["samples"])
+        finalize = sonde.start("finalize")
+        peak_kib = os.wait4(finalize.pid, 0)[2].ru_maxrss
+        moment = ["-time-filter", f"{duration / 2}:{duration / 2 + 0.01}"]
+        report_s = statistics.median(seconds(lambda: sonde.rows(*moment)) for _ in range(5))
         print(
             f"| {duration} s | {turns / duration:,.0f} "
             f"| {target['agent_peak_rss_bytes'] / 2**20:.1f} MiB "
-            f"| {target['agent_cpu_s'] / duration:.0%} | {dropped:.1%} | {size / 2**20:.1f} MiB |"
+            f"| {target['agent_cpu_s'] / duration:.0%} | {dropped:.1%} | {size / 2**20:.1f} MiB "
+            f"| {peak_kib / 1024:.0f} MiB | {report_s * 1000:.0f} ms |"
         )

@@ -1,14 +1,24 @@
 import contextlib
 import functools
+import os
+import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from board import Board
-from harness import Sonde, compile_workload
+from harness import Sonde, compile_workload, cross_cc
 from proxy import Proxy
 from sshd import Sshd
 
-ALONE = "attach counters gpu hotspots hpc mpi offload threading viewer".split()
+ALONE = "attach counters cpu_time gate gpu hotspots hpc mpi offload periodic real_time".split()
+ALONE += "annotations sources thread_states threading viewer wakeups".split()
+RARER_BOARDS = "armhf", "riscv64", "mipsel", "s390x"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="add the tests marked full")
 
 
 @pytest.fixture(scope="session")
@@ -54,6 +64,14 @@ def board(boards):
 
 
 @pytest.fixture(scope="session")
+def isolating_board(tmp_path_factory):
+    """Its second CPU is isolated, and it has SVE."""
+    flags = "--append", "isolcpus=1", "--cpu", "max,pauth-impdef=on"
+    with Board(tmp_path_factory.mktemp("isolating"), "arm64", *flags) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
 def boards(tmp_path_factory):
     """Gives the running board of an architecture, booting it on first use."""
     with contextlib.ExitStack() as stack:
@@ -78,14 +96,39 @@ def workload(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def periodic(workload, public):
+    return public(workload("periodic.c", "-O2", "-g", name=f"periodic{os.getpid()}"))
+
+
+@pytest.fixture(scope="session")
+def board_periodic(workload):
+    return workload("periodic.c", "-O2", "-g", cc=cross_cc("arm64"))
+
+
+@pytest.fixture(scope="session")
+def public():
+    """Copies a program to where any user may run it."""
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o755)
+        yield lambda program: Path(shutil.copy(program, directory))
+
+
+@pytest.fixture(scope="session")
 def split(workload):
     return workload("split.c", "-O2", "-g")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
-        if any(name.endswith(("board", "boards")) for name in item.fixturenames):
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        has_board = any(name.endswith(("board", "boards")) for name in item.fixturenames)
+        if has_board:
             item.add_marker("board")
+        is_rarer = item.path.stem != "test_arm" and any(value in RARER_BOARDS for value in values)
+        if has_board and is_rarer:
+            item.add_marker("full")
         if item.path.stem.removeprefix("test_") in ALONE:
             item.add_marker("alone")
+    if not config.getoption("--full"):
+        items[:] = [item for item in items if not item.get_closest_marker("full")]

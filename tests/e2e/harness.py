@@ -4,7 +4,10 @@ import contextlib
 import csv
 import io
 import json
+import math
 import os
+import re
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -14,6 +17,22 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SONDE_BUILD", ROOT / "build")).resolve()
 WORKLOADS = ROOT / "tests" / "workloads"
+
+# Each analysis, and those that have a second sampler or mode with that too.
+WAYS_OF_COLLECTING = [
+    "hotspots",
+    "hotspots -knob sampler=ptrace -knob sampling-interval=1",
+    "hotspots -knob sampling-mode=hw",
+    "threading",
+    "threading -knob sampler=ptrace",
+    "memory-consumption",
+    "memory-consumption -knob sampler=ptrace",
+    "hpc-performance",
+    "uarch-exploration",
+    "memory-access",
+    "gpu-hotspots",
+    "hotspots -with waits,heap,pressure -knob tracepoints=raw_syscalls:*",
+]
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="needs root")
 
@@ -69,11 +88,11 @@ class Sonde:
     def findings(self, *args):
         return {finding["id"]: finding["text"] for finding in self.summary(*args)["findings"]}
 
-    def await_state(self, state):
+    def await_state(self, state, *args):
         """Wait until `command status` says so, and return its line."""
 
         def line():
-            text = self("command", "status", status=None).stdout
+            text = self("command", "status", *args, status=None).stdout
             return f": {state}," in text and text
 
         return wait_until(line)
@@ -119,6 +138,13 @@ def cross_cc(arch):
     return [ROOT / "cross" / "cc", arch]
 
 
+def i386_flags():
+    """For a dynamic program from cross_cc("i386") to run here."""
+    command = [ROOT / "cross" / "sysroot", "i386", "glibc"]
+    libraries = Path(subprocess.check_output(command, text=True).strip()) / "lib/i386-linux-gnu"
+    return [f"-Wl,-rpath,{libraries},--dynamic-linker,{libraries}/ld-linux.so.2"]
+
+
 def strip(program, output):
     output.parent.mkdir(parents=True, exist_ok=True)
     # LLVM 14 cannot strip a static glibc program, and binutils knows only x86.
@@ -161,12 +187,31 @@ def is_running(pid):
         return False
 
 
+def printed(output, name):
+    """The number that a workload printed after a name."""
+    return float(re.search(rf"^{name} (\S+)$", output, re.M)[1])
+
+
+def frame_starts(content):
+    starts = [0]
+    while starts[-1] < len(content):
+        starts.append(starts[-1] + 21 + struct.unpack_from("<I", content, starts[-1] + 17)[0])
+    return starts[:-1]
+
+
+def share_bound(percent, samples):
+    """In points: four standard deviations of a share that is estimated from so many samples."""
+    return 4 * math.sqrt(percent * (100 - percent) / samples)
+
+
 def assert_split(seconds, points, names=("sixty", "thirty", "ten")):
     """Check the 60/30/10 split of tests/workloads/split.c.
 
-    The rest is starting up and reading the clock, which a slow emulator makes long.
+    No share may be off by `points`, or by half of itself. The rest is starting up and reading the
+    clock, which a slow emulator makes long.
     """
     total = sum(seconds.get(name, 0) for name in names)
     assert total > 0.75 * sum(seconds.values()), seconds
     shares = [100 * seconds.get(name, 0) / total for name in names]
-    assert all(abs(got - want) <= points for got, want in zip(shares, (60, 30, 10))), seconds
+    for got, want in zip(shares, (60, 30, 10)):
+        assert abs(got - want) <= min(points, want / 2), seconds

@@ -159,7 +159,7 @@ def header(link):
 def main():
     link = Link(int(sys.argv[2]))
     link.send(
-        SAMPLES, HELLO, message((1, 1), (2, b"x86_64"), (3, b"../../host"), (10, 2**64 - 1))
+        SAMPLES, HELLO, message((1, 2), (2, b"x86_64"), (3, b"../../host"), (10, 2**64 - 1))
     )
     link.await_packet(START)
     link.send(SAMPLES, STARTED, message((1, time.monotonic_ns()), (3, b"perf"), (4, 10**6)))

@@ -9,7 +9,6 @@ import pytest
 from attempts import reach
 from harness import BUILD, ROOT
 
-LIMIT_BYTES = 160 * 1024
 ROWS = (ROOT / "cross/architectures").read_text().splitlines()
 AGENTS = sorted({row.split("|")[2].strip() for row in ROWS if row and row[0] != "#"})
 
@@ -19,12 +18,37 @@ def checksum(*command):
 
 
 @pytest.mark.parametrize("arch", AGENTS)
-def test_agent_is_small_and_runs(arch):
+def test_agent_runs(arch):
     agent = BUILD / f"sonde-agent-{arch}"
-    assert agent.stat().st_size <= LIMIT_BYTES
+    assert b"INTERP" not in subprocess.check_output(["readelf", "-l", agent])
     # The agent sums the file that it believes itself to be.
     native = ["qemu-x86_64-static", "-0", agent, BUILD / "sonde-agent-x86_64"]
     assert checksum(f"qemu-{arch}-static", agent) == checksum(*native)
+
+
+@pytest.mark.parametrize("arch", AGENTS)
+def test_the_first_upload_is_small_and_unpacks(sonde, tmp_path, arch):
+    """The target is a shell that claims to be that machine, and keeps what it is sent."""
+    machine = {"arm": "armv7l", "mipsel": "mips"}.get(arch, arch)
+    tools = tmp_path / "bin"
+    tools.mkdir()
+    (tools / "uname").write_text(f"#!/bin/sh\necho Linux {machine}\n")
+    (tools / "mv").write_text(f'#!/bin/sh\ncp -n "$2" {tmp_path}/packed; exec /bin/mv "$@"\n')
+    for tool in tools.iterdir():
+        tool.chmod(0o755)
+    target = ["-t", f"exec:PATH={tools}:$PATH sh", "-target-tmp-dir", tmp_path]
+    sonde("collect", "hotspots", *target, "true", status=None)
+    assert (tmp_path / "packed").stat().st_size <= (92 if arch == "aarch64" else 108) * 1024
+    unpacked = subprocess.check_output([f"qemu-{arch}-static", tmp_path / "packed"])
+    assert unpacked.startswith((BUILD / f"sonde-agent-{arch}").read_bytes())
+    assert (BUILD / f"sonde-probe-itt-{arch}.so").read_bytes() in unpacked
+
+
+def test_all_that_a_first_run_sends_to_a_board(sonde, board, tmp_path):
+    login = f"exec:tee {tmp_path}/sent | ssh -F {board.config} board sh | cat"
+    board.run("mkdir /tmp/first")
+    sonde("collect", "hotspots", "-t", login, "-target-tmp-dir", "/tmp/first", "true")
+    assert 50 << 10 < (tmp_path / "sent").stat().st_size <= 96 << 10
 
 
 @pytest.mark.parametrize("arch", ["aarch64", "arm", "mipsel"])

@@ -158,7 +158,7 @@ def test_ctrl_c_and_status_line_on_a_terminal(sonde, anywhere, split):
             {**sonde.env, "TERM": "xterm"},
         )
     shown = b""
-    while not re.search(rb"sonde: [\d.]+ s, [1-9]\d* samples, [\d.]+ \w+/s, 0 lost", shown):
+    while not re.search(rb"sonde: [\d.]+ s, [1-9]\d+ samples, [\d.]+ \w+/s, 0 lost", shown):
         shown += os.read(master, 4096)
     os.write(master, b"\x03")
     while b"Agent Memory" not in shown:

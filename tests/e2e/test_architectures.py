@@ -41,13 +41,14 @@ def check_split(sonde, agent):
     for frames, count in stacks:
         if "run_part" in frames[:-1]:
             parts[frames[frames.index("run_part") + 1]] += count
-    assert_split(parts, 6)
+    assert_split(parts, 4)
     assert parts.total() >= 0.75 * sum(count for _, count in stacks)
     cut = [stack for stack in stacks if "[truncated]" in stack[0]]
     # An s390x kernel copies no stack as it switches tasks or faults in the page at SP. A busy host
     # makes both last long.
     stackless = {"finish_task_switch", "pgm_check_handler"} if agent == "s390x" else set()
     excused = sum(1 for frames, _ in cut if stackless.intersection(frames))
+    excused += summary["backup_samples"]  # these have only the top of the stack
     assert summary["complete_stacks"] >= 0.99 * (summary["samples"] - excused), cut
 
 

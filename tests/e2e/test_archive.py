@@ -43,7 +43,7 @@ def test_an_archived_result_needs_nothing_else(sonde, tmp_path):
 
 def test_vmlinux_adds_lines(sonde, board, tmp_path):
     """Debian's own is nearly a gigabyte, so this one has just the real build ID and layout."""
-    symbols = board.run("grep -wE '_stext|_etext|vfs_read' /proc/kallsyms")
+    symbols = board.run("grep -F -e _stext -e _etext -e vfs_read /proc/kallsyms")
     addr = {line.split()[2]: int(line.split()[0], 16) for line in symbols.splitlines()}
     notes = board.run("cat /sys/kernel/notes").encode(errors="surrogateescape")
     build_id = re.search(rb"\x14\0\0\0\x03\0\0\0GNU\0(.{20})", notes, re.S)[1].hex()

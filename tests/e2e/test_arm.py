@@ -2,13 +2,11 @@
 
 import re
 import subprocess
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
 
 from harness import ROOT, assert_split, cross_cc, strip
-from test_unwind import allowance, check_shape, is_inner_part
+from test_unwind import allowance, check_shape, count_short_copies, is_inner_part
 
 NO_TABLES = ("-fno-unwind-tables", "-fno-asynchronous-unwind-tables")
 TABLES = {"none": NO_TABLES, "exidx": ("-funwind-tables",), "debug_frame": ("-g", *NO_TABLES)}
@@ -58,14 +56,14 @@ def stacks_of(stacks, path):
     return [(frames, count) for frames, count in stacks if frames[0] == path.split("/")[-1]]
 
 
-def check_stacks(stacks, functions, pattern):
+def check_stacks(sonde, stacks, functions, pattern):
     """Every stack with one of the functions is right, or one of a few that are cut short."""
     inside = [frames[1:] for frames, _ in stacks if set(frames) & set(functions)]
     right = [frames for frames in inside if re.fullmatch(pattern, ";".join(frames))]
     assert set(functions) <= {name for frames in right for name in frames}, stacks
     assert not [f for f in inside if f not in right and not is_inner_part(f, right, pattern)]
     cut = [frames for frames, _ in stacks if frames[1] == "[truncated]" and not in_exec(frames)]
-    assert len(cut) <= allowance(sum(count for _, count in stacks)), cut
+    assert len(cut) <= allowance(sum(count for _, count in stacks)) + count_short_copies(sonde), cut
 
 
 def in_exec(frames):
@@ -81,13 +79,16 @@ def test_split(sonde, install, armhf_board):
     parts = ("sixty", "thirty", "ten")
     assert_split({part: sum(n for frames, n in stacks if part in frames) for part in parts}, 6)
     cut = [(frames, count) for frames, count in stacks if "[truncated]" in frames]
-    assert sum(count for _, count in cut) <= 0.01 * sum(count for _, count in stacks), cut
+    # A sample of the backup clock stands for 3.6 intervals.
+    excused = 4 * count_short_copies(sonde)
+    assert sum(n for _, n in cut) - excused <= 0.01 * sum(n for _, n in stacks), cut
 
 
 def test_arm_and_thumb_without_return(sonde, install, armhf_board):
     programs = [install(armhf_board, "interwork.c", tables, tables=tables) for tables in TABLES]
     for stacks in profile_each(sonde, armhf_board, programs, 0.5).values():
         check_stacks(
+            sonde,
             stacks,
             ["arm_variadic", "thumb_inner"],
             rf"{MAIN}arm_outer;thumb_forever;arm_variadic(;thumb_inner(;(arm|thumb)_leaf)?)?"
@@ -99,7 +100,8 @@ def test_hot_in_c_library(sonde, install, armhf_board):
     programs = [install(armhf_board, "library.c", cc, cc) for cc in ("armhf", "musl", "armel")]
     callers = "in_strings|in_sort|in_format|in_kernel"
     for stacks in profile_each(sonde, armhf_board, programs, 1).values():
-        check_stacks(stacks, callers.split("|"), rf"{MAIN}({callers})(;(?!{callers}|main)[^;]+)*")
+        pattern = rf"{MAIN}({callers})(;(?!{callers}|main)[^;]+)*"
+        check_stacks(sonde, stacks, callers.split("|"), pattern)
 
 
 @pytest.mark.parametrize(
@@ -117,6 +119,5 @@ def test_known_stacks(sonde, install, boards, arch, cc, tables, shapes):
     # A process is named after the link that it was run by.
     script = f"for s in {shapes}; do ln -sf {path} /tmp/$s; /tmp/$s $s 0.5; done"
     collect(sonde, board, [directory], "sh", "-c", script)
-    stacks = sonde.stacks()
     for shape in shapes.split():
-        check_shape(SimpleNamespace(stacks=partial(stacks_of, stacks, shape)), shape)
+        check_shape(sonde, shape, process=shape)

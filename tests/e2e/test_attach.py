@@ -16,11 +16,6 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def stolen_seconds():
-    """By a hypervisor. An attach counts that as CPU time, and the kernel does not."""
-    return int(open("/proc/stat").readline().split()[8]) / os.sysconf("SC_CLK_TCK")
-
-
 def test_existing_threads_and_detaching(sonde, anywhere, split):
     with running(split, "threads", 100) as app:
         wait_until(lambda: len(os.listdir(f"/proc/{app.pid}/task")) == 4)
@@ -42,20 +37,39 @@ def test_follows_until_it_exits(sonde, split, tmp_path, mode):
         process.stdout.readline()
         collection = sonde.start("collect", "hotspots", "-target-process", app.name)
         sonde.await_state("running")
-        before = stolen_seconds()
         process.stdin.close()
         assert collection.wait(30) == 0
-    stolen = stolen_seconds() - before
-    assert_split(sonde.seconds(), 3 + 100 * stolen / 0.8)
-    assert 0.76 < sonde.summary()["cpu_s"] < 0.84 + stolen
+    assert_split(sonde.seconds(), 3)
+    assert 0.76 < sonde.summary()["cpu_s"] < 0.84
+
+
+@needs_root
+@pytest.mark.parametrize("analysis", ["hotspots", "threading"])
+def test_more_threads_than_descriptors(sonde, analysis):
+    script = """import threading, time
+threading.stack_size(1 << 16)
+for _ in range(2000):
+    threading.Thread(target=time.sleep, args=[100], daemon=True).start()
+print(flush=True)
+while True: pass"""
+    target = "exec:ulimit -n 1024; exec setpriv --bounding-set -sys_resource sh"
+    with running("/usr/bin/python3", "-c", script) as app:
+        app.stdout.readline()
+        sonde("collect", analysis, "-t", target, "-target-pid", app.pid, "-d", 0.5)
+    summary = sonde.summary()
+    assert summary["targets"][0]["sampler"] == "perf"
+    assert summary["cpu_s"] == pytest.approx(summary["elapsed_s"], rel=0.2)
+    assert list(sonde.seconds("-group-by", "process")) == ["python3"]
+    if analysis == "threading":
+        assert summary["wait_s"] == pytest.approx(2000 * summary["elapsed_s"], rel=0.05)
 
 
 def test_threads_that_start_during_the_attach_count_once(sonde, split):
     with running(split, "brief", 0.002, 1000000) as app:
-        before, stolen_before = cpu_seconds(app.pid), stolen_seconds()
+        before = cpu_seconds(app.pid)
         sonde("collect", "hotspots", "-target-pid", app.pid, "-d", 0.5)
-        used, stolen = cpu_seconds(app.pid) - before, stolen_seconds() - stolen_before
-    assert 0.4 * used < sonde.summary()["cpu_s"] < used + stolen + 0.02
+        used = cpu_seconds(app.pid) - before
+    assert 0.4 * used < sonde.summary()["cpu_s"] < used + 0.02
 
 
 def test_ctrl_c_only_detaches(sonde, anywhere, split):
@@ -115,8 +129,8 @@ def test_a_container(sonde, split, workload, tmp_path, how):
 @needs_root
 def test_system_wide_with_an_application(sonde, anywhere, split, tmp_path):
     with running(shutil.copy(split, tmp_path / "bystander"), "plain", 100) as bystander:
-        sonde("collect", "hotspots", *anywhere, "-analyze-system", "-d", 20, split, "exec", 0.8)
-        assert_split(sonde.seconds("-filter", "process=split"), 6)
+        sonde("collect", "hotspots", *anywhere, "-analyze-system", "-d", 20, split, "fork", 0.8)
+        assert_split(sonde.seconds("-filter", "process=split"), 4)
         processes = sonde.seconds("-group-by", "process")
         assert processes["bystander"] > 0.1 and not {"sonde-agent", "swapper"} & set(processes)
         sonde("collect", "hotspots", *anywhere, "-analyze-system", "-d", 0.2, "sleep", 100)
@@ -189,7 +203,7 @@ def test_recording_without_a_link(sonde, board, workload, tmp_path):
         and summary["targets"][0]["name"] == "board"
     )
     assert "no-binary" not in [finding["id"] for finding in summary["findings"]]
-    assert_split(sonde.seconds(), 6)
+    assert_split(sonde.seconds(), 3)
 
     os.truncate(recording, recording.stat().st_size // 2)
     sonde("import", recording, *search, status=3)

@@ -118,7 +118,8 @@ def test_gprof2dot_reads_the_text(result):
 def test_events_timeline_and_affinity(result, sonde, calls):
     rows = result.rows(report="pmu-events")
     assert sum(int(row["Sample Count:cpu-clock"]) for row in rows) == result.summary()["samples"]
-    assert int(rows[0]["Event Count:cpu-clock"]) / 1e9 == pytest.approx(result.seconds()["leaf"])
+    leaf_s = pytest.approx(result.seconds()["leaf"], abs=1e-6)
+    assert int(rows[0]["Event Count:cpu-clock"]) / 1e9 == leaf_s
     bins = result.rows("-report-knob", "bin-count=7", report="timeline")
     assert len(bins) == 7
     assert sum(float(row["CPU Time"]) for row in bins) == pytest.approx(
@@ -213,6 +214,7 @@ def test_assembly_of_boards(sonde, boards, workload, arch):
     check_assembly(sonde, program, decodes=arch != "riscv64")
 
 
+@pytest.mark.alone
 def test_baseline_across_a_rebuild(result, sonde, workload):
     sonde("collect", "hotspots", workload("calls.c", "-O1", "-g0", "-no-pie"), 0.6)
     baseline = ["-baseline", result.cwd / "r001hs", *OWN]

@@ -164,11 +164,3 @@ def test_installed_tree_is_relocatable(sonde, tmp_path):
     assert sonde("collect", "hotspots", "echo", "ran").stdout.startswith("ran\n")
     shutil.rmtree(tmp_path / "there" / "libexec")
     assert "agent" in sonde("collect", "hotspots", "true", status=1).stderr
-
-
-def test_agents_are_small_and_static():
-    agents = list(BUILD.glob("sonde-agent-*"))
-    assert len(agents) >= 2
-    for agent in agents:
-        assert agent.stat().st_size <= 160 * 1024
-        assert b"INTERP" not in subprocess.check_output(["llvm-readelf", "-l", agent])

@@ -61,9 +61,9 @@ def test_stopping_ends_all_that_was_launched(sonde, anywhere, follow):
         "collect", "hotspots", *anywhere, follow, "sh", "-c", "(sleep 100 & echo $!); sleep 100"
     )
     pid = int(process.stdout.readline())
-    # A script's background jobs ignore SIGINT.
-    for _ in range(1 if follow == "-follow-child" else 2):
-        process.send_signal(signal.SIGINT)
+    # A script's background jobs ignore SIGINT, so they take the second.
+    for number in [signal.SIGTERM] if follow == "-follow-child" else [signal.SIGINT] * 2:
+        process.send_signal(number)
         time.sleep(0.2)
     assert process.wait(30) == 0 and not is_running(pid)
 
@@ -163,22 +163,7 @@ def test_agent_beside_a_real_time_application(sonde, board, workload):
     )
     assert [line.split()[-1] for line in done.stdout.splitlines()[:2]] == ["0", "0-1"]
     assert done.stdout.splitlines()[2] == "60 1"
-    # An emulator's first pass through the agent's code can outlast the ring.
-    assert sonde.summary()["lost_samples"] < 20
-
-    sonde(
-        "collect",
-        "hotspots",
-        *board.options,
-        "-agent-cpu",
-        0,
-        "-upload",
-        program,
-        "sh",
-        "-c",
-        script,
-    )
-    assert sonde.summary()["lost_samples"] > 100
+    assert sonde.summary()["lost_samples"] == 0
 
 
 def test_pausing_does_not_empty_the_ring_buffer(sonde, split):

@@ -156,6 +156,15 @@ def test_cycles_and_instructions_on_an_emulated_pmu(sonde, workload, tmp_path):
             "crowd",
         ]
         sonde(*collect, "-upload", program, "./steps", 3000000)
+        # The kernel stops a counter that interrupts more often than this.
+        board.run("sysctl -w kernel.perf_event_max_sample_rate=500")
+        often = ["-k", "event-config=cycles:sa=200003,instructions:sa=20000003", "-r", "often"]
+        sonde("collect", "hotspots", *board.options, *often, "-upload", program, "./steps", 600000)
+    cycles, instructions = (row["Count"] for row in sonde.summary("-r", "often")["events"])
+    assert "throttled" in sonde.findings("-r", "often")
+    assert cycles == pytest.approx(instructions, rel=0.05)
+    assert_split(counts(sonde, "cycles", "-r", "often"), 3)
+    shutil.rmtree(sonde.cwd / "often")
     crowded = sonde.summary("-r", "crowd")["events"]
     assert "multiplexed" in sonde.findings("-r", "crowd")
     shutil.rmtree(sonde.cwd / "crowd")
@@ -169,6 +178,7 @@ def test_cycles_and_instructions_on_an_emulated_pmu(sonde, workload, tmp_path):
     assert float(sonde.rows()[0]["CPI Rate"]) == pytest.approx(1, rel=0.1)
 
 
+@pytest.mark.full
 def test_counters_that_cannot_interrupt(sonde, boards, workload):
     program = workload("steps.c", "-O2", "-g", cc=cross_cc("riscv64"))
     sonde(

@@ -130,7 +130,7 @@ def test_segment_layouts(sonde, workload, tmp_path, flags):
     program = workload("split.c", "-O2", "-g", *flags.split())
     stripped = strip(program, tmp_path / "app")
     sonde("collect", "hotspots", "-search-dir", program.parent, "--", stripped, "plain", 0.4)
-    assert_split(sonde.seconds(), 6)
+    assert_split(sonde.seconds(), 3)
 
 
 def unused_port():

@@ -25,7 +25,8 @@ def processes_with(*settings):
 
 
 @pytest.mark.skipif(not can_isolate(), reason="needs a mount namespace")
-def test_200_collections(sonde, split, tmp_path):
+@pytest.mark.parametrize("total", [25, pytest.param(200, marks=pytest.mark.full)])
+def test_many_collections(sonde, split, tmp_path, total):
     (scratch := tmp_path / "scratch").mkdir()
     sonde.env.update(TMPDIR=str(scratch), XDG_CACHE_HOME=str(tmp_path / "cache"))
     with Dropbear() as server:
@@ -54,7 +55,7 @@ def test_200_collections(sonde, split, tmp_path):
         collect(len(kinds))
         wait_until(lambda: len(processes()) == 1)
         idle, kept = processes(), files()
-        collect(200)
+        collect(total)
         wait_until(lambda: processes() == idle)
         assert files() == kept
         assert all(path.name.startswith(("sonde-", ".ssh", "authorized_keys")) for path in kept)

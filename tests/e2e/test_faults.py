@@ -48,6 +48,11 @@ class Victim:
     def check_nothing_left(self):
         wait_until(lambda: not is_running(self.agent) and not is_running(self.app))
 
+    def check_only_the_application_is_left(self):
+        wait_until(lambda: not is_running(self.agent))
+        assert is_running(self.app)
+        os.kill(self.app, signal.SIGKILL)
+
     def check_whole(self, seconds):
         output, errors = self.process.communicate(timeout=60)
         assert self.process.returncode == 0, errors
@@ -66,22 +71,7 @@ def test_a_cut_link_that_stays_cut(sonde, split, proxy):
     victim.strike()
     proxy.cut()
     victim.check_cut_short()
-    victim.check_nothing_left()
-
-
-def test_an_attached_process_survives_the_grace(sonde, split, proxy):
-    with subprocess.Popen([split, "plain", "100"]) as app:
-        process = sonde.start(
-            "collect", "hotspots", *proxy.options, "-reconnect-grace", 0.5, "-target-pid", app.pid
-        )
-        sonde.await_state("running")
-        proxy.refusing = True
-        proxy.cut()
-        assert process.wait(30) == 3
-        time.sleep(1)
-        survived = is_running(app.pid)
-        app.kill()
-    assert survived
+    victim.check_only_the_application_is_left()
 
 
 def test_a_silent_link_is_noticed(sonde, split, proxy):
@@ -90,7 +80,7 @@ def test_a_silent_link_is_noticed(sonde, split, proxy):
     proxy.flowing.clear()
     assert "silent for 10 s" in victim.process.stderr.readline()
     victim.check_cut_short()
-    victim.check_nothing_left()
+    victim.check_only_the_application_is_left()
 
 
 def test_a_five_second_outage_loses_nothing(sonde, split, proxy):
@@ -135,13 +125,13 @@ def test_a_killed_host(sonde, split, anywhere):
     victim.strike()
     victim.process.kill()
     victim.check_cut_short(-signal.SIGKILL)
-    victim.check_nothing_left()
+    victim.check_only_the_application_is_left()
 
 
 @needs_root
 def test_a_full_disk(sonde, split):
     script = f"""mount -t tmpfs -o size=8k none . && cd $PWD
-        {sonde.program} collect hotspots -r r {split} plain 100; echo status $?
+        {sonde.program} collect hotspots -r r {split} plain 4; echo status $?
         {sonde.program} report summary -r r"""
     done = subprocess.run(
         ["unshare", "-m", "sh", "-c", script],
@@ -153,7 +143,7 @@ def test_a_full_disk(sonde, split):
     )
     assert "No space left" in done.stderr and "status 3\n" in done.stdout
     assert done.stdout.count("This result is incomplete") == done.stdout.count("\nsixty ") == 2
-    assert "still running" not in done.stdout
+    assert "still running" not in done.stdout and "rusage 4" in done.stdout
 
 
 @pytest.mark.board

@@ -1,10 +1,10 @@
-"""Known answers: a 60/30/10 split, and CPU time as getrusage has it."""
+"""Known answers: a 60/30/10 split, and CPU time as the program's own clock has it."""
 
 import re
 
 import pytest
 
-from harness import assert_split, cross_cc, needs_root, strip
+from harness import assert_split, cross_cc, needs_root, printed, share_bound, strip
 
 
 def collect(sonde, *args):
@@ -38,6 +38,9 @@ def test_builds(sonde, sshd, workload, tmp_path, cc, flags):
     summary = collect(
         sonde, *sshd.options, "-search-dir", program.parent, "--", stripped, "plain", 0.8
     )
+    # The total is fitted to getrusage, but nothing ties the samples to the program's clock.
+    seconds = sonde.seconds("-call-stack-mode", "user-only", "-inline-mode", "off")
+    assert seconds["sixty"] + seconds["thirty"] + seconds["ten"] == pytest.approx(0.8, rel=0.02)
     assert_split(sonde.seconds(), 3)
     assert summary["complete_stacks"] >= 0.99 * summary["samples"] > 700
     assert summary["lost_samples"] == 0
@@ -61,10 +64,13 @@ def test_dlopen(sonde, sshd, split, workload):
 
 
 def test_threads_shorter_than_the_interval(sonde, anywhere, split):
-    summary = collect(sonde, *anywhere, split, "brief", 0.0004, 2000)
-    assert summary["threads"] == 2001
-    assert sonde.seconds()["[unsampled]"] > 0.6 * summary["cpu_s"]
-    assert "unsampled" in [finding["id"] for finding in summary["findings"]]
+    output = sonde("collect", "hotspots", *anywhere, split, "brief", 0.0004, 2000).stdout
+    summary = sonde.summary()
+    assert summary["complete"] and summary["exit_code"] == 0
+    assert summary["threads"] == 2001 and summary["lost_samples"] == 0
+    assert summary["cpu_s"] == pytest.approx(printed(output, "rusage"), rel=0.05)
+    own = sonde.seconds("-call-stack-mode", "user-only", "-inline-mode", "off")["live_briefly"]
+    assert own == pytest.approx(printed(output, "brief"), abs=0.8 * share_bound(80, 800) / 80)
 
 
 def test_wrappers(sonde, split):
@@ -86,7 +92,8 @@ def test_no_follow_child(sonde, split):
 )
 def test_sampling_interval(sonde, split, knob, samples):
     summary = collect(sonde, "-knob", knob, split, "plain", 0.6)
-    assert summary["samples"] == pytest.approx(samples, rel=0.1)
+    # A period lies up to 30% from the mean, and a short run has only two or three of them.
+    assert summary["samples"] == pytest.approx(samples, rel=0.1 if samples > 1000 else 0.3)
     assert sum(count for _, count in sonde.stacks()) == pytest.approx(samples, rel=0.1)
 
 
@@ -170,4 +177,5 @@ def test_the_agent_keeps_up_at_10_khz(sonde, workload, threads):
     sonde("collect", "hotspots", "-knob", "sampling-interval=0.1", matmul, 700, threads)
     summary = sonde.summary()
     assert summary["samples"] > 2000 and summary["lost_samples"] == 0
+    assert "backup-samples" not in sonde.findings()
     assert "sampler" not in sonde.findings()

@@ -1,11 +1,14 @@
 """Fortran, Java, Python, and any other code that a JIT compiler describes."""
 
+import os
+import re
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import WORKLOADS, assert_split, from_conda, needs_root, running
+from harness import WORKLOADS, assert_split, child_of, from_conda, needs_root, running, wait_until
 
 NAMES = ("sixty", "thirty", "ten")
 
@@ -57,6 +60,28 @@ def test_java(sonde, anywhere, java):
     assert sonde.summary()["guessed_stacks"] < 0.1 * sonde.summary()["samples"]
 
 
+def test_optimised_javascript_has_its_callers(sonde):
+    """Its frame has unused slots, with return addresses that the compiler left there."""
+    script = """
+        function hot(n) { let s = 0; for (let i = 0; i < n; i++) s = (s * 33 + i) | 0; return s; }
+        const start = Date.now();
+        while (Date.now() - start < 1000) hot(1000000);
+        console.log(process.pid);"""
+    (sonde.cwd / "hot.js").write_text(script)
+    done = sonde("collect", "hotspots", "node", "--perf-basic-prof", "hot.js")
+    Path(f"/tmp/perf-{done.stdout.split()[0]}.map").unlink()
+    stacks = [stack for stack in sonde.stacks() if stack[0][-1].startswith("JS:*")]
+    whole = sum(count for frames, count in stacks if "node::Start" in frames)
+    assert whole > 0.9 * sum(count for _, count in stacks) > 50
+
+
+def test_a_ring_buffer_keeps_the_names_that_java_gave_at_its_start(sonde, java):
+    sonde("collect", "hotspots", "-ring-buffer", 0.3, "-d", 2, *java, 100)
+    assert sonde.summary()["elapsed_s"] < 1 and sonde.rows()[0]["Function"] == "Split.sixty"
+    sonde("finalize")
+    assert sonde.rows()[0]["Function"] == "Split.sixty"
+
+
 @needs_root
 def test_attaching_to_java(sonde, java):
     with running(*java, 100) as process:
@@ -75,11 +100,43 @@ def test_python(sonde, sampler):
     done = sonde(
         "collect", "hotspots", "-k", f"sampler={sampler}", "-k", "sampling-interval=1", *command
     )
-    Path(f"/tmp/perf-{done.stdout.split()[0]}.map").unlink()
+    assert not Path(f"/tmp/perf-{done.stdout.split()[0]}.map").exists()
     assert_split(inclusive(sonde), 5, [f"py::{name}" for name in NAMES])
     stacks = [frames for frames, _ in sonde.stacks() if "deflate" in frames]
     assert all(f.index("py::<module>") < f.index("py::thirty") < f.index("deflate") for f in stacks)
     assert stacks and sonde.summary()["complete_stacks"] > 0.98 * sonde.summary()["samples"]
+
+
+@pytest.mark.parametrize("option", [[], ["-X", "perf"]], ids=["sonde's", "the user's"])
+def test_a_brief_python_leaves_only_a_map_that_was_asked_for(sonde, option):
+    command = [from_conda("python/bin/python3"), *option, "-c", "import os; print(os.getpid())"]
+    path = Path(f"/tmp/perf-{sonde('collect', 'hotspots', *command).stdout.split()[0]}.map")
+    assert path.exists() == bool(option)
+    path.unlink(missing_ok=True)
+
+
+def test_a_ring_buffer_keeps_the_names_in_a_map(sonde):
+    command = [from_conda("python/bin/python3"), WORKLOADS / "split.py", 100]
+    process = sonde.start("collect", "hotspots", "-ring-buffer", 0.3, "-d", 2, *command)
+    assert not Path(f"/tmp/perf-{process.communicate()[0].split()[0]}.map").exists()
+    assert sonde.summary()["elapsed_s"] < 1
+    seconds = inclusive(sonde)
+    assert seconds["py::sixty"] > 0.9 * sum(seconds.values())
+
+
+def test_a_killed_agent_leaves_the_names_in_a_map(sonde):
+    command = [from_conda("python/bin/python3"), WORKLOADS / "split.py", 100]
+    process = sonde.start("collect", "hotspots", *command)
+    pid = int(process.stdout.readline())
+    try:
+        wait_until(lambda: int(re.search(r"(\d+) samples", sonde.await_state("running"))[1]) > 900)
+        os.kill(child_of(process.pid), signal.SIGKILL)
+        assert process.wait(30) == 3
+    finally:
+        os.kill(pid, signal.SIGKILL)
+    assert not Path(f"/tmp/perf-{pid}.map").exists()
+    seconds = inclusive(sonde)
+    assert seconds["py::sixty"] > 0.7 * sum(seconds.values())
 
 
 @needs_root

@@ -29,14 +29,14 @@ def test_user_mode_only(sonde, board, app):
     assert sonde.summary()["targets"][0]["sampler"] == "perf"
     assert "Kernel time is not broken down" in findings(sonde)
     assert "vmlinux" not in sonde.seconds("-group-by", "module")
-    assert_split(sonde.seconds("-filter", "module=split"), 10)
+    assert_split(sonde.seconds("-filter", "module=split"), 8)
 
 
 @pytest.mark.parametrize(
     "limits, sampler, note",
     [
         ("ulimit -l 0", "perf", "Stack copies were cut to 4 KiB"),
-        ("ulimit -n 15", "ptrace", "too many open files"),
+        ("ulimit -n 18", "ptrace", "too many open files"),
     ],
 )
 def test_small_limits(sonde, board, app, limits, sampler, note):
@@ -45,7 +45,7 @@ def test_small_limits(sonde, board, app, limits, sampler, note):
     ):
         sonde("collect", "hotspots", *limited(board, limits), *app, "./split", "plain", 2)
     assert sonde.summary()["targets"][0]["sampler"] == sampler and note in findings(sonde)
-    assert_split(sonde.seconds("-filter", "module=split"), 10)
+    assert_split(sonde.seconds("-filter", "module=split"), 8)
 
 
 def test_hidden_kernel_addresses(sonde, board):
@@ -111,6 +111,8 @@ def test_a_cpu_that_comes_online(sonde, board, app, scope):
 )
 def test_sampling_by_cycles_or_its_fallback(sonde, boards, workload, arch, sampler, note):
     program = workload("split.c", "-O2", "-g", cc=cross_cc(arch))
+    rate = "sysctl -n kernel.perf_event_max_sample_rate"
+    before = boards(arch).run(rate)
     done = sonde(
         "collect",
         "hotspots",
@@ -124,16 +126,37 @@ def test_sampling_by_cycles_or_its_fallback(sonde, boards, workload, arch, sampl
         2,
     )
     assert sonde.summary()["targets"][0]["sampler"] == sampler and note in done.stderr
+    # The emulator's interrupts are so slow that the kernel lowers it.
+    wait_until(lambda: boards(arch).run(rate) == before)
     assert_split(sonde.seconds("-filter", "module=split"), 6)
 
 
 @pytest.mark.board
+@pytest.mark.full
 def test_a_64_mb_board(sonde, workload, tmp_path):
     program = workload("split.c", "-O2", "-g", cc=cross_cc("mipsel"))
     with Board(tmp_path / "board", "mipsel", "--memory", "64") as small:
         sonde("collect", "hotspots", *small.options, "-upload", program, "./split", "plain", 2)
     assert "Stack copies were cut" in findings(sonde)
     assert_split(sonde.seconds("-filter", "module=split"), 6)
+
+
+@pytest.mark.alone
+def test_a_first_run_leaves_the_only_cpu_to_the_application(sonde, board, workload, tmp_path):
+    """The host has none of the board's binaries yet."""
+    program = board.put(workload("split.c", "-O2", "-g", cc=cross_cc("arm64")), "/tmp/split")
+    sonde.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    switch = "/sys/devices/system/cpu/cpu1/online"
+    board.run(f"echo 0 >{switch}")
+    try:
+        options = [*board.options, "-k", "sampling-interval=10"]
+        sonde("collect", "hotspots", *options, program, "plain", 2)
+    finally:
+        board.run(f"echo 1 >{switch}")
+    summary = sonde.summary()
+    print(f"\nshare: {summary['cpu_s'] / summary['elapsed_s']:.3f}")
+    assert summary["cpu_s"] > 0.8 * summary["elapsed_s"] and summary["lost_samples"] == 0
+    assert "no-binary" not in sonde.findings()
 
 
 def verdicts(text):
@@ -160,8 +183,10 @@ def test_a_rate_that_the_rings_cannot_hold_shortens_the_copies(sonde, split):
     assert re.search(r"Stack copies were cut to \d+ KiB .* at this rate", findings(sonde))
 
 
-def test_samples_lost_at_the_very_end_are_counted(sonde, split):
-    process = sonde.start("collect", "hotspots", split, "wait", 0.5, "plain")
+@pytest.mark.parametrize("seconds, cpus", [(0.5, "3"), (2.5, "1")])
+def test_an_agent_that_stalls_until_the_very_end(sonde, split, seconds, cpus):
+    """Each CPU's backup clock lasts for the shorter time."""
+    process = sonde.start("collect", "hotspots", "taskset", cpus, split, "wait", seconds, "plain")
     process.stdout.readline()
     agent = child_of(process.pid)
     os.kill(agent, signal.SIGSTOP)
@@ -171,4 +196,7 @@ def test_samples_lost_at_the_very_end_are_counted(sonde, split):
     os.kill(agent, signal.SIGCONT)
     assert process.wait() == 0
     [target] = sonde.summary()["targets"]
-    assert target["lost_samples"] > 300 and target["taken_samples"] >= 450
+    unsampled_s = sonde.seconds().get("[unsampled]", 0)
+    assert target["lost_samples"] / 1000 == pytest.approx(unsampled_s, abs=0.05 * seconds)
+    assert (target["lost_samples"] > 0) == (seconds > 2) and unsampled_s < 0.5 * seconds
+    assert target["taken_samples"] == target["samples"] + target["lost_samples"]

@@ -4,11 +4,10 @@ import json
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import Sonde, child_of, cross_cc, needs_root, running, strip
+from harness import Sonde, child_of, cross_cc, i386_flags, needs_root, running, strip
 
 MIB = 1 << 20
 COLLECT = ["collect", "memory-consumption"]
@@ -107,9 +106,7 @@ def test_every_block(sonde, heap):
 )
 def test_threads_fork_and_exec(sonde, workload, cc, flags, options):
     if cc == cross_cc("i386"):
-        root = subprocess.check_output([cc[0].with_name("sysroot"), "i386", "glibc"], text=True)
-        libraries = Path(root.strip()) / "lib" / "i386-linux-gnu"
-        flags += f" -Wl,-rpath,{libraries},--dynamic-linker,{libraries}/ld-linux.so.2"
+        flags += " " + i386_flags()[0]
     sonde(*COLLECT, *options, workload("heap.c", "-g", *flags.split(), cc=cc), "family", 30000)
     assert_forms(sonde)
     rows = figures(sonde)

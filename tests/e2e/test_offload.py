@@ -1,6 +1,8 @@
 """Offload mode and several targets in one result."""
 
+import contextlib
 import shutil
+import sqlite3
 
 import pytest
 
@@ -9,17 +11,13 @@ from sshd import free_port
 
 
 def extent(sonde, function):
-    """When a function's first and last samples were taken, to within a bin."""
-    rows = sonde.rows(
-        "-filter",
-        f"function={function}",
-        "-group-by",
-        "function",
-        "-report-knob",
-        "bin-count=65536",
-        report="timeline",
-    )
-    return float(rows[0]["End Time"]), float(rows[-1]["Start Time"])
+    """When a function's first and last samples were taken."""
+    path = sonde.cwd / "extent.db"
+    sonde("export", "sqlite", "-filter", f"function={function}", "-o", path)
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        times = database.execute("SELECT min(time_ns), max(time_ns) FROM samples").fetchone()
+    path.unlink()
+    return [time_ns / 1e9 for time_ns in times]
 
 
 def check_phases(sonde, output, device):
@@ -96,10 +94,10 @@ def test_an_idle_target_is_not_busy(sonde, board, split):
         1,
     )
     summary = sonde.summary()
-    assert (
-        summary["offload"]["both_s"] + summary["offload"]["target_only_s"]
-        < 0.1 * summary["elapsed_s"]
-    )
+    # The emulator's CPUs wait for each other while the host is busy, mostly in that thread.
+    seconds = sonde.seconds("-group-by", "process", "-filter", "target=board")
+    busy_s = summary["offload"]["both_s"] + summary["offload"]["target_only_s"]
+    assert busy_s - seconds.get("rcu_sched", 0) < 0.1 * summary["elapsed_s"]
     assert "target-waits" in [finding["id"] for finding in summary["findings"]]
     assert not {"dropbear", "sonde-agent"} & set(sonde.seconds("-group-by", "process"))
 

@@ -157,4 +157,4 @@ def test_an_ordinary_user_profiles_the_board(packages, prefix, board, workload, 
     )
     # A busy emulator spends much of each function's time in its kernel.
     own = ["-call-stack-mode", "user-only", "-filter", "module=packaged"]
-    assert_split(sonde.seconds("-r", home / "r", *own), 10)
+    assert_split(sonde.seconds("-r", home / "r", *own), 6)

@@ -39,8 +39,10 @@ def test_a_serial_line_carries_python_at_100_hz(sonde, proxy):
 
 @pytest.mark.alone
 def test_the_rate_falls_to_what_the_link_carries(sonde, proxy, split):
-    slow_down(sonde, proxy, 0.02)
+    """The steadier a machine's timer, the fewer bytes a sample takes, so that is measured."""
     rate = ["-knob", "sampling-interval=0.1"]
+    sonde("collect", "hotspots", *proxy.options, *rate, split, "plain", 1)
+    proxy.bytes_per_s, proxy.delay_s = sonde.summary()["targets"][0]["stream_bytes"] // 4, 0.02
     sonde("collect", "hotspots", *proxy.options, *rate, split, "plain", 10)
     target = balance(sonde, 0.0001)
     assert target["lost_samples"] == 0 and target["thinned_samples"] > target["samples"] / 2

@@ -4,11 +4,10 @@ import itertools
 import json
 import random
 import shutil
-import struct
 
 import pytest
 
-from harness import Sonde
+from harness import Sonde, frame_starts
 
 GROUPINGS = "function module source-file source-line address thread process cpuid target".split()
 GROUPINGS += ["task", "sync-object"]
@@ -40,7 +39,7 @@ def test_totals_are_equal_under_any_grouping(result, analysis):
         return sums, len(rows)
 
     chance = random.Random(analysis)
-    expected, _ = totals()
+    expected, row_count = totals()
     elapsed_s = result.summary("-r", analysis)["elapsed_s"]
     assert all(expected)
     for _ in range(15):
@@ -54,15 +53,8 @@ def test_totals_are_equal_under_any_grouping(result, analysis):
             [["-filter", "module=libc.so.6"], ["-filter", "module!=libc.so.6"]],
         ):
             parts, counts = zip(*(totals(*options, *half) for half in halves))
-            rounding = 1e-6 * sum(counts)
+            rounding = 1e-6 * (row_count + sum(counts))
             assert list(map(sum, zip(*parts))) == pytest.approx(expected, abs=rounding), options
-
-
-def frame_starts(content):
-    starts = [0]
-    while starts[-1] < len(content):
-        starts.append(starts[-1] + 21 + struct.unpack_from("<I", content, starts[-1] + 17)[0])
-    return starts[:-1]
 
 
 def harm(content, chance):

@@ -3,13 +3,14 @@
 import errno
 import os
 import re
+import shutil
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import assert_split, cross_cc, is_running, running, wait_until
+from harness import assert_split, cross_cc, is_running, needs_root, running, wait_until
 
 PTRACE = ["collect", "hotspots", "-knob", "sampler=ptrace"]
 FAST = ["-knob", "sampling-interval=1"]
@@ -47,6 +48,27 @@ def test_system_calls_are_not_disturbed(sonde, workload, mode):
     assert output.startswith("faults 0\n") and sonde.summary()["samples"] > 30
 
 
+def test_a_confined_sleeper_survives(sonde, workload):
+    output = sonde(*PTRACE, *FAST, workload("delicate.c", "-O2"), "seccomp", 1).stdout
+    assert output.startswith("faults 0\n")
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "i386"])
+def test_large_transfers_are_whole(sonde, workload, arch):
+    how = {"cc": cross_cc(arch)} if arch == "i386" else {}
+    program = workload("transfers.c", "-O2", "-static", **how)
+    assert sonde(*PTRACE, *FAST, "-no-summary", program, 0.15).stdout == "done\n"
+    assert sonde.summary()["samples"] > 200
+
+
+def test_a_long_call_keeps_its_share(sonde):
+    """Each read lasts for many intervals, and is cut by the first."""
+    script = "dd if=/dev/urandom of=/dev/null bs=32M count=8 2>&1"
+    assert "8+0 records in" in sonde(*PTRACE, "sh", "-c", script).stdout
+    summary = sonde.summary()
+    assert summary["samples"] > 0.5 * summary["cpu_s"] / 0.01
+
+
 def test_threads_after_an_exec_are_the_new_programs(sonde, split):
     sonde(*PTRACE, "sh", "-c", f"sleep 0.05; exec {split} threads 0.5")
     assert list(sonde.seconds("-group-by", "process", "-filter", "module=split")) == ["split"]
@@ -81,9 +103,11 @@ def test_takes_over_where_perf_is_forbidden(sonde, boards, workload, arch):
     assert summary["complete_stacks"] >= 0.95 * summary["samples"]
     assert_split(sonde.seconds(), 8)
     delicate = workload("delicate.c", "-O2", cc=cross_cc(arch))
-    script = "for mode in epoll write ignored signal; do ./delicate $mode 0.6; done"
+    script = "for mode in epoll write ignored signal seccomp; do ./delicate $mode 0.6; done"
     done = sonde(*options, *FAST, "-no-summary", "-upload", delicate, "sh", "-c", script)
-    assert done.stdout == "faults 0\n" * 4
+    assert done.stdout == "faults 0\n" * 5
+    transfers = ["-upload", workload("transfers.c", "-O2", cc=cross_cc(arch)), "./transfers", 0.2]
+    assert sonde(*options, *FAST, "-no-summary", *transfers).stdout == "done\n"
 
 
 @pytest.mark.parametrize(
@@ -97,16 +121,24 @@ def test_it_stands_in_whatever_the_kernel_refuses(sonde, workload, split, cause,
     assert next(iter(sonde.seconds())) == "sixty"
 
 
-def test_setuid_children_keep_their_privilege(sonde, board, workload):
-    board.put(workload("euid.c", cc=cross_cc("arm64")), "/usr/bin/euid")
-    board.run("chmod 4755 /usr/bin/euid")
-    done = sonde(
-        "collect",
-        "hotspots",
-        *board.options_for("user"),
-        "-no-summary",
-        "sh",
-        "-c",
-        "for i in 1 2 3 4 5 6 7 8; do euid; done",
-    )
-    assert done.stdout == "0\n" * 8
+@needs_root
+@pytest.mark.parametrize("mode", [0o4755, 0o2755], ids=["setuid", "setgid"])
+def test_children_keep_their_privilege(sonde, workload, public, mode):
+    """Many of the stops come just as a child calls exec."""
+    program = public(workload("euid.c", "-O2"))
+    copy = Path(shutil.copy(program, f"{program}{mode}"))
+    copy.chmod(mode)
+    as_user = ["-t", "exec:setpriv --reuid 65534 --regid 65534 --clear-groups sh"]
+    output = sonde(*PTRACE, *FAST, *as_user, "-no-summary", program, copy, 600).stdout
+    copy.unlink()
+    assert output == "faults 0\n"
+
+
+@pytest.mark.parametrize("arch", BOARDS)
+def test_children_keep_their_privilege_on_a_board(sonde, boards, workload, arch):
+    board = boards(arch)
+    board.put(workload("euid.c", "-O2", cc=cross_cc(arch)), "/usr/bin/euid")
+    board.run("cp /usr/bin/euid /usr/bin/suid; chmod 4755 /usr/bin/suid")
+    options = [*board.options_for("user"), *FAST, "-no-summary", "-app-working-dir", "/usr"]
+    count = 3 if arch == "armhf" else 20  # there each exec is so slow that a stop always meets it
+    assert sonde("collect", "hotspots", *options, "euid", "bin/suid", count).stdout == "faults 0\n"

@@ -102,7 +102,9 @@ def test_filters(result):
 def test_time_filter(result):
     early, late = (result.seconds("-time-filter", text) for text in (":0.5", "0.5:"))
     assert "thirty" not in early and "thirty" in late
-    assert early["sixty"] + late.get("sixty", 0) == pytest.approx(result.seconds()["sixty"])
+    # Each of the three is rounded to a microsecond.
+    whole = pytest.approx(result.seconds()["sixty"], abs=1.5e-6)
+    assert early["sixty"] + late.get("sixty", 0) == whole
 
 
 def test_folded(result):
@@ -124,7 +126,7 @@ def test_several_results_merge(result, sonde, split):
     sonde("collect", "hotspots", "-r", "other", split, "plain", 0.5)
     first = ["-r", result.cwd / "r000hs"]
     assert sonde.seconds(*first, "-r", "other", *first)["sixty"] == pytest.approx(
-        result.seconds()["sixty"] + sonde.seconds()["sixty"]
+        result.seconds()["sixty"] + sonde.seconds()["sixty"], abs=2e-6  # each is rounded
     )
     assert sonde.summary(*first, "-r", "other")["elapsed_s"] == pytest.approx(
         result.summary()["elapsed_s"] + sonde.summary()["elapsed_s"]

@@ -7,18 +7,25 @@ from harness import cross_cc
 FLAGS = ["-O2", "-g", "-fno-stack-clash-protection"]
 
 
-def assert_callers(sonde):
-    spinning = [(";".join(frames), count) for frames, count in sonde.stacks() if "spin" in frames]
+def assert_callers(sonde, leaf="spin"):
+    spinning = [(";".join(frames), count) for frames, count in sonde.stacks() if leaf in frames]
     samples = sum(count for _, count in spinning)
+    # The samples from before the agent has seen the gap stay short. So do the backup clock's, each
+    # for 3.6 intervals, while an emulated kernel throttles these long copies.
+    least = max(0.3 * samples - 4 * sonde.summary()["backup_samples"], 0)
     for caller in "first", "second":
-        share = sum(count for path, count in spinning if f";main;{caller};" in path) / samples
-        # The samples from before the agent has seen the gap stay short.
-        assert 0.3 < share < 0.6, spinning
+        whole = sum(count for path, count in spinning if f";main;{caller};" in path)
+        assert least < whole < 0.6 * samples, spinning
 
 
 def test_locally(sonde, workload):
     sonde("collect", "hotspots", workload("gaps.c", *FLAGS), 1)
     assert_callers(sonde)
+
+
+def test_a_gap_at_the_stack_pointer(sonde, workload):
+    sonde("collect", "hotspots", workload("gaps.c", *FLAGS), 1, "leaf")
+    assert_callers(sonde, "spin_in_leaf")
 
 
 @pytest.mark.parametrize("arch", ["arm64", "armhf", "mipsel"])
@@ -27,3 +34,26 @@ def test_on_board(sonde, boards, workload, arch):
     remote = board.put(program, "/tmp/gaps")
     sonde("collect", "hotspots", *board.options, "-search-dir", program.parent, remote, 2)
     assert_callers(sonde)
+
+
+def forked_stacks(sonde, board, workload, *arguments):
+    """The board's CPU does not mark pages as used."""
+    program = workload("forked.c", *FLAGS, cc=cross_cc("arm64"))
+    remote = board.put(program, "/tmp/forked")
+    sonde("collect", "hotspots", *board.options, "-search-dir", program.parent, remote, *arguments)
+    return sonde.stacks()
+
+
+def test_a_forked_child_has_its_outer_frames(sonde, board, workload):
+    spinning = [stack for stack in forked_stacks(sonde, board, workload, 2) if "spin" in stack[0]]
+    whole = sum(count for frames, count in spinning if frames.count("descend") == 13)
+    # The samples from before the agent has read them stay short, and so do the backup clock's.
+    assert whole > 0.8 * sum(n for _, n in spinning) - 4 * sonde.summary()["backup_samples"] > 0
+    assert all(frames[1] == "[truncated]" or "main" in frames for frames, _ in spinning)
+
+
+def test_outer_frames_that_may_have_changed_are_not_used(sonde, board, workload):
+    stacks = [set(frames) for frames, _ in forked_stacks(sonde, board, workload, 1, "turns")]
+    for leaf, stranger in ("under_first", "second"), ("under_second", "first"):
+        under = [frames for frames in stacks if leaf in frames]
+        assert under and not any(stranger in frames for frames in under)

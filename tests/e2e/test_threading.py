@@ -130,7 +130,8 @@ def test_every_report_and_export_agrees(result, tmp_path):
             "SELECT sum(weight) FROM samples JOIN metrics ON metrics.id = metric"
             " WHERE name = 'Wait Time' AND sync_object = 'ledger_lock'"
         )
-    assert nanoseconds / 1e9 == pytest.approx(float(objects(result)["ledger_lock"]["Wait Time"]))
+    wait_s = float(objects(result)["ledger_lock"]["Wait Time"])
+    assert nanoseconds / 1e9 == pytest.approx(wait_s, abs=1e-6)
     events = json.loads(result("export", "trace").stdout)["traceEvents"]
     begin, end = (event["ts"] for event in events if event["name"] == "ledger_lock")
     assert end - begin == pytest.approx(nanoseconds / 1e3, abs=2)
@@ -193,9 +194,14 @@ def test_a_flood_of_switches_is_counted(sonde, waits):
     summary = sonde.summary()
     assert measured(done)["rally"] > 10000
     assert summary["targets"][0]["agent_peak_rss_bytes"] < 16 << 20
-    assert (sonde.cwd / "r000tr" / "0.prof").stat().st_size < 2 << 20
-    accounted = summary["wait_s"] + summary["preempted_s"] + summary["cpu_s"]
-    assert accounted == pytest.approx(3 * summary["elapsed_s"], rel=0.1)
+    assert (sonde.cwd / "r000tr" / "0.prof").stat().st_size < 24 * summary["wait_count"]
+    # CPU time will not do for the rest: the kernel's count includes part of each wake-up.
+    sonde("export", "sqlite", "-time-filter", "0.5:1", "-o", "db")
+    with contextlib.closing(sqlite3.connect(sonde.cwd / "db")) as database:
+        query = "SELECT sum(end_ns - start_ns) FROM thread_states WHERE state = 'running'"
+        [(running_ns,)] = database.execute(query)
+    part = sonde.summary("-time-filter", "0.5:1")
+    assert part["wait_s"] + part["preempted_s"] + running_ns / 1e9 == pytest.approx(1.5, rel=0.01)
 
 
 def test_what_a_stalled_agent_drops_is_reported(sonde, waits):

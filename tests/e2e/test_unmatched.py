@@ -13,6 +13,9 @@ BUILDS = {
 }
 
 
+pytestmark = pytest.mark.alone  # since the elapsed time is judged too
+
+
 @pytest.fixture(scope="module")
 def sonde(tmp_path_factory, workload):
     """One result for each build, all of the same work, and two with more."""

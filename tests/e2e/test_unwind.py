@@ -81,6 +81,11 @@ def allowance(samples):
     return 3 + samples // 100
 
 
+def count_short_copies(sonde):
+    """The backup clock's samples, which stand in while a slow link holds the agent up."""
+    return sonde.summary()["backup_samples"]
+
+
 def is_inner_part(frames, right_stacks, pattern):
     """Whether a truncated stack would be right with its outer frames put back."""
     return frames[0] == "[truncated]" and any(
@@ -91,13 +96,13 @@ def is_inner_part(frames, right_stacks, pattern):
     )
 
 
-def check_shape(sonde, shape):
+def check_shape(sonde, shape, process=None):
     function, pattern = SHAPES[shape]
     # A sample inside execve has the registers of a program that is no longer mapped.
     stacks = [
         (frames[1:], count)
         for frames, count in sonde.stacks()
-        if not any("execve" in name for name in frames)
+        if process in (None, frames[0]) and not any("execve" in name for name in frames)
     ]
     inside = [
         (frames, count)
@@ -114,7 +119,12 @@ def check_shape(sonde, shape):
     assert not wrong, "\n".join(wrong)
     # By distinct stacks, because on a busy machine one late sample counts for many.
     cut = [";".join(frames) for frames, _ in inside if frames not in right]
-    assert len(cut) <= allowance(sum(count for _, count in inside)), "\n".join(cut)
+    allowed = allowance(sum(count for _, count in inside)) + count_short_copies(sonde)
+    assert len(cut) <= allowed, "\n".join(cut)
+    # A few stacks can still hold nearly all the samples. One of the backup's weighs 3.6.
+    cut_weight = sum(count for frames, count in inside if frames not in right)
+    whole_weight = sum(count for frames, count in inside if frames in right)
+    assert cut_weight <= whole_weight + 4 * count_short_copies(sonde), "\n".join(cut)
 
 
 def check_all_samples(sonde, shape, *search_dirs):
@@ -122,7 +132,8 @@ def check_all_samples(sonde, shape, *search_dirs):
     check_shape(sonde, shape)
     counts = cross_check(sonde, *search_dirs)
     if "truncated" not in SHAPES[shape][1]:
-        assert counts["cut"] <= allowance(counts["samples"]), counts["details"]
+        allowed = allowance(counts["samples"]) + count_short_copies(sonde)
+        assert counts["cut"] <= allowed, counts["details"]
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "agent/files.h"
+#include "agent/record/files.h"
 #include "agent/session.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/machine.h"

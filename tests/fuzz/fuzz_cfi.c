@@ -2,17 +2,10 @@
 // entry point. Or else it is a byte for the architecture, and the operations of an expression.
 #include <string.h>
 
-#include "host/symbols/eh_frame.h"
-#include "host/unwind/cfi.h"
-#include "host/unwind/expression.h"
+#include "host/symbols/elf/eh_frame.h"
+#include "host/unwind/rules/expression.h"
+#include "host/unwind/tables/cfi.h"
 #include "tests/fuzz/rules.h"
-
-static const struct {
-    const struct arch *arch;
-    unsigned machine;
-} arches[] = {{&arch_x86_64, EM_X86_64}, {&arch_i386, EM_386},    {&arch_aarch64, EM_AARCH64},
-              {&arch_arm, EM_ARM},       {&arch_mipsel, EM_MIPS}, {&arch_riscv64, EM_RISCV},
-              {&arch_s390x, EM_S390}};
 
 static bool is_decoding;
 
@@ -27,7 +20,10 @@ __attribute__((no_sanitize("coverage"))) void *realloc(void *ptr, size_t size)
 
 static void try_expression(struct cursor in)
 {
-    const struct arch *arch = arches[cursor_uint(&in, 1) % G_N_ELEMENTS(arches)].arch;
+    size_t known = 1;
+    while (architectures[known])
+        known++;
+    const struct arch *arch = architectures[cursor_uint(&in, 1) % known]->unwinding;
     Dwarf_Op ops[UINT8_MAX];
     size_t count = 0;
     for (; in.left && !in.failed && count < G_N_ELEMENTS(ops); count++) {
@@ -48,9 +44,8 @@ static void try_file(const struct elf_file *file, Elf *elf)
     struct range_map functions = {0};
     eh_frame_read_functions(file, &functions);
     range_map_clear(&functions);
-    const struct arch *arch = &arch_x86_64;
-    for (size_t i = 0; i < G_N_ELEMENTS(arches); i++)
-        arch = arches[i].machine == file->header.e_machine ? arches[i].arch : arch;
+    const struct arch *arch =
+        (architecture_of_elf(file->header.e_machine) ?: architectures[0])->unwinding;
     Elf *stand_in = cfi_stand_in_new(elf);
     Dwarf_CFI *cfi = dwarf_getcfi_elf(stand_in ?: elf);
     for (unsigned offset = 0; offset < 32; offset += 4) {

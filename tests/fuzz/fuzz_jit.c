@@ -12,34 +12,36 @@ static bool locate(void *context, uint64_t runtime_addr, struct code_place *plac
     return runtime_addr;
 }
 
-static void fork_process(struct jit *jit, struct workshop *shop, const struct trace_record *record)
+static void fork_process(struct jit *jit, struct finalize_context *context,
+                         const struct trace_record *record)
 {
     Pb__Event event = PB__EVENT__INIT;
     event.kind = PB__EVENT__KIND__FORK;
     event.pid = event.tid = record->values[0];
     event.parent_pid = event.parent_tid = record->tid;
-    threads_take_event(shop->threads, &event);
+    threads_take_event(context->threads, &event);
     jit_take_event(jit, &event);
 }
 
-static void sample(struct jit *jit, struct workshop *shop, const struct trace_record *record)
+static void sample(struct jit *jit, struct finalize_context *context,
+                   const struct trace_record *record)
 {
     struct unwind_process plain = {.locate = locate};
     struct unwind_process process =
-        jit_enter(jit, &plain, threads_find(shop->threads, record->tid), record->time_ns);
+        jit_enter(jit, &plain, threads_find(context->threads, record->tid), record->time_ns);
     struct unwind_frame frame = {.runtime_addr = record->values[0]};
     if (process.locate(process.context, frame.runtime_addr, &frame.place))
-        stacks_push_user(shop->stacks, 0, &frame);
+        stacks_push_user(context->stacks, 0, &frame);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     int out_fd = fuzz_file(NULL, 0);
-    struct workshop shop = {builder_new(out_fd), modules_new(NULL, (struct fetcher){0}), NULL,
-                            NULL};
-    shop.threads = threads_new(shop.builder);
-    shop.stacks = stacks_new(shop.builder, shop.modules);
-    struct jit *jit = jit_new(&shop);
+    struct finalize_context context = {builder_new(out_fd),
+                                       .modules = modules_new(NULL, (struct fetcher){0})};
+    context.threads = threads_new(context.builder);
+    context.stacks = stacks_new(context.builder, context.modules);
+    struct jit *jit = jit_new(&context);
     struct cursor in = cursor_over(data, size, false);
     struct trace_state state = {0};
     for (struct trace_record record; trace_decode(&state, &in, &record);) {
@@ -49,17 +51,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (record.kind == TRACE_CODE || record.kind >= TRACE_PERF_MAP)
             jit_take_record(jit, &record);
         else if (record.kind == TRACE_RUN)
-            fork_process(jit, &shop, &record);
+            fork_process(jit, &context, &record);
         else
-            sample(jit, &shop, &record);
+            sample(jit, &context, &record);
     }
     jit_finish(jit);
-    FUZZ_CHECK(builder_finish(shop.builder, &(Pb__Target)PB__TARGET__INIT));
+    FUZZ_CHECK(builder_finish(context.builder, &(Pb__Target)PB__TARGET__INIT));
     jit_free(jit);
-    stacks_free(shop.stacks);
-    threads_free(shop.threads);
-    builder_free(shop.builder);
-    modules_free(shop.modules);
+    stacks_free(context.stacks);
+    threads_free(context.threads);
+    builder_free(context.builder);
+    modules_free(context.modules);
     close(out_fd);
     return 0;
 }

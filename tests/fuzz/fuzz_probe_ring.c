@@ -2,7 +2,7 @@
 // records, in which a seal of 0 stands for the right one.
 #include <string.h>
 
-#include "agent/probe_ring.h"
+#include "agent/sources/probe_ring.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/machine.h"
 
@@ -33,7 +33,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     machine_start(NULL);
     struct channel *channel = channel_new();
     Pb__Start start = PB__START__INIT;
-    struct recorder *recorder = recorder_new(channel, files = files ?: files_new(false), &start);
+    struct kallsyms kernel = {0};
+    files = files ?: files_new(false);
+    struct recorder *recorder = recorder_new(channel, files, &kernel, &start);
     struct cursor in = cursor_over(data, size, false);
     struct probe_ring ring = {must_alloc(PROBE_SHARED_BYTES(RING_BYTES)), 1, MACHINE_PID,
                               RING_BYTES, .tail = cursor_uint(&in, 4) & ~7u};

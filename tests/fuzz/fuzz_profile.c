@@ -52,7 +52,7 @@ static void write_report(unsigned *seed, const struct report *report, struct rep
     request.style.width = choose(seed, 3) * 40;
     request.style.delimiter = ",";
     request.code = (struct code_finder){find_source, find_binary, NULL};
-    request.baseline = report->compares && seldom(seed) ? request.baseline : NULL;
+    request.baseline_count = report->compares && seldom(seed);
     request.source_object = g_str_equal(report->name, "hotspots") && seldom(seed) ? &object : NULL;
     g_autoptr(GString) out = g_string_new("");
     g_autoptr(GError) error = NULL;
@@ -69,7 +69,7 @@ static void write_export(const struct export_format *format, const struct query 
 static json_t *answer(unsigned *seed, const struct report_request *request)
 {
     const struct query *query = &request->query;
-    struct query baseline = baseline_query(request);
+    struct query baseline = baseline_query(request, 0);
     switch (choose(seed, 5)) {
     case 0:
         return answer_overview(query->profile, false);
@@ -90,7 +90,7 @@ static void present(unsigned *seed, const struct profile *profile, const struct 
     const struct dimension *by[] = {choose_dimension(seed), choose_dimension(seed)};
     struct filter filter = {choose_dimension(seed), "main", choose(seed, 2)};
     struct report_request request = {
-        {profile, &filter, .filter_count = seldom(seed)}, .group_by = by, .baseline = baseline};
+        {profile, &filter, .filter_count = seldom(seed)}, .group_by = by, .baselines = &baseline};
     request.group_count = choose(seed, 2 + (by[0] != by[1]));
     request.query.stack_mode = choose(seed, 3);
     request.query.hides_inlines = seldom(seed);

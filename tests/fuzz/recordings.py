@@ -1,4 +1,4 @@
-"""Made-up recordings, one for each subject, with every kind of record that it has."""
+"""Made-up recordings, one for each source, with every kind of record that it has."""
 
 import struct
 
@@ -96,6 +96,18 @@ def counters(batch, program):
         batch.record("gauge", 0, index, 0, 90000 * (index + 1))
 
 
+def combined(batch, program):
+    for fill in threads, memory, parallel, gpu:
+        fill(batch, program)
+    for fields in (5, 0), (6, 0):
+        batch.record("tracepoint", PID, 0, *fields, text=b"name")
+        stack(batch, program, PID, 5, 0)
+    for total in 1000, 1500:
+        for index, line in enumerate((b"some avg10=0.00 total=%d" % total, b"900000")):
+            batch.record("file_line", 0, index, 0, text=line)
+            batch.record("file_read", 0, index, 1)
+
+
 def generated(batch, order="<"):
     def dump(layout, *values):
         batch.record("jitdump", PID, 0, text=struct.pack(order + layout, *values))
@@ -115,7 +127,7 @@ def jit(batch, program):
         sample(batch, program, PID, addr)
 
 
-def recording(program, analysis="hotspots", fill=annotations, **started):
+def recording(program, analysis="hotspots", fill=annotations, header=(), **started):
     batch = Batch(START_NS // 1000, program.word_size)
     sample(batch, program, PID, "_start", (KERNEL + 4, KERNEL + 200))
     fill(batch, program)
@@ -138,10 +150,10 @@ def recording(program, analysis="hotspots", fill=annotations, **started):
     first = dict(batch.fields(), segment_start_ns=START_NS, weight_ns=MS, events=events)
     first["files"] = dict(id=1, path=f"/bin/{program.arch}", identity=program.build_id)
     symbol = dict(addr=KERNEL, size_bytes=64, name="schedule")
-    header = dict(format=1, analysis=analysis, target="board", argv="app", host_wall_ns=MS)
+    header = dict(header, format=1, analysis=analysis, target="board", argv="app", host_wall_ns=MS)
     return packets(
         ("header", dict(header, rank="0" * (fill is parallel), offload=fill is jit)),
-        ("hello", dict(protocol=1, arch=program.arch, cpu_count=2, code_addr_mask=2**48 - 1)),
+        ("hello", dict(protocol=2, arch=program.arch, cpu_count=2, code_addr_mask=2**48 - 1)),
         ("started", dict(started, time_ns=START_NS, pid=PID, sampler="perf", interval_ns=MS)),
         ("clock", dict(host_sent_ns=100, target_ns=START_NS, host_received_ns=300)),
         ("batch", first),
@@ -161,6 +173,11 @@ def seeds(programs):
     yield recording(program, "memory-consumption", memory, subject=2)
     yield recording(program, "hpc-performance", parallel, subject=3)
     yield recording(program, "gpu-hotspots", gpu, subject=4)
+    paths = "/proc/pressure/cpu", "/sys/devices/system/cpu/cpufreq/policy0/scaling_cur_freq"
+    header = dict(sources="cpu waits heap parallel gpu pressure".split())
+    header["polled"] = [dict(path=path) for path in paths]
+    point = dict(name="sched:sched_waking", fields=["pid", "comm"], field_kinds=[1, 2])
+    yield recording(program, "hotspots", combined, header, tracepoints=point)
     for analysis, names in {
         "uarch-exploration": ("clock", "cycles", "instructions", "branch-misses"),
         "memory-access": ("clock", "cache-references", "cache-misses", "cycles"),

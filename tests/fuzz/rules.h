@@ -1,8 +1,8 @@
 // Tries unwind rules on a made-up thread, whose registers and words all point into its stack.
 #pragma once
 
-#include "host/symbols/elf_file.h"
-#include "host/unwind/rule.h"
+#include "host/symbols/elf/elf_file.h"
+#include "host/unwind/rules/rule.h"
 #include "tests/fuzz/fuzz.h"
 
 static inline void rules_start(struct frame_state *state, const struct arch *arch)

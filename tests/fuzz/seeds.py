@@ -57,6 +57,13 @@ def jit():
         yield batch.trace
 
 
+def jit_files():
+    yield b"40 80 outer\r\n\n0x60 8 inner\n100 ffffffffffffffff " + b"x" * 3000 + b"\n"
+    load = struct.pack("<II6Q8s", 0, 64, 1, 0, 0, 64, 128, 0, b"name")
+    move = struct.pack("<II7Q", 1, 64, 2, 0, 0, 64, 1024, 128, 0)
+    yield struct.pack("<8IQ", 0x4A695444, 1, 40, *[0] * 6) + load + move
+
+
 def perf_data(program, order, has_id):
     mask = 1 << program.pc | 1 << {"x86_64": 7, "arm": 13, "s390x": 15}[program.arch]
     data = PerfData(program.arch, order, CALLCHAIN | SNAPSHOT, mask)
@@ -113,6 +120,9 @@ def machine(root):
         "sys/devices/system/cpu/present": "0-1",
         "sys/devices/system/cpu/online": "0-1",
         "sys/gauge0": "1000",
+        "sys/kernel/tracing/events/sched/sched_waking/format": "ID: 7\n"
+        "\tfield:char comm[16];\toffset:8;\tsize:16;\tsigned:0;\n"
+        "\tfield:pid_t pid;\toffset:24;\tsize:4;\tsigned:1;",
         "proc/kallsyms": f"{KERNEL_ADDR:x} T _stext",
         f"{pmu}/type": "4",
         f"{pmu}/events/loads": "event=0xcd,ldlat=3",
@@ -132,16 +142,17 @@ def machine(root):
 
 
 def agent():
-    usual = dict(interval_ns=10**6, stacks=1, segment_ns=10**9, follow_children=1)
-    launch = dict(usual, argv="app", relay_stdio=1, preloads=1, resume_token="t", grace_ns=10**9)
+    usual = dict(interval_ns=10**6, stacks=1, segment_ns=10**9, follow_children=1, sources=1)
+    launch = dict(usual, argv="app", relay_stdio=1, sources=9, resume_token="t", grace_ns=10**9)
     counters = [dict(type=1, period=9), dict(sysfs="cpu/loads", addresses=1, period=9)]
     for start in (
         launch,
-        dict(launch, terminal=dict(rows=24), subject=2, duration_ns=10**8, paused=1),
+        dict(launch, terminal=dict(rows=24), sources=4, duration_ns=10**8, paused=1),
         dict(launch, sampler=2, agent_cpus=1, agent_priority=-5),
-        dict(usual, pids=42, subject=1, cpus=1),
+        dict(usual, pids=42, sources=7, cpus=1),
         dict(usual, process_names="app", observes=1, hardware=1),
-        dict(usual, system_wide=1, counters=counters, gauges="/sys/gauge%u"),
+        dict(usual, system_wide=1, counters=counters, polled=dict(path="/sys/gauge0")),
+        dict(usual, pids=42, tracepoints=dict(name="sched:*", fields=["pid", "comm"])),
     ):
         yield packets(
             ("start", start),
@@ -179,6 +190,7 @@ def main(top):
         "cfi": cfi(programs),
         "exidx": exidx(programs),
         "jit": jit(),
+        "jit_files": jit_files(),
         "perf": perf(programs, binaries),
         "recording": recordings.seeds(programs),
     }.items():

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "host/base/error.h"
-#include "host/symbols/elf_file.h"
+#include "host/symbols/elf/elf_file.h"
 #include "host/symbols/store.h"
 #include "tests/tools/image.h"
 

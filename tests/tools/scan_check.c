@@ -1,9 +1,10 @@
 // scan_check ARCH FILE [back]: infers a rule for the instructions of a binary that has CFI as if it
 // had none, and compares the two. With `back` it does so from the prologue. Prints the counts as
 // JSON, and the first differences on stderr.
-#include "host/unwind/backscan.h"
-#include "host/unwind/cfi.h"
-#include "host/unwind/scan.h"
+#include "host/unwind/guess/backscan.h"
+#include "host/unwind/guess/scan.h"
+#include "host/unwind/rules/registers.h"
+#include "host/unwind/tables/cfi.h"
 
 #include <fcntl.h>
 #include <gelf.h>

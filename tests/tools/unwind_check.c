@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "host/base/architecture.h"
 #include "host/finalize/replay.h"
 #include "host/result/frame_file.h"
 #include "proto/scrub.h"
@@ -40,25 +41,12 @@ static void show(const char *title, const struct unwind_stack *stack)
     fputc('\n', stderr);
 }
 
-// As in agent/arch.h, which holds only the masks of the machine that it is compiled for.
 static uint64_t kept_registers(const struct arch *arch)
 {
-    static const struct {
-        const char *name;
-        unsigned word_size;
-        uint64_t kept;
-    } masks[] = {
-        {"aarch64", 8, UINT64_C(0xf) << 29 | UINT64_C(1) << 46},
-        {"aarch64", 4, 0xe880},
-        {"arm", 4, 0xe880},
-        {"mipsel", 4, 0xe0000001},
-        {"riscv64", 8, 0x107},
-        {"s390x", 8, UINT64_C(1) << 33 | 0xc800},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(masks); i++)
-        if (arch == arch_find(masks[i].name, masks[i].word_size))
-            return masks[i].kept;
-    return 7 << 6;
+    const struct architecture *const *each = architectures;
+    while ((*each)->unwinding != arch)
+        each++;
+    return (*each)->perf.kept;
 }
 
 static struct snapshot scrub(struct check *check, const struct snapshot *full,

@@ -1,8 +1,8 @@
 // ARM's unwinding instructions, and rules read from code at places where sampling rarely lands.
-#include "host/unwind/arm_exidx.h"
-#include "host/unwind/arm_instruction.h"
-#include "host/unwind/arm_mode.h"
-#include "host/unwind/arm_scan.h"
+#include "host/arch/arm/instruction.h"
+#include "host/arch/arm/mode.h"
+#include "host/arch/arm/scan.h"
+#include "host/unwind/tables/ehabi.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -39,7 +39,7 @@ static struct rule interpret(const char *hex)
 {
     struct code code = assemble(hex);
     struct rule rule = {0};
-    arm_exidx_interpret(code_at(&code, BASE), &rule);
+    ehabi_interpret(code_at(&code, BASE), &rule);
     return rule;
 }
 
@@ -128,7 +128,7 @@ static void test_random_bytes(void **unused G_GNUC_UNUSED)
         enum arm_evidence evidence =
             arm_scan(&code, BASE + 128 + round % 2, round & 2, 0, &scanned);
         assert_int_equal(scanned.kind == RULE_CALL, evidence >= ARM_EVIDENCE_LIKELY);
-        arm_exidx_interpret(code_at(&code, BASE), &interpreted);
+        ehabi_interpret(code_at(&code, BASE), &interpreted);
     }
 }
 

@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include <cmocka.h>
+#include <glib.h>
 
 #include "proto/channel.h"
 
@@ -117,12 +118,60 @@ static void test_a_held_stream_starves_no_other(void **state)
     close_end(&b);
 }
 
+// The link delivers a random part of what was written, and what is left of it is lost.
+static void break_link(struct end ends[2], GRand *random)
+{
+    for (int i = 0; i < 2; i++) {
+        uint8_t bytes[1 << 16];
+        assert_true(channel_write(ends[i].channel, ends[i].fd));
+        ssize_t size = read(ends[!i].fd, bytes, sizeof bytes);
+        size = size > 0 ? g_rand_int_range(random, 0, size + 1) : 0;
+        assert_int_equal(write(ends[i].fd, bytes, size), size);
+        carry(&ends[i], &ends[!i]);
+    }
+    channel_rewind(ends[0].channel);
+    channel_rewind(ends[1].channel);
+}
+
+static void test_each_packet_arrives_once_across_breaks(void **state)
+{
+    (void)state;
+    for (unsigned seed = 1; seed <= 50; seed++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        struct end ends[2];
+        open_ends(&ends[0], &ends[1]);
+        uint32_t sent[2][STREAM_COUNT] = {0}, got[2][STREAM_COUNT] = {0};
+        for (int step = 0; step < 1000; step++) {
+            int from = g_rand_boolean(random), stream = g_rand_int_range(random, 0, STREAM_COUNT);
+            send_number(&ends[from], stream, sent[from][stream]++ * STREAM_COUNT + stream);
+            if (g_rand_int_range(random, 0, 10) == 0)
+                break_link(ends, random);
+            else if (g_rand_int_range(random, 0, 10) == 0)
+                carry(&ends[from], &ends[!from]);
+        }
+        for (int turn = 0; turn < 4; turn++)
+            carry(&ends[turn % 2], &ends[1 - turn % 2]);
+        for (int from = 0; from < 2; from++) {
+            for (size_t i = 0; i < ends[!from].count; i++) {
+                uint32_t number = ends[!from].received[i];
+                assert_int_equal(number / STREAM_COUNT, got[from][number % STREAM_COUNT]++);
+            }
+            for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
+                assert_int_equal(channel_backlog(ends[from].channel, stream), 0);
+        }
+        assert_memory_equal(got, sent, sizeof got);
+        close_end(&ends[0]);
+        close_end(&ends[1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_damaged_byte_is_noticed),
         cmocka_unit_test(test_frames_stay_until_acknowledged),
         cmocka_unit_test(test_a_held_stream_starves_no_other),
+        cmocka_unit_test(test_each_packet_arrives_once_across_breaks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

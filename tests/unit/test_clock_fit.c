@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "host/finalize/clock_fit.h"
+#include "host/finalize/tables/clock_fit.h"
 
 #define SECOND INT64_C(1000000000)
 
@@ -16,10 +16,10 @@ static int64_t target_clock(int64_t host_ns, double drift)
     return host_ns + (int64_t)(host_ns * drift) - 900 * SECOND;
 }
 
-static void check(double drift)
+static void check(unsigned seed, double drift)
 {
     struct clock_fit *fit = clock_fit_new();
-    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     for (int64_t host_ns = 1000 * SECOND; host_ns <= 1600 * SECOND; host_ns += SECOND) {
         bool congested = host_ns > 1200 * SECOND && host_ns < 1400 * SECOND;
         int64_t out_ns = g_rand_int_range(random, 50000, 100000);
@@ -44,9 +44,8 @@ static void check(double drift)
 static void test_drifts(void **state)
 {
     (void)state;
-    check(0);
-    check(200e-6);
-    check(-200e-6);
+    for (unsigned seed = 0; seed <= 40; seed++)
+        check(seed, 10e-6 * seed - 200e-6);
 }
 
 int main(void)

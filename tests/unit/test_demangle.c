@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "host/symbols/demangle.h"
+#include "host/symbols/languages/demangle.h"
 
 static void check(const char *symbol, const char *name, const char *full_name)
 {

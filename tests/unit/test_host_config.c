@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "host/link/host_config.h"
+#include "host/link/ssh/config_file.h"
 
 static int create_file(void **state)
 {
@@ -25,7 +25,7 @@ static struct host_config *load(const char *path, const char *text, const char *
 {
     assert_true(g_file_set_contents(path, text, -1, NULL));
     owned(target) target = target_parse(target_text, NULL);
-    return host_config_load(target, &(struct link_options){.ssh_config = path}, error);
+    return config_file_load(target, &(struct link_options){.ssh_config = path}, error);
 }
 
 static void assert_openssh_says(const char *output, const char *keyword, const char *value)

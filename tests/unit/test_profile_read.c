@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "host/profile/query.h"
+#include "host/query/query.h"
 #include "host/result/frame_file.h"
 
 #define WITH_ONE(message, field, value)                                                            \

@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "host/symbols/range_map.h"
+#include "host/base/range_map.h"
 
 enum {
     SPACE = 64,

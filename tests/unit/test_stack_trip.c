@@ -34,7 +34,7 @@ static void put(uint8_t *place, uint64_t value, unsigned size, bool big_endian)
 static void change_slot(struct thread *thread, GRand *random, unsigned slot)
 {
     uint64_t choices[] = {CODE_ADDR + g_rand_int_range(random, 1, CODE_BYTES),
-                          thread->base_addr + g_rand_int_range(random, 0, SLOTS),
+                          thread->base_addr + (g_rand_int_range(random, 0, SLOTS) & -4),
                           g_rand_int_range(random, 0, CODE_ADDR)};
     unsigned choice = g_rand_int_range(random, 0, 3);
     thread->matters[slot] = choice < 2;
@@ -44,21 +44,21 @@ static void change_slot(struct thread *thread, GRand *random, unsigned slot)
 
 static void read_stack(const struct thread *thread, unsigned sp_offset, struct perf_stack *stack)
 {
-    const struct perf_arch *arch = perf_arch_find("s390x");
+    const struct architecture *arch = architecture_of_machine("s390x");
     struct address_space code = {0};
     address_space_map(&code, &(struct mapping){CODE_ADDR, CODE_BYTES, 0, 1});
     uint8_t registers[16];
     put(registers, thread->base_addr + sp_offset, 8, thread->big_endian);
     put(registers + 8, CODE_ADDR, 8, thread->big_endian);
-    struct perf_event event = {.sample_type = PERF_SAMPLE_STACK_USER,
-                               .register_mask = UINT64_C(1) << arch->sp | UINT64_C(1) << arch->pc};
+    struct perf_event event = {
+        .layout = {PERF_SAMPLE_STACK_USER, 0,
+                   REGISTER_BIT(arch->perf.sp) | REGISTER_BIT(arch->perf.pc)}};
     struct perf_sample sample = {
         &event,
-        .registers = cursor_over(registers, sizeof registers, thread->big_endian),
-        .stack = cursor_over(thread->image + sp_offset, SLOTS * thread->word_size - sp_offset,
-                             thread->big_endian),
-        .word_size = thread->word_size,
-    };
+        {.registers = cursor_over(registers, sizeof registers, thread->big_endian),
+         .stack = cursor_over(thread->image + sp_offset, SLOTS * thread->word_size - sp_offset,
+                              thread->big_endian),
+         .word_size = thread->word_size}};
     perf_stack_read(stack, &sample, PERF_RECORD_MISC_USER, arch, &code);
     address_space_release(&code);
 }

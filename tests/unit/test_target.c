@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "host/base/error.h"
-#include "host/link/target.h"
+#include "host/link/stream/target.h"
 
 static void addresses_are_split(G_GNUC_UNUSED void **state)
 {

@@ -1,12 +1,14 @@
 // Known answers for DWARF expressions and for running rules.
-#include "host/unwind/expression.h"
-#include "host/unwind/rule.h"
+#include "host/unwind/rules/expression.h"
+#include "host/unwind/rules/rule.h"
 
 #include <dwarf.h>
 #include <setjmp.h>
 #include <stdarg.h>
 
 #include <cmocka.h>
+
+#define X86_64 (architecture_named("x86_64")->unwinding)
 
 enum {
     RBX = 3,
@@ -44,7 +46,7 @@ static const struct snapshot snapshot = {
     }
 #define CONST(value) OP(consts, .number = (value))
 #define EVALUATE(...)                                                                              \
-    evaluate(&arch_x86_64, (Dwarf_Op[]){__VA_ARGS__},                                              \
+    evaluate(X86_64, (Dwarf_Op[]){__VA_ARGS__},                                                    \
              sizeof((Dwarf_Op[]){__VA_ARGS__}) / sizeof(Dwarf_Op))
 
 static uint64_t evaluate(const struct arch *arch, const Dwarf_Op *ops, size_t count)
@@ -119,7 +121,7 @@ static void test_branches(void **unused G_GNUC_UNUSED)
 
 static void test_bad_expressions(void **unused G_GNUC_UNUSED)
 {
-    assert_int_equal(evaluate(&arch_x86_64, NULL, 0), UNKNOWN);
+    assert_int_equal(evaluate(X86_64, NULL, 0), UNKNOWN);
     assert_int_equal(EVALUATE(OP(lit1), OP(plus)), UNKNOWN);
     assert_int_equal(EVALUATE(OP(lit1), OP(pick, .number = -1)), UNKNOWN);
     assert_int_equal(EVALUATE(OP(lit1), OP(skip, .number = -4, .offset = 1)), UNKNOWN);
@@ -132,7 +134,7 @@ static void test_bad_expressions(void **unused G_GNUC_UNUSED)
 
 static void test_narrow_words_wrap(void **unused G_GNUC_UNUSED)
 {
-    struct arch narrow = arch_x86_64;
+    struct arch narrow = *X86_64;
     narrow.word_size = 4;
     assert_int_equal(evaluate(&narrow, (Dwarf_Op[]){CONST(-1)}, 1), UINT32_MAX);
     assert_int_equal(evaluate(&narrow, (Dwarf_Op[]){CONST(-1), OP(lit0), OP(lt)}, 3), 1);
@@ -141,7 +143,7 @@ static void test_narrow_words_wrap(void **unused G_GNUC_UNUSED)
 static void test_words_are_found_from_anywhere(void **unused G_GNUC_UNUSED)
 {
     struct frame_state state;
-    state_init(&state, &arch_x86_64, &snapshot);
+    state_init(&state, X86_64, &snapshot);
     for (uint64_t before = SP - 16; before < SP + 80; before += 4) {
         for (uint64_t addr = SP - 16; addr < SP + 80; addr += 4) {
             uint32_t expected = 0;
@@ -168,7 +170,7 @@ static void test_scrubbed_slot_spoils_only_its_register(void **unused G_GNUC_UNU
     rule_save(&rule, RBX, recipe_slot(REGISTER_CFA, -32));
     rule_save(&rule, R12, recipe_sum(RBP, 0));
     struct frame_state state;
-    state_init(&state, &arch_x86_64, &snapshot);
+    state_init(&state, X86_64, &snapshot);
     uint64_t pc;
     assert_true(rule_run(&rule, &state, &pc));
     assert_int_equal(pc, 0x3333);
@@ -192,7 +194,7 @@ static void test_popped_register_keeps_its_value(void **unused G_GNUC_UNUSED)
     struct rule rule = frame_rule(RSP, 8);
     rule_save(&rule, RBP, recipe_slot(REGISTER_CFA, -16));
     struct frame_state state;
-    state_init(&state, &arch_x86_64, &snapshot);
+    state_init(&state, X86_64, &snapshot);
     uint64_t pc;
     assert_true(rule_run(&rule, &state, &pc));
     assert_int_equal(pc, 0x1111);
@@ -204,7 +206,7 @@ static void test_saved_sp_overrides_cfa(void **unused G_GNUC_UNUSED)
     struct rule rule = frame_rule(RSP, 8);
     rule_save(&rule, RSP, recipe_sum(RBX, 0));
     struct frame_state state;
-    state_init(&state, &arch_x86_64, &snapshot);
+    state_init(&state, X86_64, &snapshot);
     uint64_t pc;
     assert_true(rule_run(&rule, &state, &pc));
     assert_int_equal(get(&state, RSP), BX);

@@ -5,13 +5,18 @@
 //   ignored the same, while the child sends it signals that it ignores
 //   limit   writes past RLIMIT_FSIZE, which must be short and raise no signal
 //   signal  is interrupted by timers, and must get every one of those EINTRs
+//   seccomp sleeps often and briefly, under a filter that ends it at a restart_syscall
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -103,6 +108,24 @@ static int be_interrupted(double end_s)
     return faults;
 }
 
+static int sleep_confined(double end_s)
+{
+    static struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_restart_syscall, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    int faults = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+                 prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules});
+    // On an emulator the briefest are over before they can be interrupted.
+    for (int us = 20; now_s() < end_s; us = us * 3 % 1001) {
+        double start_s = now_s();
+        faults += usleep(us) != 0 || now_s() < start_s + (us - 1) * 1e-6;
+    }
+    return faults;
+}
+
 int main(int argc, char **argv)
 {
     int out[2], back[2], faults, status = 0;
@@ -118,6 +141,8 @@ int main(int argc, char **argv)
     epoll_fd = epoll_create1(0);
     if (strcmp(argv[1], "epoll") == 0)
         faults = bounce(out[1], back[0], end_s);
+    else if (strcmp(argv[1], "seccomp") == 0)
+        faults = sleep_confined(end_s);
     else if (strcmp(argv[1], "limit") == 0)
         faults = write_past_limit(end_s);
     else

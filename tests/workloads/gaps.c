@@ -1,5 +1,6 @@
-// gaps SECONDS: spends that long in `spin`, below a large array that it does not touch. `first` and
-// `second` each lead to half of the time.
+// gaps SECONDS [leaf]: spends that long in `spin`, below a large array that it does not touch.
+// `first` and `second` each lead to half of the time. With `leaf` the array is spin's own, so that
+// SP points into it.
 #include <stdlib.h>
 
 #include "burn.h"
@@ -9,6 +10,15 @@
 
 static double seconds;
 
+static int in_leaf;
+
+FRAME void spin_in_leaf(void)
+{
+    char untouched[12000];
+    for (int i = 0; i < 400001; i++)
+        USE(untouched);
+}
+
 FRAME void spin(void)
 {
     BURN(seconds / 2, 400001);
@@ -17,7 +27,10 @@ FRAME void spin(void)
 FRAME void holder(void)
 {
     char untouched[48000];
-    spin();
+    for (double end_s = thread_time_s() + seconds / 2; in_leaf && thread_time_s() < end_s;)
+        spin_in_leaf();
+    if (!in_leaf)
+        spin();
     USE(untouched);
 }
 
@@ -36,6 +49,7 @@ FRAME void second(void)
 int main(int argc, char **argv)
 {
     seconds = argc > 1 ? strtod(argv[1], NULL) : 0;
+    in_leaf = argc > 2;
     first();
     second();
     return 0;

@@ -14,9 +14,12 @@ __attribute__((noinline)) void holder(double seconds)
     part(seconds);
 }
 
+// Not by BURN, whose look at the clock would be inlined into it.
 __attribute__((noinline)) void plain(void)
 {
-    BURN(0.2, 400002);
+    for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;)
+        for (volatile unsigned step = 0; step < 400002; step++)
+            continue;
 }
 
 int main(int argc, char **argv)

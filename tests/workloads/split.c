@@ -4,23 +4,25 @@
 //   threads  each on a thread          exec    each in a new program, which follows the last
 //   dlopen   `thirty` in the library ARGUMENT, which is this file built with -shared
 //   fifo     plain, under SCHED_FIFO
+//   kernel   plain, after as long in the kernel
 //   wait     prints a line, and at the end of its input goes on in the mode ARGUMENT
 //   brief    instead, ARGUMENT threads that each live for SECONDS
 //
-// Prints the CPU time that getrusage reports for all of it.
+// Prints the CPU time that getrusage reports for all of it, and what brief threads took.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "burn.h"
 
-static double total_s;
+static double total_s, brief_s;
 
 __attribute__((noinline)) void sixty(double seconds)
 {
@@ -47,7 +49,9 @@ static void *run_part(void *part)
 
 static void *live_briefly(void *unused)
 {
+    double start_s = thread_time_s();
     BURN(total_s, 2000);
+    brief_s += thread_time_s() - start_s;
     return unused;
 }
 
@@ -60,19 +64,10 @@ static void run_threads(void)
         pthread_join(threads[i], NULL);
 }
 
-// On a CPU that does not mark pages as used, the kernel cannot copy those that a child has not
-// used itself. Whether its callers lie in one would depend on where the stack happens to start.
-static void use_outer_frames(char **argv)
-{
-    for (volatile char *at = __builtin_frame_address(0); at < (char *)argv; at += 64)
-        (void)*at;
-}
-
-static void run_children(char **argv)
+static void run_children(void)
 {
     for (int i = 0; i < 3; i++)
         if (fork() == 0) {
-            use_outer_frames(argv);
             run_part(&parts[i]);
             _exit(0);
         }
@@ -92,6 +87,13 @@ static void run_brief_threads(long count)
 {
     for (pthread_t thread; count-- > 0; pthread_join(thread, NULL))
         pthread_create(&thread, NULL, live_briefly, NULL);
+}
+
+static void use_the_kernel(void)
+{
+    static char bytes[64 << 10];
+    for (double end_s = thread_time_s() + total_s; thread_time_s() < end_s;)
+        (void)!getrandom(bytes, sizeof bytes, GRND_NONBLOCK);
 }
 
 static double used_s(int who)
@@ -117,6 +119,8 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "fifo") == 0 &&
         sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){50}) != 0)
         return 1;
+    if (strcmp(argv[1], "kernel") == 0)
+        use_the_kernel();
 #ifndef STATIC
     if (strcmp(argv[1], "dlopen") == 0)
         parts[1] = (void (*)(double))dlsym(dlopen(argv[3], RTLD_NOW), "thirty");
@@ -124,7 +128,7 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "threads") == 0)
         run_threads();
     else if (strcmp(argv[1], "fork") == 0)
-        run_children(argv);
+        run_children();
     else if (strcmp(argv[1], "exec") == 0)
         run_and_exec(argv);
     else if (strcmp(argv[1], "brief") == 0 && argv[3])
@@ -133,5 +137,7 @@ int main(int argc, char **argv)
         for (int i = 0; i < 3; i++)
             run_part(&parts[i]);
     printf("rusage %f\n", used_s(RUSAGE_SELF) + used_s(RUSAGE_CHILDREN));
+    if (brief_s)
+        printf("brief %f\n", brief_s);
     return 0;
 }

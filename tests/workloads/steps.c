@@ -1,4 +1,5 @@
-// Runs 60, 30 and 10 times a number of steps, whatever the clock says.
+// steps [PERCENT] COUNT: runs 60, 30 and 10 times that many steps, whatever the clock says. The
+// first function runs PERCENT more.
 #include <stdlib.h>
 
 #define STEPS(name, share)                                                                         \
@@ -15,7 +16,7 @@ STEPS(ten, 10)
 int main(int argc, char **argv)
 {
     long count = strtol(argv[argc - 1], NULL, 10);
-    sixty(count);
+    sixty(count + (argc > 2 ? count * strtol(argv[1], NULL, 10) / 100 : 0));
     thirty(count);
     ten(count);
     return 0;

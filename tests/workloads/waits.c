@@ -135,6 +135,52 @@ OWN static void *spin(void *is_holder)
     return NULL;
 }
 
+struct account {
+    pthread_mutex_t mutex;
+    int balance;
+};
+
+OWN void account_lock(struct account *account)
+{
+    if (pthread_mutex_lock(&account->mutex) != 0)
+        abort();
+}
+
+static inline void takeGuard(struct account *account)
+{
+    account_lock(account);
+}
+
+#define USER(name, amount)                                                                         \
+    OWN static void *name(void *account)                                                           \
+    {                                                                                              \
+        takeGuard(account);                                                                        \
+        ((struct account *)account)->balance += (amount);                                          \
+        pthread_mutex_unlock(account);                                                             \
+        return NULL;                                                                               \
+    }
+
+USER(deposit, 1)
+USER(withdraw, -1)
+
+// Two locks on the heap, which are taken through one wrapper, are held for 0.2 and 0.4 s while the
+// holder computes.
+static void use_accounts(void)
+{
+    struct account *accounts = calloc(2, sizeof *accounts);
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++) {
+        pthread_mutex_lock(&accounts[i].mutex);
+        pthread_create(&threads[i], NULL, i ? withdraw : deposit, &accounts[i]);
+    }
+    usleep(5000);
+    for (int i = 0; i < 2; i++) {
+        BURN(0.2, 40002);
+        pthread_mutex_unlock(&accounts[i].mutex);
+    }
+    join_all(threads, 2);
+}
+
 static double rally_s = 1, pause_s;
 
 // Passes the turn to and fro. Prints how often.
@@ -177,6 +223,8 @@ int main(int argc, char **argv)
         run(lock_in_turn, 2);
     else if (strcmp(mode, "spin") == 0)
         run(spin, 2);
+    else if (strcmp(mode, "accounts") == 0)
+        use_accounts();
     else if (strcmp(mode, "rally") == 0)
         run(rally, 2);
     else

@@ -1,6 +1,0 @@
-// Tries each thing that a collection may need, for `sonde doctor`.
-#pragma once
-
-#include "proto/channel.h"
-
-void checkup_send(struct channel *channel);

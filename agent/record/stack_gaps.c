@@ -1,0 +1,56 @@
+#include "agent/record/stack_gaps.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "agent/os/procfs.h"
+#include "agent/os/system.h"
+
+enum {
+    PAGE_BYTES = 4096,          // or a part of a larger page
+    MAIN_STACK_BYTES = 8 << 20, // what lies further below its start may be another mapping
+    HIDDEN_ADDR = 1,
+};
+
+static void read_rest(struct thread *thread, uintptr_t gap_addr)
+{
+    struct stack_gap *gap = &thread->gap;
+    struct procfs_stat stat;
+    if (!gap->stack_addr && procfs_read_stat(thread->id.pid, thread->id.tid, &stat))
+        gap->stack_addr = stat.stack_addr;
+    uintptr_t left_bytes = gap->stack_addr - gap_addr;
+    gap->addr = gap_addr;
+    gap->rest.size = 0;
+    if (gap_addr > gap->stack_addr || left_bytes > MAIN_STACK_BYTES)
+        return;
+    size_t size = MIN(SNAPSHOT_MAX_STACK_BYTES, left_bytes);
+    gap->rest.size =
+        procfs_read_memory(thread->id.tid, gap_addr, buffer_reserve(&gap->rest, size), size);
+    gap->read_ns = system_now_ns();
+}
+
+void stack_gaps_fill(struct thread *thread, const struct sample *sample, struct cursor *stack,
+                     size_t missing_bytes, struct batch *batch)
+{
+    static uint8_t whole[SNAPSHOT_MAX_STACK_BYTES];
+    struct stack_gap *gap = &thread->gap;
+    uintptr_t sp = sample->user.sp, end_addr = sp + stack->left;
+    // On ARM a copy ends a few words before the page that stopped it.
+    uintptr_t gap_addr = stack->left ? roundup(end_addr, PAGE_BYTES) : sp & -PAGE_BYTES;
+    if (!missing_bytes && end_addr > gap->addr)
+        gap->addr = 0;
+    if (thread->id.pid != thread->id.tid || !missing_bytes)
+        return;
+    // Copies are also empty during an exec, when the stack's start is not set yet.
+    if (gap_addr != gap->addr || !gap->stack_addr)
+        read_rest(thread, gap_addr);
+    gap->stack_addr = gap->stack_addr ?: HIDDEN_ADDR * !!stack->left;
+    size_t offset = gap_addr - sp, size = MIN(offset + gap->rest.size, stack->left + missing_bytes);
+    if (!gap->rest.size || sample->time_ns < gap->read_ns || !stack->left || size <= offset)
+        return;
+    memset(mempcpy(whole, stack->next, stack->left), 0, offset - stack->left);
+    memcpy(whole + offset, gap->rest.bytes, size - offset);
+    *stack = cursor_over(whole, size, false);
+    batch_add_trace(batch, &(struct trace_record){TRACE_STACK_GAP, thread->id.tid, sample->time_ns,
+                                                  1, .values = {offset}});
+}

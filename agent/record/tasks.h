@@ -1,0 +1,126 @@
+// The sampled processes and threads. Each change is also written to the batch, so that the host
+// can keep the same tables.
+#pragma once
+
+#include "agent/record/cpu_time.h"
+#include "agent/record/files.h"
+#include "agent/record/jit_names.h"
+#include "proto/scrub.h"
+
+// What the host has been told of a thread's state.
+enum thread_state {
+    THREAD_UNTOLD, // it may be blocked, at a place that the host does not know
+    THREAD_RUNNING,
+    THREAD_READY,
+    THREAD_LOCATED, // the host has the stack with which it blocks
+};
+
+// Kept with a thread for those who follow it. All zeros at first, and in each new segment.
+struct thread_notes {
+    enum thread_state state;
+    // Its last TRACE_RUN, TRACE_BLOCK or TRACE_PREEMPT, or 0, and the first's value. They last.
+    uint32_t last_change, last_cpu;
+    uint32_t own_tid;                    // in its own PID namespace, once that was needed
+    uint64_t futex_addr;                 // at which it is about to block, or 0
+    bool knows_call;                     // so that /proc need not be asked for that
+    uint64_t rss_bytes;                  // as last reported
+    uint64_t affinity_ns, affinity_hash; // when it was last read, and what it was
+    struct scrub_ceiling ceiling;
+};
+
+// A thread that starts during an attach may inherit perf events and be given its own as well. Of
+// each kind only one counts: that which was opened on the thread named here, or 0 until it is
+// known.
+enum thread_claim {
+    CLAIM_SAMPLES,
+    CLAIM_BACKUP,
+    CLAIM_FAULTS,
+    CLAIM_TRACEPOINTS,
+    CLAIM_TRACEPOINT_STACKS,
+    CLAIM_NONE,
+};
+
+// What the sampling clocks keep with a thread. It lasts through an exec.
+struct thread_clock {
+    uint32_t claims[CLAIM_NONE];
+    uint32_t owner;      // whose clocks it has, as their index; at first its parent's
+    uint64_t base_ns;    // its CPU time when it got them,
+    uint64_t weighed_ns; // at its last sample,
+    uint64_t slept_ns;   // and when it last went to sleep
+    uint32_t blocks;     // how often it has gone to sleep
+    bool is_runnable;    // as far as the records have been read
+    bool has_forked;
+};
+
+// Where the copies of a main stack last ended. See stack_gaps.h.
+struct stack_gap {
+    uintptr_t stack_addr, addr; // the first is the stack's start
+    struct buffer rest;
+    uint64_t read_ns;
+};
+
+// Valid until tasks_purge.
+struct thread {
+    struct thread *next;
+    struct process *process;
+    struct task_id id;
+    bool ended;
+    bool was_born; // during the run, so that all its CPU time is known
+    struct cpu_time cpu;
+    struct thread_clock clock;
+    struct thread_notes notes;
+    struct stack_gap gap;
+    char name[TASK_NAME_BYTES];
+};
+
+struct tasks;
+
+// With `owns_python_maps`, it was the agent that asked Python to write them.
+struct tasks *tasks_new(struct batch *batch, struct files *files, bool owns_python_maps);
+void tasks_free(struct tasks *tasks);
+
+void tasks_fork(struct tasks *tasks, uint64_t time_ns, struct task_id child, struct task_id parent);
+void tasks_exec(struct tasks *tasks, uint64_t time_ns, uint32_t pid, const char *name);
+void tasks_rename(struct tasks *tasks, uint64_t time_ns, struct task_id id, const char *name);
+void tasks_exit(struct tasks *tasks, uint64_t time_ns, struct task_id id);
+void tasks_map(struct tasks *tasks, const struct mapped_file *mapped, uint64_t file_offset);
+
+// The thread that has this number, or last had it. NULL if none is known.
+struct thread *tasks_find(const struct tasks *tasks, uint32_t tid);
+
+// The same, but a thread that was not announced is read from /proc.
+struct thread *tasks_discover(struct tasks *tasks, struct task_id id);
+
+// And for one that is known to be new, whoever had its number before.
+void tasks_discover_new(struct tasks *tasks, struct task_id id);
+
+// Adds the mappings in /proc that are new.
+void tasks_read_mappings(struct tasks *tasks, uint32_t pid);
+
+const struct address_space *tasks_code(const struct thread *thread);
+struct jit_names **tasks_jit_names(const struct thread *thread);
+
+// Whether any thread of its process has not ended.
+bool tasks_has_living(const struct thread *thread);
+
+typedef void tasks_visitor(void *context, struct thread *thread);
+
+// Visits the threads that have not ended, or one such thread of each process.
+void tasks_each(struct tasks *tasks, tasks_visitor *visit, void *context);
+void tasks_each_process(struct tasks *tasks, tasks_visitor *visit, void *context);
+
+// Reports the CPU time of the threads for which that is due at `now_ns`, or with 0 of all.
+void tasks_tell_cpu_time(struct tasks *tasks, uint64_t now_ns);
+
+// At the end, and after lost records: forgets everything, so that each task is read from /proc when
+// next seen.
+void tasks_forget_all(struct tasks *tasks);
+
+// Forgets the threads that have ended. They linger because records can follow an exit.
+void tasks_purge(struct tasks *tasks);
+
+// Writes all that is known, at the start of a segment.
+void tasks_restate(struct tasks *tasks);
+
+// Records what JIT compilers have written about their code. It should precede the samples.
+void tasks_follow_code(struct tasks *tasks, bool is_last);

@@ -1,0 +1,84 @@
+// A second, slower clock whose samples hold only the top of the stack. While a real-time thread
+// keeps the agent from running, the ring of whole stacks is full after some 50 ms, and this one
+// lasts for over a second. Its samples count only where the first clock's are missing.
+#include <sys/param.h>
+
+#include "agent/sources/perf/cpu_sample.h"
+#include "agent/sources/perf/period.h"
+#include "proto/clock.h"
+
+#define STALL_NS (1500 * NS_PER_MS)
+
+enum {
+    // Thousandths of the interval. Nobody can change it during a stall, so it is the one that keeps
+    // step with round times least: two plus the golden ratio.
+    PERIOD = 3618,
+    OTHER_FIELD_BYTES = 560,
+    MAX_STACK_BYTES = 4096,
+    MIN_PERIODS = 8,
+};
+
+static uint64_t period_ns(const struct perf_context *context)
+{
+    return context->tick_ns
+               ?: MAX(context->sampler->started.interval_ns, NS_PER_MS) * PERIOD / 1000;
+}
+
+static bool is_wanted(const struct perf_context *context)
+{
+    return context->start->sources & AGENT_CPU && !context->is_frugal;
+}
+
+static void prepare(struct perf_source *source)
+{
+    const struct perf_context *context = source->context;
+    size_t record_bytes =
+        perf_rings_bytes(context->rings, source->index) * period_ns(context) / STALL_NS;
+    size_t stack_bytes = MIN(record_bytes - MIN(record_bytes, OTHER_FIELD_BYTES), MAX_STACK_BYTES);
+    source->attr =
+        perf_source_stack_attr(context, PERF_COUNT_SW_CPU_CLOCK,
+                               MIN(stack_bytes, context->sampler->started.stack_bytes) & ~7);
+    source->attr.sample_period = context->tick_ns ? PERIOD_EVERY_TICK_NS : period_ns(context);
+    source->attr.exclude_idle = 1;
+}
+
+static void take(struct perf_source *source, struct ring_record *record)
+{
+    const struct perf_context *context = source->context;
+    struct perf_cpu *cpu = &context->cpus[record->cpu];
+    bool is_throttled = record->time_ns < cpu->throttled_ns;
+    // If the kernel suspends this one too, it keeps step with the tick, and nothing can stand in.
+    if (record->header.type == PERF_RECORD_THROTTLE)
+        cpu->backup_throttled_ns = record->time_ns + THROTTLED_NS;
+    if (record->header.type != PERF_RECORD_SAMPLE || record->time_ns < cpu->backup_throttled_ns ||
+        (!is_throttled && !perf_source_is_losing(context->clock, record->cpu)))
+        return;
+    struct thread *thread = cpu_sample_thread(source, record, CLAIM_BACKUP);
+    uint32_t overruns =
+        thread ? cpu_sample_overruns(context, thread, record, period_ns(context), 0) : 0;
+    // It strikes every new thread at the same moments, which would distort a brief one.
+    if (thread && thread->was_born && thread->cpu.total_ns < MIN_PERIODS * period_ns(context))
+        return;
+    cpu->backed_ns += is_throttled ? 0 : period_ns(context);
+    if (!thread)
+        return;
+    thread->clock.weighed_ns = thread->cpu.total_ns;
+    recorder_losses(context->recorder)->backup++;
+    cpu_sample_record(source, thread, record, period_ns(context), overruns);
+}
+
+// The clock counts what neither has sampled.
+static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)
+{
+    (void)source, (void)cpu, (void)time_ns, (void)count;
+}
+
+const struct perf_source_kind perf_backup_source = {
+    .size = sizeof(struct perf_source),
+    .event_size = sizeof(struct perf_event),
+    .ring_bytes = 1 << 20,
+    .is_wanted = is_wanted,
+    .prepare = prepare,
+    .take = take,
+    .lose = lose,
+};

@@ -1,0 +1,175 @@
+// The events that the host names, which are counted and sampled beside the clock.
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "agent/sources/perf/source.h"
+#include "agent/sources/perf/sysfs.h"
+#include "proto/clock.h"
+
+#define COUNT_NS (800 * NS_PER_MS)
+#define LONGEST_TICK_NS (10 * NS_PER_MS)
+
+enum {
+    MAX_STACK_BYTES = 32 << 10
+};
+
+struct counter_event {
+    struct perf_event base;
+    size_t index; // among the host's
+    // Of the thread that it last wrote a record for, in that thread's CPU time.
+    uint32_t tid;
+    uint64_t marked_ns;
+    uint32_t period_ns; // how long its last period took, while it is throttled
+};
+
+struct counter_source {
+    struct perf_source base;
+    uint32_t segment;
+    uint64_t count_ns; // when the totals are next due
+};
+
+static bool is_wanted(const struct perf_context *context)
+{
+    return context->start->n_counters;
+}
+
+static void prepare(struct perf_source *source)
+{
+    uint32_t stack_bytes = source->context->sampler->started.stack_bytes;
+    struct perf_event_attr *attr = &source->attr;
+    *attr = perf_source_stack_attr(source->context, 0, MIN(stack_bytes, MAX_STACK_BYTES));
+    attr->exclude_hv = 0;
+    attr->sample_type |= PERF_SAMPLE_ADDR;
+    attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+}
+
+static struct counter_event *open_one(struct perf_source *source,
+                                      const struct perf_event_attr *model, Pb__Counter *counter,
+                                      int tid, int cpu)
+{
+    struct perf_event_attr attr = *model;
+    attr.sample_period = counter->period;
+    struct counter_event *event = perf_source_add(source, &attr, tid, cpu);
+    // Some PMUs have no interrupt.
+    if (!event && !counter->scale) {
+        attr = *model;
+        attr.precise_ip = 0;
+        if ((event = perf_source_add(source, &attr, tid, cpu)))
+            counter->period = 0;
+    }
+    return event;
+}
+
+// Sets each counter's scale, and clears the period of one that cannot be sampled.
+static bool open_for(struct perf_source *source, int tid)
+{
+    const struct perf_context *context = source->context;
+    for (size_t index = 0; index < context->start->n_counters; index++) {
+        Pb__Counter *counter = context->start->counters[index];
+        struct perf_event_attr attr = source->attr;
+        attr.type = counter->type;
+        attr.config = counter->config;
+        attr.precise_ip = counter->addresses && *counter->sysfs ? 2 : 0;
+        unsigned scale = *counter->sysfs ? perf_sysfs_find(counter->sysfs, &attr) : 1;
+        // Where the CPUs differ, a PMU serves only some.
+        PERF_EACH_CPU (cpu, context) {
+            struct counter_event *event = scale && context->cpus[*cpu].is_sampled
+                                              ? open_one(source, &attr, counter, tid, *cpu)
+                                              : NULL;
+            if (event) {
+                event->index = index;
+                counter->scale = scale;
+            }
+        }
+    }
+    return true;
+}
+
+// A counter that interrupts too often is stopped until the next tick, and counts nothing meanwhile.
+// It is taken to have gone on at the rate of its last period.
+static void follow_throttling(struct perf_source *source, struct counter_event *event,
+                              const struct ring_record *record)
+{
+    const struct perf_context *context = source->context;
+    occupancy_charge(perf_occupancy(context, record->cpu, record->time_ns), context->tasks,
+                     record->time_ns);
+    const struct thread *old = tasks_find(context->tasks, event->tid),
+                        *new = tasks_find(context->tasks, record->id.tid);
+    bool is_of_cpu = event->base.tid < 0;
+    uint64_t passed_ns = is_of_cpu ? record->time_ns - event->marked_ns
+                         : old     ? old->cpu.total_ns - MIN(old->cpu.total_ns, event->marked_ns)
+                                   : 0;
+    passed_ns = MIN(passed_ns, event->period_ns ? LONGEST_TICK_NS : UINT32_MAX);
+    // The sample that caused it follows the news.
+    if (passed_ns < event->period_ns && record->header.type == PERF_RECORD_SAMPLE && old == new)
+        return;
+    if (event->period_ns && old)
+        recorder_trace(context->recorder,
+                       &(struct trace_record){
+                           TRACE_COUNTER_GAP, event->tid, record->time_ns, 2,
+                           .values = {event->index, context->start->counters[event->index]->period *
+                                                        passed_ns / event->period_ns}});
+    event->period_ns =
+        record->header.type == PERF_RECORD_THROTTLE && (is_of_cpu || old == new) ? passed_ns : 0;
+    event->tid = record->id.tid;
+    event->marked_ns = is_of_cpu ? record->time_ns : new ? new->cpu.total_ns : 0;
+}
+
+static void take(struct perf_source *source, struct ring_record *record)
+{
+    struct counter_event *event = perf_source_find(source, record->fields.event_id);
+    if (!event)
+        return;
+    if (source->context->start->counters[event->index]->type != PERF_TYPE_SOFTWARE)
+        follow_throttling(source, event, record);
+    struct thread *thread = record->header.type == PERF_RECORD_SAMPLE
+                                ? perf_source_thread(source, record, CLAIM_NONE)
+                                : NULL;
+    if (thread)
+        perf_source_record(source, thread, record,
+                           &(struct trace_record){TRACE_STACK, thread->id.tid, record->time_ns, 4,
+                                                  .values = {STACK_OF_COUNTER, 0, event->index,
+                                                             record->fields.data_addr}});
+}
+
+// A whole CPU's counts include the agent, and processes that were not asked for.
+static void record_totals(const struct perf_source *source)
+{
+    const struct perf_context *context = source->context;
+    for (size_t index = 0; index < context->start->n_counters; index++) {
+        struct trace_record record = {TRACE_COUNTER, 0, system_now_ns(), 3, .values = {index}};
+        for (size_t i = 0; i < perf_source_count(source); i++) {
+            const struct counter_event *event = perf_source_event(source, i);
+            uint64_t values[3]; // the count, and the times enabled and running
+            if (event->index == index && read(event->base.fd, values, sizeof values) > 0) {
+                record.values[1] += context->subject != PERF_ALL_TASKS ? values[0] : 0;
+                record.values[2] += values[2];
+            }
+        }
+        recorder_trace(context->recorder, &record);
+    }
+}
+
+static void after_drain(struct perf_source *base, uint64_t until_ns, bool is_last)
+{
+    struct counter_source *source = (struct counter_source *)base;
+    uint32_t segment = recorder_segment(base->context->recorder);
+    if (!is_last &&
+        (!base->context->on || (until_ns < source->count_ns && segment == source->segment)))
+        return;
+    source->segment = segment;
+    record_totals(base);
+    for (size_t i = 0; is_last && i < perf_source_count(base); i++)
+        ((struct counter_event *)perf_source_event(base, i))->period_ns = 0;
+    source->count_ns = until_ns + COUNT_NS;
+}
+
+const struct perf_source_kind perf_counter_source = {
+    .size = sizeof(struct counter_source),
+    .event_size = sizeof(struct counter_event),
+    .is_wanted = is_wanted,
+    .prepare = prepare,
+    .open = open_for,
+    .after_drain = after_drain,
+    .take = take,
+};

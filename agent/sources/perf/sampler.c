@@ -1,0 +1,509 @@
+// Samples with perf events: a launched application, running processes, or everything. It opens the
+// sources that the run needs, and hands each the records of its rings.
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "agent/os/procfs.h"
+#include "agent/process/own_process.h"
+#include "agent/sources/blocked_poll.h"
+#include "agent/sources/perf/pmu.h"
+#include "agent/sources/perf/source.h"
+#include "agent/sources/perf/timer.h"
+#include "agent/sources/perf/tracepoints.h"
+#include "agent/sources/source.h"
+#include "proto/clock.h"
+
+#define RESCAN_NS (100 * NS_PER_MS)
+
+enum {
+    MAX_STACK_BYTES = 65528,
+    RING_BYTES_WITHOUT_STACKS = 512 << 10,
+    // Above 1 kHz the usual size is full within a time slice that the agent's CPU may be denied.
+    RING_BYTES_AT_HIGH_RATE = 4 * PERF_RING_BYTES,
+    SIDE_RING_BYTES = 1 << 20, // the most for small records, unless they are the subject
+    RING_NS = 6400000,         // the least that a ring holds: 4 MiB at 10 kHz, with whole stacks
+    ATTACH_ROUNDS = 4,
+    DRAIN_MS = 50,
+    LOOK_MS = 7, // between looks at blocked threads, where switches bring no stacks
+    SMALL_RECORD_BYTES = 64,
+    USUAL_EVENTS = 7, // for each thread and CPU
+};
+
+struct perf_sampler {
+    struct sampler base;
+    struct perf_context context;
+    struct perf_source *sources[MAX_SOURCES];
+    unsigned source_count;
+    struct probes *probes;
+    bool awaits_names; // by looking in /proc, since it may not watch the whole machine
+    char online_cpus[256];
+    uint64_t rescan_ns;
+};
+
+#define EACH_SOURCE(source, sampler)                                                               \
+    for (struct perf_source * (source), *const *at_ = (sampler)->sources;                          \
+         at_ < (sampler)->sources + (sampler)->source_count && ((source) = *at_); at_++)
+
+static void close_sources(struct perf_sampler *sampler)
+{
+    EACH_SOURCE (source, sampler) {
+        for (size_t i = 0; i < perf_source_count(source); i++)
+            fd_close(&((struct perf_event *)perf_source_event(source, i))->fd);
+        if (source->kind->release)
+            source->kind->release(source);
+        buffer_release(&source->events);
+        free(source);
+    }
+    sampler->source_count = 0;
+    sampler->context.clock = sampler->context.switches = NULL;
+}
+
+static void prepare_sources(struct perf_sampler *sampler, enum perf_subject subject)
+{
+    close_sources(sampler);
+    sampler->context.subject = subject;
+    for (size_t i = 0; i < MAX_SOURCES; i++) {
+        const struct perf_source_kind *kind = source_table[i].perf;
+        if (!kind || !kind->is_wanted(&sampler->context))
+            continue;
+        struct perf_source *source = must_alloc(kind->size);
+        *source = (struct perf_source){kind, &sampler->context, .index = sampler->source_count};
+        sampler->sources[sampler->source_count++] = source;
+        source->kind->prepare(source);
+    }
+}
+
+// For one thread, or for all with -1. Fails with errno.
+static bool open_sources(struct perf_sampler *sampler, int tid)
+{
+    EACH_SOURCE (source, sampler)
+        if (!(source->kind->open ? source->kind->open(source, tid)
+                                 : perf_source_add_each(source, tid, false)))
+            return false;
+    return true;
+}
+
+static void switch_sources(struct perf_sampler *sampler, bool on)
+{
+    for (unsigned i = 0; i < sampler->source_count; i++) {
+        struct perf_source *source = sampler->sources[on ? sampler->source_count - 1 - i : i];
+        if (source->kind->set_on)
+            source->kind->set_on(source, on);
+        else
+            for (size_t j = 0; j < perf_source_count(source); j++)
+                perf_event_switch(perf_source_event(source, j), on);
+    }
+}
+
+// Returns how many threads were new, or -1 with errno.
+static int attach_new_threads(struct perf_sampler *sampler, uint32_t pid, struct buffer *attached)
+{
+    struct buffer tids = procfs_list(pid);
+    int count = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&tids, uint32_t) && count >= 0; i++) {
+        uint32_t tid = BUFFER_ITEMS(&tids, uint32_t)[i];
+        size_t known = 0;
+        while (known < BUFFER_COUNT(attached, uint32_t) &&
+               BUFFER_ITEMS(attached, uint32_t)[known] != tid)
+            known++;
+        if (known < BUFFER_COUNT(attached, uint32_t))
+            continue;
+        buffer_append(attached, &tid, sizeof tid);
+        tasks_discover_new(sampler->context.tasks, (struct task_id){pid, tid});
+        count++;
+        if (open_sources(sampler, tid))
+            continue;
+        count = errno == ESRCH ? count : -1;
+        tasks_exit(sampler->context.tasks, system_now_ns(), (struct task_id){pid, tid});
+    }
+    buffer_release(&tids);
+    return count;
+}
+
+// A thread that is not yet attached can start another, so the list is read until it holds no news.
+static bool attach(struct perf_sampler *sampler, uint32_t pid, struct problem *problem)
+{
+    struct buffer attached = {0};
+    int count = 1;
+    for (int round = 0; round < ATTACH_ROUNDS && count > 0; round++)
+        count = attach_new_threads(sampler, pid, &attached);
+    int cause = errno;
+    buffer_release(&attached);
+    // For what it mapped while its threads were being attached.
+    tasks_read_mappings(sampler->context.tasks, pid);
+    if (count < 0 && cause == EACCES)
+        return problem_set(problem,
+                           "process %u is another user's, or privileged. Rerun with -sudo.", pid);
+    return count >= 0 || perf_explain(cause, 2, problem);
+}
+
+// Fails with errno.
+static bool open_for_all_tasks(struct perf_sampler *sampler)
+{
+    system_read_field(SYSTEM_ONLINE_CPUS, "", sampler->online_cpus, sizeof sampler->online_cpus);
+    prepare_sources(sampler, PERF_ALL_TASKS);
+    return open_sources(sampler, -1);
+}
+
+// For more threads than there are descriptors for. The scope then picks their samples out.
+static bool attach_by_cpus(struct perf_sampler *sampler, const struct buffer *pids)
+{
+    close_sources(sampler);
+    tasks_forget_all(sampler->context.tasks);
+    for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++) {
+        uint32_t pid = BUFFER_ITEMS(pids, uint32_t)[i];
+        struct buffer tids = procfs_list(pid);
+        for (size_t j = 0; j < BUFFER_COUNT(&tids, uint32_t); j++)
+            tasks_discover(sampler->context.tasks,
+                           (struct task_id){pid, BUFFER_ITEMS(&tids, uint32_t)[j]});
+        buffer_release(&tids);
+    }
+    return open_for_all_tasks(sampler);
+}
+
+static bool open_events(struct perf_sampler *sampler, const struct sampler_setup *setup,
+                        struct problem *problem)
+{
+    const Pb__Start *start = setup->start;
+    if (start->system_wide || (start->observes && start->n_process_names)) {
+        if (open_for_all_tasks(sampler))
+            return true;
+        if (start->system_wide || (errno != EACCES && errno != EPERM))
+            return perf_explain(errno, 0, problem);
+        sampler->awaits_names = true;
+    }
+    prepare_sources(sampler, setup->app_pid ? PERF_FROM_EXEC : PERF_RUNNING);
+    if (setup->app_pid)
+        return open_sources(sampler, setup->app_pid) || perf_explain(errno, 2, problem);
+    // Tried on the agent first, so that a kernel's refusal is not blamed on a process.
+    if (!open_sources(sampler, 0))
+        return perf_explain(errno, 2, problem);
+    prepare_sources(sampler, PERF_RUNNING);
+    for (size_t i = 0; i < BUFFER_COUNT(setup->pids, uint32_t); i++)
+        if (!attach(sampler, BUFFER_ITEMS(setup->pids, uint32_t)[i], problem) &&
+            !sampler->awaits_names)
+            return sampler->context.is_frugal && attach_by_cpus(sampler, setup->pids);
+    return true;
+}
+
+// Only if that works on every CPU, whatever PMU each has, and their time can be measured.
+static bool open_by_cycles(struct perf_sampler *sampler, const struct sampler_setup *setup,
+                           struct problem *problem)
+{
+    struct perf_context *context = &sampler->context;
+    if (!(context->cycles = perf_pmu_period(sampler->base.started.interval_ns, problem)))
+        return false;
+    if (context->sees_switches && context->sees_kernel && open_events(sampler, setup, problem)) {
+        sampler->base.started.sampler = "perf-cycles";
+        return true;
+    }
+    context->cycles = 0;
+    return problem_set(problem,
+                       "cycles cannot be sampled on every CPU and in the kernel too. Try -sudo.");
+}
+
+static bool open_best(struct perf_sampler *sampler, const struct sampler_setup *setup,
+                      struct problem *problem)
+{
+    const Pb__Start *start = setup->start;
+    uint64_t tick_ns = start->interval_ns ? sampler->context.tick_ns : 0;
+    if ((start->hardware || tick_ns) && open_by_cycles(sampler, setup, problem))
+        return true;
+    if (start->hardware)
+        sampler_note(&sampler->base, "The clock stood in for sampling-mode=hw, because %s",
+                     problem->text);
+    if (tick_ns) {
+        sampler->base.started.tick_ns = tick_ns;
+        sampler->base.started.interval_ns = MAX(sampler->base.started.interval_ns, tick_ns);
+        recorder_set_interval(setup->recorder, sampler->base.started.interval_ns);
+    }
+    return open_events(sampler, setup, problem);
+}
+
+static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)
+{
+    source->context->cpus[cpu].lost[source->index] += count;
+    if (source->kind->lose)
+        source->kind->lose(source, cpu, time_ns, count);
+    else
+        recorder_losses(source->context->recorder)->ring += count;
+}
+
+static void take_damage(void *context, unsigned index, int cpu, size_t size_bytes)
+{
+    struct perf_sampler *sampler = context;
+    struct perf_source *source = sampler->sources[index];
+    uint64_t count = size_bytes / (source->attr.sample_stack_user + SMALL_RECORD_BYTES) + 1;
+    // No backup stands in for these.
+    bool is_clock = source == sampler->context.clock;
+    recorder_losses(sampler->context.recorder)->ring += is_clock ? count : 0;
+    lose(source, cpu, system_now_ns(), is_clock ? 0 : count);
+}
+
+static void take_record(void *context, unsigned index, int cpu, uint64_t time_ns,
+                        struct cursor bytes)
+{
+    struct perf_sampler *sampler = context;
+    struct perf_source *source = sampler->sources[index];
+    probes_drain(sampler->probes, time_ns);
+    recorder_make_room(sampler->context.recorder);
+    struct ring_record record;
+    if (!ring_record_parse(&record, &source->attr, cpu, bytes)) {
+        take_damage(sampler, index, cpu, 0);
+        return;
+    }
+    unsigned type = record.header.type;
+    recorder_losses(sampler->context.recorder)->throttled += type == PERF_RECORD_THROTTLE;
+    if (type == PERF_RECORD_LOST || type == PERF_RECORD_LOST_SAMPLES) {
+        lose(source, cpu, time_ns, perf_record_lost(&record.header));
+        return;
+    }
+    source->kind->take(source, &record);
+    EACH_SOURCE (other, sampler)
+        if (sampler->context.exited && other->kind->take_exit)
+            other->kind->take_exit(other, sampler->context.exited);
+    sampler->context.exited = NULL;
+}
+
+// Returns whether the agent has fallen behind.
+static bool drain_rings(struct perf_sampler *sampler, bool is_last)
+{
+    EACH_SOURCE (source, sampler)
+        if (source->kind->before_drain)
+            source->kind->before_drain(source, is_last);
+    if (is_last)
+        switch_sources(sampler, false);
+    uint64_t until_ns = system_now_ns();
+    probes_refresh(sampler->probes);
+    bool is_late = perf_rings_drain(sampler->context.rings, until_ns,
+                                    &(struct perf_ring_reader){take_record, take_damage, sampler});
+    probes_drain(sampler->probes, until_ns);
+    // The counts of CPU time come first, since the choice of clocks goes by them.
+    for (unsigned i = sampler->source_count; i-- > 0;)
+        if (sampler->sources[i]->kind->after_drain)
+            sampler->sources[i]->kind->after_drain(sampler->sources[i], until_ns, is_last);
+    return is_late;
+}
+
+static void set_on(struct sampler *base, bool on)
+{
+    struct perf_sampler *sampler = (struct perf_sampler *)base;
+    if (on) {
+        drain_rings(sampler, false);
+        switch_sources(sampler, true);
+    } else if (sampler->context.on) {
+        drain_rings(sampler, true);
+    }
+    sampler->context.on = on;
+}
+
+static void attach_to_new_names(struct perf_sampler *sampler)
+{
+    struct buffer pids = {0};
+    struct problem ignored;
+    scope_find(sampler->context.scope, &pids, &ignored);
+    for (size_t i = 0; i < BUFFER_COUNT(&pids, uint32_t); i++)
+        attach(sampler, BUFFER_ITEMS(&pids, uint32_t)[i], &ignored);
+    if (pids.size)
+        switch_sources(sampler, true);
+    buffer_release(&pids);
+}
+
+// A task's events follow it onto a CPU that comes online. A whole CPU's must be opened again.
+static void follow_online_cpus(struct perf_sampler *sampler)
+{
+    char online[sizeof sampler->online_cpus];
+    system_read_field(SYSTEM_ONLINE_CPUS, "", online, sizeof online);
+    if (strcmp(online, sampler->online_cpus) == 0)
+        return;
+    memcpy(sampler->online_cpus, online, sizeof online);
+    set_on(&sampler->base, false);
+    prepare_sources(sampler, PERF_ALL_TASKS);
+    open_sources(sampler, -1);
+    // What ran on the new CPU until now went unreported.
+    tasks_forget_all(sampler->context.tasks);
+    set_on(&sampler->base, true);
+}
+
+static int drain(struct sampler *base)
+{
+    struct perf_sampler *sampler = (struct perf_sampler *)base;
+    const struct perf_context *context = &sampler->context;
+    bool follows_threads = context->start->sources & AGENT_WAITS;
+    // Switches come as fast as the agent lets them, so there it would only take the CPU.
+    if (drain_rings(sampler, false) && !follows_threads)
+        own_process_hurry(context->start);
+    bool looks = context->on && follows_threads;
+    if (looks)
+        blocked_poll_sweep(context->recorder, base->started.stack_bytes);
+    if (context->on && system_now_ns() >= sampler->rescan_ns) {
+        if (sampler->awaits_names)
+            attach_to_new_names(sampler);
+        if (context->subject == PERF_ALL_TASKS)
+            follow_online_cpus(sampler);
+        sampler->rescan_ns = system_now_ns() + RESCAN_NS;
+    }
+    return looks && !context->sees_kernel ? LOOK_MS : DRAIN_MS;
+}
+
+// A ring reports a loss only once the next record fits, but since Linux 6.0 its events keep a
+// count. On 7.3 that also rises with a late timer, so it is believed only after a full ring.
+static void count_last_losses(struct perf_source *source, int cpu)
+{
+    uint64_t lost = 0, told = source->context->cpus[cpu].lost[source->index], values[2];
+    for (size_t i = 0; i < perf_source_count(source) && perf_source_is_losing(source, cpu); i++) {
+        const struct perf_event *event = perf_source_event(source, i);
+        if (event->cpu == cpu && read(event->fd, values, sizeof values) == sizeof values)
+            lost += values[1];
+    }
+    if (lost > told)
+        lose(source, cpu, system_now_ns(), lost - told);
+}
+
+static void finish(struct sampler *base)
+{
+    struct perf_sampler *sampler = (struct perf_sampler *)base;
+    drain_rings(sampler, false);
+    EACH_SOURCE (source, sampler)
+        PERF_EACH_CPU (cpu, &sampler->context)
+            count_last_losses(source, *cpu);
+}
+
+static void release(struct sampler *base)
+{
+    struct perf_sampler *sampler = (struct perf_sampler *)base;
+    close_sources(sampler);
+    perf_rings_free(sampler->context.rings);
+    free(sampler->context.cpus);
+    free(sampler->context.tracepoints);
+}
+
+static void watch(const struct sampler *base, struct poll_set *set)
+{
+    perf_rings_watch(((const struct perf_sampler *)base)->context.rings, set);
+}
+
+static void probe_kernel(struct perf_context *context)
+{
+    struct perf_event_attr attr = perf_software_attr(PERF_COUNT_SW_DUMMY);
+    attr.exclude_kernel = 0;
+    attr.context_switch = 1;
+    int fd = perf_open(&attr, 0, -1);
+    context->sees_kernel = !attr.exclude_kernel;
+    context->sees_switches = attr.context_switch || fd < 0;
+    context->tick_ns = timer_tick_ns();
+    fd_close(&fd);
+}
+
+static bool lacks_descriptors(const struct perf_context *context, const struct buffer *pids)
+{
+    size_t each = USUAL_EVENTS + 2 * context->sampler->started.n_tracepoints;
+    struct buffer cpus = system_list_cpus(SYSTEM_PRESENT_CPUS);
+    size_t wanted = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++)
+        wanted += procfs_status(BUFFER_ITEMS(pids, uint32_t)[i], "Threads") * each *
+                  BUFFER_COUNT(&cpus, int);
+    buffer_release(&cpus);
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return wanted > files.rlim_cur;
+}
+
+// The kernel would suspend a faster clock for part of each tick, and always the same part.
+static void choose_interval(struct perf_sampler *sampler)
+{
+    uint64_t asked_ns = sampler->context.start->interval_ns, least_ns = timer_min_period_ns();
+    sampler->base.started.interval_ns = asked_ns && least_ns > asked_ns ? least_ns : asked_ns;
+    recorder_set_interval(sampler->context.recorder, sampler->base.started.interval_ns);
+    if (sampler->base.started.interval_ns > asked_ns)
+        sampler_note(&sampler->base,
+                     "Samples were taken every %u us, because kernel.perf_event_max_sample_rate "
+                     "allows no more.",
+                     (unsigned)(least_ns / 1000));
+}
+
+static uint32_t choose_stack_bytes(struct perf_sampler *sampler, const Pb__Start *start)
+{
+    size_t ring_bytes = perf_rings_bytes(sampler->context.rings, 0);
+    uint32_t wanted = start->stack_bytes ? start->stack_bytes : MAX_STACK_BYTES;
+    wanted = MIN(wanted + (-wanted & 7), MAX_STACK_BYTES);
+    size_t slots = MAX(PERF_MIN_SAMPLES_IN_RING,
+                       RING_NS / ((uint32_t)sampler->base.started.interval_ns ?: RING_NS));
+    size_t affordable = ring_bytes / (start->stack_bytes ? 4 : slots) & ~7;
+    if (wanted <= affordable)
+        return wanted;
+    sampler_note(
+        &sampler->base,
+        "Stack copies were cut to %zu KiB because memory or ulimit -l allowed only %zu KiB "
+        "of buffer for each CPU, too little at this rate.",
+        affordable >> 10, ring_bytes >> 10);
+    return affordable;
+}
+
+static bool make_rings(struct perf_sampler *sampler, struct problem *problem)
+{
+    struct perf_context *context = &sampler->context;
+    const Pb__Start *start = context->start;
+    uint64_t interval_ns = sampler->base.started.interval_ns;
+    bool follows_threads = start->sources & AGENT_WAITS;
+    // Page faults alone are sampled without an interval.
+    bool is_rate_high = interval_ns && interval_ns < NS_PER_MS && !follows_threads;
+    struct perf_ring_plan plan = {.agents_sharing = start->agents_sharing};
+    plan.stack_bytes = !start->stacks && !follows_threads && !start->n_tracepoints
+                           ? RING_BYTES_WITHOUT_STACKS
+                       : is_rate_high ? RING_BYTES_AT_HIGH_RATE
+                                      : PERF_RING_BYTES;
+    for (size_t i = 0; i < MAX_SOURCES; i++)
+        if (source_table[i].perf && source_table[i].perf->is_wanted(context))
+            plan.bytes[plan.source_count++] =
+                MIN(source_table[i].perf->ring_bytes,
+                    follows_threads || start->n_tracepoints ? SIZE_MAX : SIDE_RING_BYTES);
+    if (!(context->rings = perf_rings_new(&plan, problem)))
+        return false;
+    context->cpus = must_alloc((BUFFER_END(perf_rings_cpus(context->rings), int)[-1] + 1) *
+                               sizeof *context->cpus);
+    PERF_EACH_CPU (cpu, context)
+        context->cpus[*cpu].is_sampled = sampler_wants_cpu(start, *cpu);
+    if (is_rate_high)
+        own_process_hurry(start);
+    sampler->base.started.stack_bytes = start->stacks ? choose_stack_bytes(sampler, start) : 0;
+    return true;
+}
+
+struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct problem *problem)
+{
+    static const struct sampler_kind kind = {release, watch, drain, set_on, finish};
+    const Pb__Start *start = setup->start;
+    struct perf_sampler *sampler = must_alloc(sizeof *sampler);
+    struct perf_context *context = &sampler->context;
+    sampler_init(&sampler->base, &kind, "perf");
+    sampler->probes = setup->probes;
+    *context = (struct perf_context){start, &sampler->base, setup->recorder,
+                                     recorder_tasks(setup->recorder), .scope = setup->scope};
+    bool has_tracepoints = tracepoints_resolve(context, problem);
+    context->is_frugal = lacks_descriptors(context, setup->pids);
+    probe_kernel(context);
+    choose_interval(sampler);
+    if (!has_tracepoints ||
+        (start->sources & AGENT_WAITS && !context->sees_switches &&
+         !problem_set(problem, "its kernel does not record context switches. Linux 4.3 does.")) ||
+        (!start->interval_ns && start->sources & AGENT_CPU &&
+         !problem_set(problem, "no sampling interval was given.")) ||
+        !make_rings(sampler, problem) || !open_best(sampler, setup, problem)) {
+        sampler_free(&sampler->base);
+        return NULL;
+    }
+    sampler->base.started.kernel_sampled = context->sees_kernel;
+    context->on = context->subject == PERF_FROM_EXEC && !start->paused;
+    if (context->subject == PERF_ALL_TASKS)
+        scope_see_everything(setup->scope);
+    if (sampler->awaits_names)
+        sampler_note(&sampler->base,
+                     "Without root, only the login's own processes are sampled, and "
+                     "a new one from up to 0.15 s after its start.");
+    return &sampler->base;
+}

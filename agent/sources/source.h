@@ -1,0 +1,36 @@
+// The kinds of data that the agent can record. agent/source_table.c lists them.
+#pragma once
+
+#include "agent/sources/probes.h"
+
+enum {
+    POLL_IDLE_MS = 1000
+};
+
+struct poll_context {
+    const Pb__Start *start;
+    struct recorder *recorder;
+    struct probes *probes; // may be NULL
+    bool is_paused, is_last;
+};
+
+// A source that the main loop reads. Its state is all zeros at first.
+struct polled_kind {
+    size_t state_bytes;
+    bool precedes_samples; // otherwise it is read after each draining of them
+    // Records what is due, and returns how many milliseconds may pass until the next call.
+    int (*poll)(void *state, const struct poll_context *context);
+    void (*release)(void *state); // may be NULL
+};
+
+// One of the two is set.
+struct source {
+    const struct perf_source_kind *perf; // which the perf sampler opens and drains
+    const struct polled_kind *polled;
+};
+
+enum {
+    MAX_SOURCES = 16
+};
+
+extern const struct source source_table[MAX_SOURCES]; // the rest is empty

@@ -1,0 +1,64 @@
+// The doctor action.
+#include <signal.h>
+#include <stdio.h>
+
+#include "host/base/text.h"
+#include "host/cli/actions/actions.h"
+#include "host/cli/targets.h"
+#include "host/collect/doctor.h"
+
+static void add_line(GString *out, const char *capability, const char *problem)
+{
+    g_autofree char *shown = text_printable(problem);
+    g_autofree char *text = g_strconcat(capability, *problem ? ": " : "", shown, NULL);
+    text_wrap(out, text, *problem ? "  no   " : "  yes  ", "       ",
+              MIN(console_width(1) ?: SIZE_MAX, 100));
+}
+
+// Returns whether anything can be sampled there.
+static bool describe(GString *out, const char *name, const struct doctor *doctor)
+{
+    const Pb__Hello *hello = doctor->hello;
+    const Pb__Checkup *checkup = doctor->checkup;
+    g_autofree char *memory = text_of_bytes(hello->memory_bytes);
+    g_autofree char *facts =
+        g_strdup_printf("%s: %s, Linux %s, %u CPUs, %s, round trip %.1f ms", name, hello->arch,
+                        hello->kernel, hello->cpu_count, memory, doctor->round_trip_ns / 1e6);
+    g_autofree char *shown = text_printable(facts);
+    g_string_append_printf(out, "%s\n", shown);
+    add_line(out, "Logging in and running the agent", "");
+    add_line(out, "Sampling with perf events", checkup->user_sampling);
+    // These would only repeat that cause.
+    const char *without_perf = *checkup->user_sampling ? "it takes perf events." : NULL;
+    add_line(out, "Stacks of up to 64 KiB with perf events", without_perf ?: checkup->whole_stacks);
+    add_line(out, "Sampling the kernel", without_perf ?: checkup->kernel_sampling);
+    add_line(out, "Naming kernel functions", checkup->kernel_names);
+    add_line(out, "Sampling every process", without_perf ?: checkup->system_sampling);
+    add_line(out, "Sampling by cycles", without_perf ?: checkup->hardware_sampling);
+    add_line(out, "Sampling with ptrace", checkup->ptrace);
+    g_string_append_printf(out, "A collection there would %s.\n",
+                           !without_perf       ? "use perf events"
+                           : !*checkup->ptrace ? "use ptrace"
+                                               : "fail");
+    return !without_perf || !*checkup->ptrace;
+}
+
+int action_doctor(const struct arguments *arguments, struct console *console, GError **error)
+{
+    owned(targets) targets = targets_new(arguments, console, error);
+    if (!targets)
+        return 1;
+    signal(SIGPIPE, SIG_IGN);
+    bool all_fit = true;
+    for (size_t i = 0; i < targets->list->len; i++) {
+        const struct target *target = targets->list->pdata[i];
+        g_autoptr(GError) problem = NULL;
+        owned(doctor) doctor = doctor_new(target, &targets->link, &problem);
+        g_autoptr(GString) out = g_string_new("");
+        all_fit &= doctor && describe(out, target->name, doctor);
+        if (problem)
+            notifier_say(&targets->link.notifier, NOTICE_WARNING, "%s", problem->message);
+        fputs(out->str, stdout);
+    }
+    return !all_fit;
+}

@@ -1,0 +1,31 @@
+// The import action.
+#include "host/import/import.h"
+
+#include "host/cli/actions/actions.h"
+#include "host/cli/conclusion.h"
+#include "host/request/results.h"
+#include "host/request/symbols.h"
+#include "proto/format.h"
+
+int action_import(const struct arguments *arguments, struct console *console, GError **error)
+{
+    g_autoptr(GPtrArray) search_paths = symbols_search_paths(arguments, error);
+    const char *pattern = arguments_text(arguments, OPTION_RESULT_DIR) ?: RESULT_DEFAULT_NAME;
+    owned(result) result = search_paths ? result_create(pattern, "hs", NULL, error) : NULL;
+    if (!result)
+        return 1;
+    Pb__Header header = PB__HEADER__INIT;
+    header.format = RESULT_FORMAT;
+    header.sonde_version = SONDE_VERSION;
+    header.search_paths = (char **)search_paths->pdata;
+    header.n_search_paths = search_paths->len;
+    const struct notifier *notifier = console_notifier(console);
+    if (!import_file(arguments->name, result, &header, notifier, error)) {
+        result_abandon(result);
+        return 1;
+    }
+    owned(profile) profile = results_load_one(arguments, result, console_notifier(console), error);
+    return profile && conclusion_print(arguments, result, profile, console, error)
+               ? conclusion_status(arguments, profile)
+               : 1;
+}

@@ -1,9 +1,0 @@
-// The report that the command line asks for.
-#pragma once
-
-#include "host/cli/selection.h"
-#include "host/report/report.h"
-
-// Fills in all but the profile, the baseline, the code finder and the notifier.
-bool report_request_read(const struct arguments *arguments, const struct selection *selection,
-                         struct report_request *request, GError **error);

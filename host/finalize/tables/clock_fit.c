@@ -1,0 +1,84 @@
+#include "host/finalize/tables/clock_fit.h"
+
+#include <stdbool.h>
+
+#include "proto/clock.h"
+
+// An exchange is dropped when a quicker one, carried over at this drift, says more than it does.
+#define DRIFT 50e-6
+
+enum {
+    MAX_ANCHORS = 100000,
+    TIME_RESOLUTION_NS = 1000, // of samples
+};
+
+struct clock_fit {
+    GArray *anchors_ns, *offsets_ns, *errors_ns; // of 64-bit numbers
+};
+
+struct clock_fit *clock_fit_new(void)
+{
+    struct clock_fit *fit = g_new(struct clock_fit, 1);
+    fit->anchors_ns = g_array_new(false, false, sizeof(uint64_t));
+    fit->offsets_ns = g_array_new(false, false, sizeof(int64_t));
+    fit->errors_ns = g_array_new(false, false, sizeof(uint64_t));
+    return fit;
+}
+
+void clock_fit_free(struct clock_fit *fit)
+{
+    if (!fit)
+        return;
+    g_array_unref(fit->anchors_ns);
+    g_array_unref(fit->offsets_ns);
+    g_array_unref(fit->errors_ns);
+    g_free(fit);
+}
+
+static void keep_first(struct clock_fit *fit, size_t count)
+{
+    g_array_set_size(fit->anchors_ns, count);
+    g_array_set_size(fit->offsets_ns, count);
+    g_array_set_size(fit->errors_ns, count);
+}
+
+void clock_fit_add(struct clock_fit *fit, const Pb__Clock *exchange)
+{
+    if (exchange->host_received_ns < exchange->host_sent_ns)
+        return;
+    uint64_t error_ns = (exchange->host_received_ns - exchange->host_sent_ns) / 2;
+    size_t count = fit->anchors_ns->len;
+    for (; count; count--) {
+        uint64_t last_ns = g_array_index(fit->anchors_ns, uint64_t, count - 1);
+        uint64_t last_error_ns = g_array_index(fit->errors_ns, uint64_t, count - 1);
+        double slack_ns = DRIFT * (exchange->target_ns - last_ns);
+        if (exchange->target_ns <= last_ns || last_error_ns + slack_ns <= error_ns)
+            return;
+        if (error_ns + slack_ns > last_error_ns)
+            break;
+    }
+    // After a day and more, the last anchor moves on instead of being followed by another.
+    keep_first(fit, MIN(count, MAX_ANCHORS - 1));
+    int64_t offset_ns = exchange->host_sent_ns + error_ns - exchange->target_ns;
+    g_array_append_val(fit->anchors_ns, exchange->target_ns);
+    g_array_append_val(fit->offsets_ns, offset_ns);
+    g_array_append_val(fit->errors_ns, error_ns);
+}
+
+void clock_fit_describe(struct clock_fit *fit, Pb__Target *target)
+{
+    size_t count = fit->anchors_ns->len;
+    if (!count)
+        return;
+    target->n_clock_anchor_ns = target->n_clock_offset_ns = count;
+    target->clock_anchor_ns = &g_array_index(fit->anchors_ns, uint64_t, 0);
+    target->clock_offset_ns = &g_array_index(fit->offsets_ns, int64_t, 0);
+    const uint64_t *errors_ns = &g_array_index(fit->errors_ns, uint64_t, 0);
+    // Before the first anchor and after the last, the offset is held, and drift adds to the error.
+    uint64_t first_ns = target->clock_anchor_ns[0], last_ns = target->clock_anchor_ns[count - 1];
+    double error_ns = MAX(errors_ns[0] + DRIFT * (first_ns - MIN(first_ns, target->start_ns)),
+                          errors_ns[count - 1] + DRIFT * (MAX(last_ns, target->end_ns) - last_ns));
+    for (size_t i = 0; i < count; i++)
+        error_ns = MAX(error_ns, errors_ns[i]);
+    target->clock_error_ns = MIN(error_ns, (double)INT64_MAX) + TIME_RESOLUTION_NS;
+}

@@ -1,0 +1,186 @@
+#include "host/finalize/tables/threads.h"
+
+#include "proto/format.h"
+
+enum {
+    MAX_NAME_BYTES = 256
+};
+
+struct threads {
+    struct builder *builder;
+    GPtrArray *all;
+    GHashTable *by_tid;
+    GHashTable *process_rows; // by pid
+};
+
+struct threads *threads_new(struct builder *builder)
+{
+    struct threads *threads = g_new0(struct threads, 1);
+    threads->builder = builder;
+    threads->all = g_ptr_array_new_with_free_func(g_free);
+    threads->by_tid = g_hash_table_new(NULL, NULL);
+    threads->process_rows = g_hash_table_new(NULL, NULL);
+    return threads;
+}
+
+void threads_free(struct threads *threads)
+{
+    if (!threads)
+        return;
+    g_ptr_array_unref(threads->all);
+    g_hash_table_unref(threads->by_tid);
+    g_hash_table_unref(threads->process_rows);
+    g_free(threads);
+}
+
+static char *keep_name(struct threads *threads, const char *name)
+{
+    g_autofree char *cut = g_strndup(name, MAX_NAME_BYTES);
+    return builder_text(threads->builder, cut);
+}
+
+static uint32_t add_process(struct threads *threads, uint32_t pid, const char *name)
+{
+    Pb__Process process = PB__PROCESS__INIT;
+    process.pid = pid == INTERRUPTS_TID ? 0 : pid;
+    process.name = keep_name(threads, name);
+    uint32_t row = builder_add(threads->builder, TABLE_PROCESSES, &process.base);
+    g_hash_table_insert(threads->process_rows, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(row));
+    return row;
+}
+
+static uint32_t find_process(struct threads *threads, uint32_t pid, const char *name_if_new)
+{
+    void *row;
+    if (g_hash_table_lookup_extended(threads->process_rows, GUINT_TO_POINTER(pid), NULL, &row))
+        return GPOINTER_TO_UINT(row);
+    return add_process(threads, pid, name_if_new);
+}
+
+static const char *process_name(struct threads *threads, uint32_t pid, const char *name_if_new)
+{
+    uint32_t row = find_process(threads, pid, name_if_new);
+    return ((Pb__Process *)builder_row(threads->builder, TABLE_PROCESSES, row))->name;
+}
+
+struct thread *threads_known(const struct threads *threads, uint32_t tid)
+{
+    return g_hash_table_lookup(threads->by_tid, GUINT_TO_POINTER(tid));
+}
+
+Pb__Thread *threads_row(const struct threads *threads, const struct thread *thread)
+{
+    return builder_row(threads->builder, TABLE_THREADS, thread->row);
+}
+
+const char *threads_process_name(const struct threads *threads, const struct thread *thread)
+{
+    return ((Pb__Process *)builder_row(threads->builder, TABLE_PROCESSES,
+                                       threads_row(threads, thread)->process))
+        ->name;
+}
+
+// Gives `thread`, or a new one if that is NULL, a new row.
+static struct thread *add_row(struct threads *threads, struct thread *thread,
+                              const Pb__Event *event, const char *name)
+{
+    Pb__Thread row = PB__THREAD__INIT;
+    row.process = find_process(threads, event->pid, name);
+    row.tid = event->tid == INTERRUPTS_TID ? 0 : event->tid;
+    row.name = keep_name(threads, name);
+    row.continues = thread || !row.tid;
+    row.start_ns = event->time_ns;
+    if (!thread) {
+        thread = g_new0(struct thread, 1);
+        thread->number = threads->all->len;
+        g_ptr_array_add(threads->all, thread);
+        g_hash_table_insert(threads->by_tid, GUINT_TO_POINTER(event->tid), thread);
+    }
+    thread->is_named = false;
+    thread->task = 0;
+    thread->row = builder_add(threads->builder, TABLE_THREADS, &row.base);
+    return thread;
+}
+
+static void take_fork(struct threads *threads, const Pb__Event *event)
+{
+    if (event->pid != event->parent_pid)
+        add_process(threads, event->pid, process_name(threads, event->parent_pid, ""));
+    const struct thread *parent = threads_known(threads, event->parent_tid);
+    add_row(threads, NULL, event, parent ? threads_row(threads, parent)->name : "")->parent =
+        parent;
+}
+
+static void take_exec(struct threads *threads, struct thread *living, const Pb__Event *event)
+{
+    if (living)
+        threads_row(threads, living)->end_ns = event->time_ns;
+    add_process(threads, event->pid, event->name);
+    add_row(threads, living, event, event->name)->in_exec = true;
+}
+
+void threads_take_event(struct threads *threads, const Pb__Event *event)
+{
+    struct thread *thread = threads_known(threads, event->tid);
+    struct thread *living = thread && !threads_row(threads, thread)->end_ns ? thread : NULL;
+    switch (event->kind) {
+    case PB__EVENT__KIND__PROCESS:
+        if (!g_str_equal(process_name(threads, event->pid, event->name), event->name))
+            add_process(threads, event->pid, event->name);
+        break;
+    case PB__EVENT__KIND__THREAD:
+        if (!living ||
+            threads_row(threads, living)->process != find_process(threads, event->pid, ""))
+            add_row(threads, living, event, event->name);
+        else if (!living->is_named)
+            threads_row(threads, living)->name = keep_name(threads, event->name);
+        break;
+    case PB__EVENT__KIND__FORK:
+        take_fork(threads, event);
+        break;
+    case PB__EVENT__KIND__EXEC:
+        take_exec(threads, living, event);
+        break;
+    case PB__EVENT__KIND__NAME:
+        if (thread && !thread->is_named)
+            threads_row(threads, thread)->name = keep_name(threads, event->name);
+        break;
+    case PB__EVENT__KIND__EXIT:
+        if (living)
+            threads_row(threads, living)->end_ns = event->time_ns;
+        break;
+    default:
+        break;
+    }
+}
+
+struct thread *threads_find(struct threads *threads, uint32_t tid)
+{
+    return threads_known(threads, tid)
+               ?: add_row(threads, NULL, &(Pb__Event){.pid = tid, .tid = tid}, "");
+}
+
+uint32_t threads_add_lane(struct threads *threads, const struct thread *owner, const char *name)
+{
+    Pb__Thread row = PB__THREAD__INIT;
+    row.process = threads_row(threads, owner)->process;
+    row.name = keep_name(threads, name);
+    row.continues = true;
+    return builder_add(threads->builder, TABLE_THREADS, &row.base);
+}
+
+uint32_t threads_unknown_row(struct threads *threads)
+{
+    return threads_find(threads, 0)->row;
+}
+
+uint32_t threads_sole_row(struct threads *threads)
+{
+    return threads->all->len == 1 ? ((struct thread *)threads->all->pdata[0])->row
+                                  : threads_unknown_row(threads);
+}
+
+bool threads_exist(const struct threads *threads)
+{
+    return threads->all->len;
+}

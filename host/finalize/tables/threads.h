@@ -1,0 +1,42 @@
+// The profile's rows for processes and threads.
+// An exec starts new rows, so that samples keep the name of the program that they were in.
+#pragma once
+
+#include "host/finalize/tables/builder.h"
+#include "proto/wire.pb-c.h"
+
+struct thread {
+    uint32_t row;
+    const struct thread *parent; // that started it, or NULL
+    uint32_t number;             // from 0, for as long as it lives
+    bool in_exec;                // no sample has been in the new program yet
+    bool is_named;               // by the application, which no later name overrides
+    uint32_t task;               // the label of the innermost that it is in
+};
+
+struct threads;
+
+struct threads *threads_new(struct builder *builder);
+void threads_free(struct threads *threads);
+
+void threads_take_event(struct threads *threads, const Pb__Event *event);
+
+// The thread that has this number now. One that was never announced gets a row without a name.
+struct thread *threads_find(struct threads *threads, uint32_t tid);
+
+// The same, or NULL.
+struct thread *threads_known(const struct threads *threads, uint32_t tid);
+
+Pb__Thread *threads_row(const struct threads *threads, const struct thread *thread);
+const char *threads_process_name(const struct threads *threads, const struct thread *thread);
+
+// Adds a row beside a thread's for something that is none, such as a device's queue.
+uint32_t threads_add_lane(struct threads *threads, const struct thread *owner, const char *name);
+
+bool threads_exist(const struct threads *threads);
+
+// For what is known only of them all: the one thread's, or else that of an unknown one.
+uint32_t threads_sole_row(struct threads *threads);
+
+// The row for what belongs to no thread that is known.
+uint32_t threads_unknown_row(struct threads *threads);

@@ -1,0 +1,78 @@
+// What a query selects, and which frames of a stack it shows.
+#pragma once
+
+#include "host/query/select/dimension.h"
+
+enum stack_mode {
+    STACK_ALL,
+    STACK_USER_ONLY,     // the kernel and the language's runtime are charged to their caller
+    STACK_USER_PLUS_ONE, // or to the one of their functions that the program called
+};
+
+enum {
+    QUERY_MAX_BINS = 1 << 16
+};
+
+// Of an offload run.
+enum side {
+    SIDE_BOTH,
+    SIDE_HOST,
+    SIDE_TARGETS,
+};
+
+struct filter {
+    const struct dimension *dimension;
+    const char *value;
+    bool excludes;
+};
+
+// All zeros but `profile` selects everything. Members are borrowed.
+struct query {
+    const struct profile *profile;
+    // Filters of one dimension are ORed, and dimensions are ANDed. A frame's dimensions are those
+    // of the innermost frame that is shown.
+    const struct filter *filters;
+    size_t filter_count;
+    const struct filter *object; // one more that must match, or NULL
+    int64_t begin_ns, end_ns;    // an end of 0 is open
+    int64_t bin_ns;              // 0, or the width of at most QUERY_MAX_BINS bins from `begin_ns`
+    uint32_t metric;             // the one that ranks, plus 1; 0 is the profile's own choice
+    enum side side;
+    enum stack_mode stack_mode;
+    bool hides_inlines, hides_unsampled;
+};
+
+static inline uint32_t query_lead(const struct query *query)
+{
+    return query->metric ? query->metric - 1 : query->profile->lead;
+}
+
+static inline const struct metric *query_lead_metric(const struct query *query)
+{
+    return profile_metric(query->profile, query_lead(query));
+}
+
+// What a query must want for the paths of its cells in a dimension of frames.
+enum point_part query_path_part(const struct dimension *dimension);
+
+// Whether the filters on these parts of a point let it pass.
+bool query_admits(const struct query *query, const struct point *point, enum point_part parts);
+
+// Fills `frames` with the indexes of the frames that the query shows of a stack, innermost first.
+// There is at least one.
+void query_frames(const struct query *query, uint32_t stack, GArray *frames);
+
+uint32_t query_leaf_frame(const struct query *query, uint32_t stack);
+
+// The same, with one frame for each run of frames in one region of a dimension, such as a module.
+void query_path(const struct query *query, uint32_t stack, const struct dimension *dimension,
+                GArray *frames);
+
+// Whether the profile has a metric of this name, and some target could measure it.
+bool query_is_measured(const struct profile *profile, const char *metric);
+
+// Whether anything may be left out.
+bool query_is_partial(const struct query *query);
+
+// Why a query selected nothing, for its user.
+const char *query_explain_empty(const struct query *query);

@@ -1,0 +1,12 @@
+// Applies -column, -sort-asc and -sort-desc to a table.
+#pragma once
+
+#include "host/report/format/table.h"
+
+// Each list is NULL-terminated, and each of its texts may hold several names between commas.
+
+// Keeps the key columns, and those whose title holds one of the names in any case.
+bool arrange_columns(struct table *table, char *const *texts, GError **error);
+
+// Sorts by the named columns, first one first. In a tree, each row keeps its descendants.
+bool arrange_rows(struct table *table, char *const *texts, bool descending, GError **error);

@@ -1,0 +1,66 @@
+#include "host/report/format/page.h"
+
+#include "host/base/text.h"
+
+json_t *page_text(const char *text)
+{
+    g_autofree char *shown = text_printable(text ?: "");
+    return json_string(shown);
+}
+
+static json_t *json_of_value(const struct value *value)
+{
+    return value->kind == VALUE_TEXT ? page_text(value->text) : value_to_json(value);
+}
+
+const char *page_kind(const struct value *value)
+{
+    static const char *const names[] = {
+        [VALUE_TEXT] = "text",   [VALUE_SECONDS] = "seconds", [VALUE_BYTES] = "bytes",
+        [VALUE_COUNT] = "count", [VALUE_PERCENT] = "percent", [VALUE_RATIO] = "ratio",
+        [VALUE_BOOL] = "bool",
+    };
+    return names[value->kind];
+}
+
+json_t *page_of_table(const struct table *table)
+{
+    json_t *columns = json_array(), *rows = json_array();
+    for (size_t j = 0; j < table->rows->len; j++)
+        json_array_append_new(rows, json_array());
+    for (size_t i = 0; i < table->columns->len; i++) {
+        const struct column *column = table_column(table, i);
+        const struct value *typical = &(struct value){0};
+        if (column->hidden && column->role != COLUMN_DETAIL)
+            continue;
+        for (size_t j = 0; j < table->rows->len; j++) {
+            const struct value *value = &table_row(table, j)->values[i];
+            typical = value->kind ? value : typical;
+            json_array_append_new(json_array_get(rows, j), json_of_value(value));
+        }
+        json_array_append_new(columns, json_pack("{so ss sb}", "title", page_text(column->title),
+                                                 "kind", page_kind(typical), "detail",
+                                                 column->role == COLUMN_DETAIL));
+    }
+    return json_pack("{so so}", "columns", columns, "rows", rows);
+}
+
+json_t *page_of_outline(const struct outline *outline)
+{
+    static const char *const types[] = {[ITEM_HEADING] = "heading",
+                                        [ITEM_SECTION] = "heading",
+                                        [ITEM_FACT] = "fact",
+                                        [ITEM_FINDING] = "finding",
+                                        [ITEM_TABLE] = "table"};
+    json_t *items = json_array();
+    for (size_t i = 0; i < outline->items->len; i++) {
+        const struct item *item = &g_array_index(outline->items, struct item, i);
+        if (item->label)
+            json_array_append_new(
+                items, json_pack("{ss si so ss so so*}", "type", types[item->kind], "level",
+                                 item->level, "label", page_text(item->label), "kind",
+                                 page_kind(&item->value), "value", json_of_value(&item->value),
+                                 "table", item->table ? page_of_table(item->table) : NULL));
+    }
+    return json_pack("{so}", "items", items);
+}

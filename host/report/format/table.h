@@ -1,0 +1,62 @@
+// Rows of values under titles: the shape of every report but the summary.
+#pragma once
+
+#include "host/report/format/value.h"
+
+enum column_role {
+    COLUMN_KEY, // says what the row is, and is always shown
+    COLUMN_MAIN,
+    COLUMN_DETAIL, // left out when a terminal is too narrow
+};
+
+struct column {
+    char *title;
+    enum column_role role;
+    bool hidden;
+    bool is_metric; // so its title is from outside, and may equal another
+};
+
+struct row {
+    unsigned depth; // in a tree, whose rows stand in depth-first order
+    size_t count;
+    struct value values[];
+};
+
+struct table {
+    GArray *columns;
+    GPtrArray *rows, *models;
+    bool is_tree;
+    bool indents; // by depth. A tree that does not is limited by its top rows.
+};
+
+struct table *table_new(void);
+void table_free(struct table *table);
+DEFINE_OWNED(table)
+
+// All columns come before the first row. `title` is copied.
+void table_add_column(struct table *table, const char *title, enum column_role role);
+
+// A table with these main columns, of which the first is the key. NULL ends them.
+struct table *table_of_titles(const char *const *titles);
+
+// The index of the column with this title, or -1.
+int table_find_column(const struct table *table, const char *title);
+
+// Its values are empty, for the caller to fill in.
+struct row *table_add_row(struct table *table, unsigned depth);
+
+// A row that is never shown, from which others can borrow texts. It is empty at first.
+struct row *table_model(struct table *table, size_t number);
+
+static inline struct column *table_column(const struct table *table, size_t index)
+{
+    return &g_array_index(table->columns, struct column, index);
+}
+
+static inline struct row *table_row(const struct table *table, size_t index)
+{
+    return table->rows->pdata[index];
+}
+
+// Keeps the first rows. 0 keeps all.
+void table_limit(struct table *table, size_t count);

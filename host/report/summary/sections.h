@@ -1,0 +1,18 @@
+// The parts of a summary that only some analyses have. Each does nothing for the others.
+#pragma once
+
+#include "host/report/format/outline.h"
+#include "host/report/request.h"
+
+struct section {
+    void (*add_totals)(struct outline *outline, const struct query *query);
+    void (*add_tables)(struct outline *outline, const struct query *query, size_t limit);
+    const char *metric; // that a profile has if the section applies; NULL for all
+};
+
+extern const struct section section_threading, section_memory, section_hardware, section_parallel,
+    section_gpu;
+
+// A metric's selected total.
+void section_add_total(struct outline *outline, const struct query *query, const char *metric,
+                       const char *key);

@@ -1,0 +1,74 @@
+#include "host/request/code_files.h"
+
+#include "host/request/symbols.h"
+
+struct code_files *code_files_new(const struct arguments *arguments, const struct profile *profile,
+                                  const struct notifier *notifier, GError **error)
+{
+    bool is_confined = arguments->action == ACTION_VIEW;
+    g_autoptr(GPtrArray) binary_paths = symbols_search_paths(arguments, error);
+    g_autoptr(GPtrArray) source_paths =
+        binary_paths ? symbols_source_paths(arguments, error) : NULL;
+    if (!source_paths)
+        return NULL;
+    for (size_t i = 0; i < profile->result_paths->len; i++)
+        symbols_add_archive(binary_paths, profile->result_paths->pdata[i]);
+    for (size_t i = 0; i < profile->targets->len; i++) {
+        const Pb__Target *target = profile_target(profile, i)->facts;
+        symbols_add_earlier(binary_paths, target->search_paths, target->n_search_paths);
+        // A result from elsewhere could name any directory.
+        if (!is_confined)
+            symbols_add_earlier(source_paths, target->source_paths, target->n_source_paths);
+    }
+    struct code_files *code_files = g_new0(struct code_files, 1);
+    code_files->is_confined = is_confined;
+    code_files->store = symbols_store(arguments, binary_paths, notifier);
+    code_files->sources = sources_new((const char **)profile->result_paths->pdata,
+                                      (const char **)source_paths->pdata);
+    return code_files;
+}
+
+void code_files_free(struct code_files *code_files)
+{
+    if (!code_files)
+        return;
+    store_free(code_files->store);
+    sources_free(code_files->sources);
+    g_free(code_files);
+}
+
+struct binary *code_files_binary(struct code_files *code_files, const struct profile_module *module,
+                                 GError **error)
+{
+    struct store_request request = {.identity.is_hash = module->identity_is_hash,
+                                    .target_path = module->path};
+    struct identity *identity = &request.identity;
+    for (const char *digit = module->identity; *digit && identity->size < IDENTITY_MAX_BYTES;
+         digit += 2)
+        identity->bytes[identity->size++] =
+            g_ascii_xdigit_value(digit[0]) << 4 | g_ascii_xdigit_value(digit[1]);
+    if (!module->is_kernel)
+        return store_find(code_files->store, &request, error);
+    struct binary *kernel = identity->size ? store_find_kernel(code_files->store, identity) : NULL;
+    if (!kernel)
+        error_fail(error, "cannot find the %s that ran. Pass its directory with -search-dir.",
+                   module->name);
+    return kernel;
+}
+
+static char *find_source(void *code_files, const char *path)
+{
+    struct code_files *own = code_files;
+    return (own->is_confined ? sources_find_within : sources_find)(own->sources, path);
+}
+
+static struct binary *find_binary(void *code_files, const struct profile_module *module,
+                                  GError **error)
+{
+    return code_files_binary(code_files, module, error);
+}
+
+struct code_finder code_files_finder(struct code_files *code_files)
+{
+    return (struct code_finder){find_source, find_binary, code_files};
+}

@@ -1,0 +1,26 @@
+// The binaries and sources behind a profile, for what needs more than its names.
+#pragma once
+
+#include "host/base/notifier.h"
+#include "host/report/report.h"
+#include "host/request/arguments.h"
+#include "host/result/sources.h"
+#include "host/symbols/store.h"
+
+struct code_files {
+    struct store *store;
+    struct sources *sources;
+    bool is_confined; // as the viewer is, to the sources in results and in its own search
+                      // directories
+};
+
+// Looks in the profile's results, where the command line says, and where they were finalized from.
+struct code_files *code_files_new(const struct arguments *arguments, const struct profile *profile,
+                                  const struct notifier *notifier, GError **error);
+void code_files_free(struct code_files *code_files);
+DEFINE_OWNED(code_files)
+
+struct binary *code_files_binary(struct code_files *code_files, const struct profile_module *module,
+                                 GError **error);
+
+struct code_finder code_files_finder(struct code_files *code_files);

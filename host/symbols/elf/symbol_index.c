@@ -1,0 +1,302 @@
+#include "host/symbols/elf/symbol_index.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "host/symbols/elf/arm_starts.h"
+#include "host/symbols/elf/eh_frame.h"
+#include "host/symbols/elf/plt.h"
+#include "host/symbols/elf/symbol_table.h"
+#include "proto/format.h"
+
+enum {
+    MAX_NAME_BYTES = 1 << 14, // longer names are cut
+    MAX_ALIAS_BYTES = 256,
+};
+
+struct symbol {
+    uint64_t addr, size_bytes;
+    const char *text; // not terminated at `length` if a version follows
+    uint16_t length;
+    uint8_t type, binding;
+    bool is_obsolete; // kept for old programs only, as glibc's cfree is
+    bool is_stub;
+};
+
+// The names of a symbol, made when it is first hit.
+struct symbol_names {
+    const char *raw;
+    struct function_name readable;
+};
+
+struct symbol_index {
+    const struct elf_file *code;
+    GStringChunk *strings;
+    GArray *symbols;            // struct symbol
+    struct symbol_names *names; // parallel to `symbols`
+    struct range_map by_addr;   // -> index in `symbols`
+    struct range_map unwound;   // FDEs -> start
+    struct range_map starts;    // of functions whose ends are unknown
+    GHashTable *public_names;   // internal alias -> public name
+};
+
+static struct symbol *symbol_at(const struct symbol_index *index, size_t i)
+{
+    return &g_array_index(index->symbols, struct symbol, i);
+}
+
+static void set_text(struct symbol *symbol, const char *text)
+{
+    size_t length = strnlen(text, MAX_NAME_BYTES);
+    const char *version = memchr(text, '@', length);
+    symbol->text = text;
+    symbol->length = version ? (size_t)(version - text) : length;
+    symbol->is_obsolete |= version && version[1] != '@';
+}
+
+static const char *intern_name(const struct symbol_index *index, const struct symbol *symbol)
+{
+    g_autofree char *name =
+        g_strdup_printf("%.*s%s", symbol->length, symbol->text, symbol->is_stub ? "@plt" : "");
+    return g_string_chunk_insert_const(index->strings, name);
+}
+
+static bool names_function(const struct symbol_index *index, const struct symbol *symbol)
+{
+    if (!symbol->length || g_str_has_prefix(symbol->text, ".L") ||
+        !range_map_find(&index->code->code, symbol->addr))
+        return false;
+    if (symbol->type != STT_NOTYPE)
+        return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
+    // Assembly often leaves the type out. Not wanted: ARM's and RISC-V's mapping symbols, and
+    // labels in the middle of a function.
+    const struct range *fde = range_map_find(&index->unwound, symbol->addr);
+    bool is_label = symbol->binding == STB_LOCAL && fde && fde->value != symbol->addr;
+    return symbol->text[0] != '$' && !is_label;
+}
+
+static void read_table(struct symbol_index *index, const struct elf_file *file, unsigned type)
+{
+    struct symbol_table table = symbol_table_open(file, type);
+    for (struct table_symbol found; symbol_table_next(&table, &found);) {
+        struct symbol symbol = {
+            .addr = found.entry.st_value,
+            .size_bytes = found.entry.st_size,
+            .type = GELF_ST_TYPE(found.entry.st_info),
+            .binding = GELF_ST_BIND(found.entry.st_info),
+            .is_obsolete = found.is_obsolete,
+        };
+        set_text(&symbol, found.text);
+        if (found.entry.st_shndx != SHN_ABS && names_function(index, &symbol))
+            g_array_append_val(index->symbols, symbol);
+    }
+}
+
+// Among the names of one address, the lowest is shown. The terms are in order of weight.
+static unsigned alias_penalty(const struct symbol *symbol)
+{
+    unsigned underscores = 0;
+    while (underscores < 3 && symbol->text[underscores] == '_')
+        underscores++;
+    // An IFUNC's address is that of its resolver, which had better go by its own name.
+    unsigned type = symbol->type == STT_FUNC ? 0 : symbol->type == STT_GNU_IFUNC ? 1 : 2;
+    unsigned binding = symbol->binding == STB_LOCAL ? 2 : symbol->binding == STB_WEAK;
+    return !symbol->size_bytes << 7 | type << 5 | symbol->is_obsolete << 4 | underscores << 2 |
+           binding;
+}
+
+static int compare_symbols(const void *left, const void *right)
+{
+    const struct symbol *a = left, *b = right;
+    if (a->addr != b->addr)
+        return a->addr < b->addr ? -1 : 1;
+    int order = (int)alias_penalty(a) - (int)alias_penalty(b);
+    if (!order)
+        order = a->length - b->length;
+    return order ? order : memcmp(a->text, b->text, a->length);
+}
+
+// Only reserved names give way. Other functions share an address because their code happens to be
+// identical, and where one of them is inlined it is still itself.
+static void note_alias(struct symbol_index *index, const struct symbol *alias,
+                       const struct symbol *best)
+{
+    if (alias->text[0] != '_' || alias->text[1] == 'Z' || alias->text[1] == 'R' ||
+        alias->type != best->type || MAX(alias->length, best->length) > MAX_ALIAS_BYTES)
+        return;
+    const char *name = intern_name(index, alias), *public_name = intern_name(index, best);
+    if (name != public_name)
+        g_hash_table_insert(index->public_names, (char *)name, (char *)public_name);
+}
+
+// A symbol without a size reaches up to the first sign of something else.
+static uint64_t symbol_end(const struct symbol_index *index, const struct symbol *symbol,
+                           uint64_t next_addr)
+{
+    uint64_t section_end = range_map_bounds(&index->code->code, symbol->addr).end;
+    if (symbol->size_bytes)
+        return symbol->addr + MIN(symbol->size_bytes, section_end - symbol->addr);
+    uint64_t fde_boundary = range_map_bounds(&index->unwound, symbol->addr).end;
+    uint64_t next_start = range_map_bounds(&index->starts, symbol->addr + 1).end;
+    return MIN(MIN(section_end, fde_boundary), MIN(next_start, next_addr));
+}
+
+static void map_symbols(struct symbol_index *index)
+{
+    size_t count = index->symbols->len;
+    uint64_t covered_end = 0;
+    for (size_t i = 0, next; i < count; i = next) {
+        const struct symbol *best = symbol_at(index, i);
+        for (next = i + 1; next < count && symbol_at(index, next)->addr == best->addr; next++)
+            note_alias(index, symbol_at(index, next), best);
+        if (!best->size_bytes && best->addr < covered_end)
+            continue; // a label within a function
+        uint64_t next_addr = next < count ? symbol_at(index, next)->addr : UINT64_MAX;
+        uint64_t end = symbol_end(index, best, next_addr);
+        range_map_add(&index->by_addr, best->addr, end, i);
+        covered_end = MAX(covered_end, end);
+    }
+}
+
+static const char *nameless(const struct symbol_index *index, uint64_t start_addr)
+{
+    char name[sizeof FUNCTION_NAMELESS + 16];
+    g_snprintf(name, sizeof name, FUNCTION_NAMELESS "%" PRIx64, start_addr);
+    return g_string_chunk_insert_const(index->strings, name);
+}
+
+static struct symbol stub_symbol(const struct symbol_index *index, const struct plt_entry *entry,
+                                 const struct range_map *ifuncs)
+{
+    struct symbol stub = {.addr = entry->addr, .size_bytes = entry->size_bytes, .is_stub = true};
+    const struct range *ifunc = range_map_find(ifuncs, entry->resolver_addr);
+    if (entry->callee) {
+        set_text(&stub, entry->callee);
+    } else if (ifunc) {
+        set_text(&stub, symbol_at(index, ifunc->value)->text);
+    } else {
+        stub.text = nameless(index, entry->resolver_addr);
+        stub.length = strlen(stub.text);
+    }
+    return stub;
+}
+
+static void map_stubs(struct symbol_index *index)
+{
+    struct range_map ifuncs = {0};
+    for (size_t i = 0; i < index->symbols->len; i++) {
+        const struct symbol *symbol = symbol_at(index, i);
+        if (symbol->type == STT_GNU_IFUNC)
+            range_map_add(&ifuncs, symbol->addr, symbol->addr + 1, i);
+    }
+    range_map_seal(&ifuncs);
+
+    g_autoptr(GArray) entries = plt_read(index->code);
+    for (size_t i = 0; i < entries->len; i++) {
+        struct symbol stub =
+            stub_symbol(index, &g_array_index(entries, struct plt_entry, i), &ifuncs);
+        range_map_add(&index->by_addr, stub.addr, stub.addr + stub.size_bytes, index->symbols->len);
+        g_array_append_val(index->symbols, stub);
+    }
+    range_map_clear(&ifuncs);
+}
+
+struct symbol_index *symbol_index_new(const struct file_set *files, GStringChunk *strings)
+{
+    struct symbol_index *index = g_new0(struct symbol_index, 1);
+    index->code = files->code;
+    index->strings = strings;
+    index->symbols = g_array_new(false, false, sizeof(struct symbol));
+    index->public_names = g_hash_table_new(g_str_hash, g_str_equal);
+    eh_frame_read_functions(files->code, &index->unwound);
+    arm_starts_read(files->code, !files->symbols, &index->starts);
+    // Both tables, since a partly stripped .symtab may lack the exports.
+    read_table(index, files->symbols ? files->symbols : files->mini, SHT_SYMTAB);
+    read_table(index, files->code, SHT_DYNSYM);
+    g_array_sort(index->symbols, compare_symbols);
+    map_symbols(index);
+    map_stubs(index);
+    range_map_seal(&index->by_addr);
+    index->names = g_new0(struct symbol_names, index->symbols->len);
+    return index;
+}
+
+void symbol_index_free(struct symbol_index *index)
+{
+    if (!index)
+        return;
+    g_hash_table_unref(index->public_names);
+    range_map_clear(&index->starts);
+    range_map_clear(&index->unwound);
+    range_map_clear(&index->by_addr);
+    g_free(index->names);
+    g_array_unref(index->symbols);
+    g_free(index);
+}
+
+const char *symbol_index_raw_name(struct symbol_index *index, uint64_t addr)
+{
+    const struct range *range = range_map_find(&index->by_addr, addr);
+    if (!range)
+        return NULL;
+    struct symbol_names *names = &index->names[range->value];
+    if (!names->raw)
+        names->raw = intern_name(index, symbol_at(index, range->value));
+    return names->raw;
+}
+
+static uint64_t guess_start(const struct symbol_index *index, uint64_t addr)
+{
+    const struct range *fde = range_map_find(&index->unwound, addr);
+    if (fde)
+        return fde->value;
+    uint64_t section_start = range_map_bounds(&index->code->code, addr).start;
+    uint64_t last_fde_end = range_map_bounds(&index->unwound, addr).start;
+    uint64_t last_symbol_end = range_map_bounds(&index->by_addr, addr).start;
+    const struct range *start = range_map_last_started(&index->starts, addr);
+    return MAX(MAX(section_start, last_fde_end), MAX(last_symbol_end, start ? start->start : 0));
+}
+
+uint64_t symbol_index_describe(struct symbol_index *index, uint64_t addr,
+                               struct function_name *name)
+{
+    const struct range *range = range_map_find(&index->by_addr, addr);
+    if (!range) {
+        uint64_t start_addr = guess_start(index, addr);
+        name->name = name->full_name = nameless(index, start_addr);
+        return start_addr;
+    }
+    struct function_name *readable = &index->names[range->value].readable;
+    if (!readable->name) {
+        // The clone "__libc_malloc.cold" has no aliases, but the function that it belongs to has.
+        const char *raw = symbol_index_raw_name(index, addr);
+        g_autofree char *original = g_strndup(raw, demangle_length_without_clone(raw));
+        const char *public_name =
+            g_str_equal(original, raw) ? NULL : symbol_index_public_name(index, original);
+        demangle(index->strings, public_name ? public_name : raw, readable);
+    }
+    *name = *readable;
+    return symbol_at(index, range->value)->addr;
+}
+
+const char *symbol_index_public_name(const struct symbol_index *index, const char *name)
+{
+    return g_hash_table_lookup(index->public_names, name);
+}
+
+static bool find_addr(struct symbol_table table, const char *name, uint64_t *addr)
+{
+    for (struct table_symbol symbol; symbol_table_next(&table, &symbol);) {
+        if (g_str_equal(symbol.text, name)) {
+            *addr = symbol.entry.st_value;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool symbol_index_find_addr(const struct file_set *files, const char *name, uint64_t *addr)
+{
+    return find_addr(symbol_table_open(files->symbols, SHT_SYMTAB), name, addr) ||
+           find_addr(symbol_table_open(files->code, SHT_DYNSYM), name, addr);
+}

@@ -1,0 +1,220 @@
+#include "host/viewer/routes.h"
+
+#include "host/base/choice.h"
+#include "host/profile/states.h"
+#include "host/report/baseline.h"
+#include "host/request/report_request.h"
+#include "host/result/mailbox.h"
+#include "host/viewer/answers.h"
+#include "host/viewer/result_list.h"
+
+enum {
+    MAX_BINS = 4096
+};
+
+// A request, with what its parameters have led to.
+struct call {
+    struct viewing *viewing;
+    const struct request *request;
+    struct opened *opened;
+    const struct profile *baseline;
+    struct report_request report;
+    json_t *notices;
+};
+
+static const char *parameter(const struct call *call, const char *name)
+{
+    return request_parameter(call->request, name);
+}
+
+static struct opened *open_result(const struct call *call, const char *name, GError **error)
+{
+    owned(result) result = result_list_open(call->viewing->named, name ?: "", error);
+    return result ? view_cache_get(call->viewing->cache, result,
+                                   g_str_equal(call->request->route, "overview"), error)
+                  : NULL;
+}
+
+static json_t *get_results(struct call *call, GError **error)
+{
+    (void)error;
+    return json_pack("{so}", "results", result_list_describe(call->viewing->named));
+}
+
+static json_t *get_analyses(struct call *call, GError **error)
+{
+    (void)call, (void)error;
+    return answer_analyses();
+}
+
+static json_t *get_overview(struct call *call, GError **error)
+{
+    (void)error;
+    return answer_overview(call->opened->profile, call->opened->is_running);
+}
+
+static bool open_baseline(struct call *call, GError **error)
+{
+    const char *name = parameter(call, "baseline");
+    const struct opened *baseline = name ? open_result(call, name, error) : NULL;
+    call->baseline = baseline ? baseline->profile : NULL;
+    call->report.baselines = &call->baseline;
+    call->report.baseline_count = baseline != NULL;
+    return baseline || !name;
+}
+
+static json_t *get_report(struct call *call, GError **error)
+{
+    const struct report *report = report_find(parameter(call, "name") ?: "", error);
+    if (!report || !open_baseline(call, error))
+        return NULL;
+    call->report.code = code_files_finder(call->opened->code_files);
+    call->report.style = (struct style){.format = FORMAT_PAGE};
+    g_autoptr(GString) out = g_string_new("");
+    return report_write(report, &call->report, out, error) ? json_loadb(out->str, out->len, 0, NULL)
+                                                           : NULL;
+}
+
+static json_t *get_tree(struct call *call, GError **error)
+{
+    if (!open_baseline(call, error))
+        return NULL;
+    const struct report_request *report = &call->report;
+    struct query before = baseline_query(report, 0);
+    return answer_tree(&report->query, call->baseline ? &before : NULL, report->group_by,
+                       report->group_count, parameter(call, "inverted"));
+}
+
+static json_t *get_calls(struct call *call, GError **error)
+{
+    (void)error;
+    return answer_calls(&call->report.query, &(struct wanted_function){parameter(call, "function"),
+                                                                       parameter(call, "module"),
+                                                                       parameter(call, "start")});
+}
+
+static json_t *get_over_time(struct call *call, GError **error)
+{
+    guint64 count = 0;
+    if (g_ascii_string_to_unsigned(parameter(call, "bins") ?: "", 10, 1, MAX_BINS, &count, NULL))
+        return (g_str_equal(call->request->route, "lanes") ? answer_lanes : answer_stages)(
+            &call->report.query, count);
+    error_usage(error, "bins takes a number from 1 to %d.", MAX_BINS);
+    return NULL;
+}
+
+static json_t *get_run(struct call *call, GError **error)
+{
+    guint64 number = 0;
+    json_t *run =
+        g_ascii_string_to_unsigned(parameter(call, "id") ?: "", 10, 0, INT_MAX, &number, NULL)
+            ? runs_describe(call->viewing->runs, number)
+            : NULL;
+    if (!run)
+        error_usage(error, "there is no such run.");
+    return run;
+}
+
+static json_t *start(const struct call *call, char **words, GError **error)
+{
+    int number = runs_start(call->viewing->runs, words, error);
+    return number < 0 ? NULL : json_pack("{si}", "id", number);
+}
+
+static json_t *post_command(struct call *call, GError **error)
+{
+    int verb = choice_find("command", parameter(call, "name") ?: "", command_names, error);
+    owned(result) result =
+        verb < 0 ? NULL : result_list_open(call->viewing->named, parameter(call, "r") ?: "", error);
+    return result ? start(call,
+                          (char *[]){"command", (char *)command_names[verb], "-r",
+                                     (char *)result_path(result), NULL},
+                          error)
+                  : NULL;
+}
+
+// The line is split at blanks and quotes as a shell would, and nothing in it is expanded.
+static json_t *post_collect(struct call *call, GError **error)
+{
+    g_auto(GStrv) words = NULL;
+    if (!g_shell_parse_argv(parameter(call, "line") ?: "", NULL, &words, NULL) ||
+        g_strcmp0(words[1], "collect") != 0) {
+        error_usage(error, "write a sonde collect command, with each quote closed.");
+        return NULL;
+    }
+    owned(arguments) checked = arguments_parse(words, error);
+    return checked ? start(call, words + 1, error) : NULL;
+}
+
+static const struct route {
+    const char *name;
+    json_t *(*answer)(struct call *call, GError **error);
+    bool is_post, queries;
+} routes[] = {
+    {"results", get_results, false, false},  {"analyses", get_analyses, false, false},
+    {"overview", get_overview, false, true}, {"report", get_report, false, true},
+    {"tree", get_tree, false, true},         {"calls", get_calls, false, true},
+    {"lanes", get_over_time, false, true},   {"stages", get_over_time, false, true},
+    {"run", get_run, false, false},          {"command", post_command, true, false},
+    {"collect", post_collect, true, false},
+};
+
+// Only options that select and arrange: none that names a file.
+static GStrv as_command_line(const struct request *request)
+{
+    static const enum option_id allowed[] = {
+        OPTION_FILTER,          OPTION_TIME_FILTER, OPTION_GROUP_BY,      OPTION_METRIC,
+        OPTION_CALL_STACK_MODE, OPTION_INLINE_MODE, OPTION_SOURCE_OBJECT, OPTION_LIMIT,
+        OPTION_COLUMN,          OPTION_SORT_DESC,   OPTION_SORT_ASC,      OPTION_REPORT_KNOB};
+    GPtrArray *words = g_ptr_array_new_null_terminated(2, NULL, true);
+    g_ptr_array_add(words, g_strdup("sonde"));
+    g_ptr_array_add(words, g_strdup("-report=summary"));
+    for (size_t i = 0; i < request->parameters->len; i += 2)
+        for (size_t j = 0; j < G_N_ELEMENTS(allowed); j++)
+            if (g_str_equal(request->parameters->pdata[i], options[allowed[j]].name))
+                g_ptr_array_add(words, g_strdup_printf("-%s=%s", options[allowed[j]].name,
+                                                       (char *)request->parameters->pdata[i + 1]));
+    return (GStrv)g_ptr_array_free(words, false);
+}
+
+static void take_notice(void *notices, enum notice_level level, const char *text)
+{
+    if (level == NOTICE_WARNING)
+        json_array_append_new(notices, page_text(text));
+}
+
+static json_t *query(struct call *call, const struct route *route, GError **error)
+{
+    g_auto(GStrv) words = as_command_line(call->request);
+    owned(arguments) arguments = arguments_parse(words, error);
+    owned(selection) selection = arguments ? selection_new(arguments, error) : NULL;
+    if (!selection || !report_request_read(arguments, selection, &call->report, error) ||
+        !(call->opened = open_result(call, parameter(call, "r"), error)) ||
+        !selection_aim(arguments, &call->report.query, call->opened->profile, error))
+        return NULL;
+    call->report.notifier = (struct notifier){take_notice, call->notices};
+    json_auto_t *answer = route->answer(call, error);
+    return answer && states_check(call->opened->profile, error) ? json_incref(answer) : NULL;
+}
+
+unsigned routes_answer(void *context, const struct request *request, GString *out, GError **error)
+{
+    const struct route *route = routes;
+    while (route < routes + G_N_ELEMENTS(routes) && !g_str_equal(route->name, request->route))
+        route++;
+    if (route == routes + G_N_ELEMENTS(routes))
+        return error_usage(error, "there is no such route.") + HTTP_NOT_FOUND;
+    if (route->is_post != request->is_post)
+        return error_usage(error, "this route takes %s.", route->is_post ? "POST" : "GET") +
+               HTTP_WRONG_METHOD;
+    json_auto_t *notices = json_array();
+    struct call call = {context, request, .notices = notices};
+    json_t *answer = route->queries ? query(&call, route, error) : route->answer(&call, error);
+    if (!answer && !*error)
+        error_fail(error, "the answer does not fit in memory. Select less.");
+    if (!answer)
+        return HTTP_BAD_REQUEST;
+    json_object_set(answer, "notices", notices);
+    value_append_json(out, answer, false);
+    return 0;
+}

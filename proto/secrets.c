@@ -1,0 +1,170 @@
+#include "proto/secrets.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "proto/buffer.h"
+
+#define QUOTES "\"'"
+#define BLANKS " \t\n"
+
+enum {
+    MAX_NAME_BYTES = 64,
+    MIN_TOKEN_BYTES = 20, // a URL's user name of this length is a token
+};
+
+// Looked for in a name that has a dash before each of its parts, and a blank at its end.
+static const char secret_parts[] =
+    "passw\0secret\0credential\0passphrase\0pass \0passin \0passout \0"
+    "pwd \0token \0key \0auth \0authorization \0cookie \0bearer \0"
+    "-psk \0-pw \0-pin \0-jwt \0-sig \0signature \0hmac \0key-hex \0";
+
+// Programs, as they begin, each with the short options that take a secret.
+static const char short_options[] =
+    "-openssl \0kK\0-mysql\0p\0-mariadb\0p\0-sshpass \0p\0"
+    "-mosquitto-\0P\0-redis-\0a\0-curl \0uUb\0-zip \0P\0-unzip \0P\0"
+    "-7z\0p\0-ipmitool \0P\0-snmp\0cAX\0-ldap\0w\0-smbclient \0U\0";
+
+struct scan {
+    const char *at;
+    char *out;
+    const char *letters; // of the program that was last named
+    bool is_due;         // the next word is a secret
+};
+
+static const char *after(const char *text)
+{
+    return text + strlen(text) + 1;
+}
+
+static void copy(struct scan *scan, size_t length)
+{
+    while (length--)
+        *scan->out++ = *scan->at++;
+}
+
+static void mask(struct scan *scan, size_t length)
+{
+    scan->at += length;
+    scan->out = length ? stpcpy(scan->out, SECRETS_MASK) : scan->out;
+}
+
+// It ends at one of `ends`, unless it is in quotes.
+static void mask_value(struct scan *scan, const char *ends)
+{
+    char quote[2] = {*scan->at};
+    bool is_quoted = *ends && strspn(quote, QUOTES);
+    copy(scan, is_quoted);
+    size_t length = 0;
+    while (!strchr(is_quoted ? quote : ends, scan->at[length]))
+        length += 1 + (scan->at[length] == '\\' && scan->at[length + 1]);
+    mask(scan, length);
+}
+
+// At the colon after a scheme or a user. A password may hold anything, so it reaches to the last
+// '@'.
+static void mask_in_url(struct scan *scan)
+{
+    copy(scan, strncmp(scan->at, "://", 3) == 0 ? 3 : 0);
+    size_t length = strcspn(scan->at, BLANKS), user = strcspn(scan->at, ":@/");
+    while (length && scan->at[--length] != '@')
+        continue;
+    if (user < length && scan->at[user] == ':') {
+        copy(scan, user + 1);
+        mask(scan, length - user - 1);
+    } else if (user == length && length >= MIN_TOKEN_BYTES) {
+        mask(scan, length);
+    }
+}
+
+// Returns its length in the text, which may be 0.
+static size_t read_name(const char *text, char name[MAX_NAME_BYTES])
+{
+    size_t length = 0, used = 1;
+    name[0] = '-';
+    for (char byte; (byte = text[length]); length++) {
+        bool is_letter = (unsigned)(byte | ' ') - 'a' < 26;
+        if (!is_letter && !strchr("-_.0123456789", byte))
+            break;
+        // Of a long one, the end matters. Digits do not.
+        if (used == MAX_NAME_BYTES - 2)
+            memmove(name, name + 1, --used);
+        if (is_letter || byte < '0' || byte == '_' || !length)
+            name[used++] = is_letter ? byte | ' ' : byte >= '0' && byte != '_' ? byte : '-';
+    }
+    memcpy(name + used, " ", 2);
+    return length;
+}
+
+static bool looks_secret(const char *name)
+{
+    const char *part = secret_parts;
+    while (*part && !strstr(name, part))
+        part = after(part);
+    return *part;
+}
+
+// `ends` is what ends a value: nothing, where the name begins a word.
+static void take_name(struct scan *scan, const char *name, size_t length, const char *ends)
+{
+    const char *text = scan->at;
+    bool is_option = *text == '-';
+    // The value may follow the letter at once, but not in OpenSSL, whose long options have one
+    // dash.
+    bool is_short = is_option && length > 1 && strchr(scan->letters, text[1]) &&
+                    (length == 2 || *scan->letters != 'k');
+    for (const char *row = short_options; *row; row = after(after(row)))
+        scan->letters = strncmp(name, row, strlen(row)) == 0 ? after(row) : scan->letters;
+    copy(scan, is_short ? 2 : length);
+    // curl takes a password after its user's name, and several letters behind one dash.
+    bool is_curls = is_option && *scan->letters == 'u' &&
+                    (text[1] == '-' ? !!strstr(name, "-user ") : !!strchr("uUb", text[length - 1]));
+    if (!is_short && !is_curls && !looks_secret(name)) {
+        if (*scan->at == ':')
+            mask_in_url(scan);
+        return;
+    }
+    // As in JSON, and in settings with blanks around the sign.
+    bool is_spaced = scan->at[0] == ' ' && scan->at[1] == '=';
+    copy(scan, is_spaced);
+    copy(scan, *scan->at == '"' && scan->at[1] == ':');
+    char separator = *scan->at;
+    copy(scan, separator == '=' || separator == ':');
+    size_t blanks = separator == '=' && !is_spaced ? 0 : strspn(scan->at, BLANKS);
+    copy(scan, blanks);
+    scan->is_due = is_option && !separator;
+    if (separator == '=' || separator == ':' || is_short || (is_option && blanks))
+        mask_value(scan, separator == ':' && blanks && *ends ? QUOTES "\n" : ends);
+}
+
+static void mask_word(struct scan *scan, const char *word)
+{
+    scan->at = word;
+    if (scan->is_due && strncmp(word, "--", 2) != 0)
+        mask(scan, strlen(word));
+    scan->is_due = false;
+    while (*scan->at) {
+        char name[MAX_NAME_BYTES];
+        size_t length = read_name(scan->at, name);
+        if (length)
+            take_name(scan, name, length, scan->at == word ? "" : BLANKS QUOTES "&;");
+        else
+            copy(scan, 1);
+    }
+    *scan->out++ = '\0';
+}
+
+char **secrets_mask(char *const *words, size_t count)
+{
+    // At worst a word of one letter becomes the mask.
+    size_t size = (count + 1) * sizeof *words;
+    for (size_t i = 0; i < count; i++)
+        size += 2 * strlen(words[i]) + sizeof SECRETS_MASK;
+    char **masked = must_alloc(size);
+    struct scan scan = {.out = (char *)(masked + count + 1), .letters = ""};
+    for (size_t i = 0; i < count; i++) {
+        masked[i] = scan.out;
+        mask_word(&scan, words[i]);
+    }
+    return masked;
+}
