@@ -10,6 +10,12 @@ int profile_find_metric(const struct profile *profile, const char *name)
     return -1;
 }
 
+int profile_compare_entries(const void *a, const void *b)
+{
+    const struct profile_entry *first = a, *second = b;
+    return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
+}
+
 int64_t profile_end_ns(const struct profile *profile)
 {
     int64_t end_ns = 0;

@@ -187,6 +187,9 @@ bool profile_read(struct profile *profile, int fd, GError **error);
 // The index of the metric with this name, or -1.
 int profile_find_metric(const struct profile *profile, const char *name);
 
+// Orders the journal's entries by time.
+int profile_compare_entries(const void *a, const void *b);
+
 // The last moment that anything in it refers to.
 int64_t profile_end_ns(const struct profile *profile);
 

@@ -1,28 +1,33 @@
 #include "host/query/journal.h"
 
+#include "host/query/select/query_cache.h"
+
 #include <math.h>
 
 enum {
     MAX_LEVELS = 64
 };
 
-static int compare_entries(const void *a, const void *b)
+// The index of the first entry at or after a time.
+static size_t find_time(const GArray *entries, int64_t time_ns)
 {
-    const struct profile_entry *first = a, *second = b;
-    return (first->time_ns > second->time_ns) - (first->time_ns < second->time_ns);
+    size_t low = 0;
+    for (size_t high = entries->len, middle; low < high;)
+        if (g_array_index(entries, struct profile_entry, middle = (low + high) / 2).time_ns < time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    return low;
 }
 
 GArray *journal_select(const struct query *query, Pb__Journal__Kind kind, bool in_range)
 {
-    const struct profile *profile = query->profile;
+    const GArray *all = query_cache_journal(query->profile, kind);
     GArray *entries = g_array_new(false, false, sizeof(struct profile_entry));
-    g_autofree uint8_t *verdicts = g_malloc0(profile->threads->len + 1); // plus 1
-    for (size_t i = 0; i < profile->journal->len; i++) {
-        const struct profile_entry *entry = profile_entry(profile, i);
-        if (entry->kind != kind ||
-            (in_range && (entry->time_ns < query->begin_ns ||
-                          (query->end_ns && entry->time_ns >= query->end_ns))))
-            continue;
+    g_autofree uint8_t *verdicts = g_malloc0(query->profile->threads->len + 1); // plus 1
+    size_t end = in_range && query->end_ns ? find_time(all, query->end_ns) : all->len;
+    for (size_t i = in_range ? find_time(all, query->begin_ns) : 0; i < end; i++) {
+        const struct profile_entry *entry = &g_array_index(all, struct profile_entry, i);
         uint8_t *verdict = &verdicts[entry->thread];
         *verdict =
             *verdict
@@ -30,7 +35,6 @@ GArray *journal_select(const struct query *query, Pb__Journal__Kind kind, bool i
         if (*verdict == 2)
             g_array_append_vals(entries, entry, 1);
     }
-    g_array_sort(entries, compare_entries);
     return entries;
 }
 
@@ -121,9 +125,10 @@ GArray *journal_list_levels(const struct profile *profile)
     GArray *levels = g_array_new(false, false, sizeof *fixed);
     g_array_append_vals(levels, fixed, G_N_ELEMENTS(fixed));
     g_autofree bool *is_listed = g_new0(bool, profile->labels->len);
-    for (size_t i = 0; i < profile->journal->len && levels->len < MAX_LEVELS; i++) {
-        const struct profile_entry *entry = profile_entry(profile, i);
-        if (entry->kind != PB__JOURNAL__KIND__SERIES || is_listed[entry->label])
+    const GArray *series = query_cache_journal(profile, PB__JOURNAL__KIND__SERIES);
+    for (size_t i = 0; i < series->len && levels->len < MAX_LEVELS; i++) {
+        const struct profile_entry *entry = &g_array_index(series, struct profile_entry, i);
+        if (is_listed[entry->label])
             continue;
         is_listed[entry->label] = true;
         struct journal_level level = {entry->kind, profile_label(profile, entry->label)->name,
@@ -178,7 +183,7 @@ static void add_ends(const struct profile *profile, GArray *entries)
     for (uint32_t i = 0; i < profile->processes->len; i++)
         if (ends[i].time_ns)
             g_array_append_val(entries, ends[i]);
-    g_array_sort(entries, compare_entries);
+    g_array_sort(entries, profile_compare_entries);
 }
 
 uint64_t *journal_levels(const struct query *query, const struct journal_level *level,

@@ -34,6 +34,8 @@ static void check(unsigned seed, double drift)
     assert_in_range(target.clock_error_ns, 100000, 600000);
     assert_true(target.n_clock_anchor_ns > 20);
     for (size_t i = 0; i < target.n_clock_anchor_ns; i++) {
+        // Jitter alone must not stretch any time.
+        assert_true(drift || target.clock_offset_ns[i] == target.clock_offset_ns[0]);
         int64_t host_ns = target.clock_anchor_ns[i] + target.clock_offset_ns[i];
         assert_in_range(llabs(target_clock(host_ns, drift) - (int64_t)target.clock_anchor_ns[i]), 0,
                         target.clock_error_ns);
@@ -45,7 +47,7 @@ static void test_drifts(void **state)
 {
     (void)state;
     for (unsigned seed = 0; seed <= 40; seed++)
-        check(seed, 10e-6 * seed - 200e-6);
+        check(seed, 10e-6 * (seed - 20.0));
 }
 
 int main(void)

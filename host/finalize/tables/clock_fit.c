@@ -1,6 +1,7 @@
 #include "host/finalize/tables/clock_fit.h"
 
 #include <stdbool.h>
+#include <math.h>
 
 #include "proto/clock.h"
 
@@ -14,6 +15,7 @@ enum {
 
 struct clock_fit {
     GArray *anchors_ns, *offsets_ns, *errors_ns; // of 64-bit numbers
+    GArray *fitted_ns;                           // the offsets that were last described
 };
 
 struct clock_fit *clock_fit_new(void)
@@ -22,6 +24,7 @@ struct clock_fit *clock_fit_new(void)
     fit->anchors_ns = g_array_new(false, false, sizeof(uint64_t));
     fit->offsets_ns = g_array_new(false, false, sizeof(int64_t));
     fit->errors_ns = g_array_new(false, false, sizeof(uint64_t));
+    fit->fitted_ns = g_array_copy(fit->offsets_ns);
     return fit;
 }
 
@@ -32,6 +35,7 @@ void clock_fit_free(struct clock_fit *fit)
     g_array_unref(fit->anchors_ns);
     g_array_unref(fit->offsets_ns);
     g_array_unref(fit->errors_ns);
+    g_array_unref(fit->fitted_ns);
     g_free(fit);
 }
 
@@ -65,6 +69,25 @@ void clock_fit_add(struct clock_fit *fit, const Pb__Clock *exchange)
     g_array_append_val(fit->errors_ns, error_ns);
 }
 
+// Where one offset suits every exchange, their differences are only jitter. Following that would
+// stretch and shrink what happened between them.
+static int64_t *fit_offsets(struct clock_fit *fit)
+{
+    const int64_t *offsets_ns = &g_array_index(fit->offsets_ns, int64_t, 0);
+    double least_ns = -INFINITY, most_ns = INFINITY; // beside the first
+    for (size_t i = 0; i < fit->offsets_ns->len; i++) {
+        double offset_ns = (int64_t)((uint64_t)offsets_ns[i] - offsets_ns[0]);
+        least_ns = MAX(least_ns, offset_ns - g_array_index(fit->errors_ns, uint64_t, i));
+        most_ns = MIN(most_ns, offset_ns + g_array_index(fit->errors_ns, uint64_t, i));
+    }
+    int64_t *fitted_ns = (void *)g_array_set_size(fit->fitted_ns, fit->offsets_ns->len)->data;
+    for (size_t i = 0; i < fit->offsets_ns->len; i++)
+        fitted_ns[i] = least_ns <= most_ns
+                           ? (int64_t)(offsets_ns[0] + (uint64_t)llround((least_ns + most_ns) / 2))
+                           : offsets_ns[i];
+    return fitted_ns;
+}
+
 void clock_fit_describe(struct clock_fit *fit, Pb__Target *target)
 {
     size_t count = fit->anchors_ns->len;
@@ -72,13 +95,18 @@ void clock_fit_describe(struct clock_fit *fit, Pb__Target *target)
         return;
     target->n_clock_anchor_ns = target->n_clock_offset_ns = count;
     target->clock_anchor_ns = &g_array_index(fit->anchors_ns, uint64_t, 0);
-    target->clock_offset_ns = &g_array_index(fit->offsets_ns, int64_t, 0);
-    const uint64_t *errors_ns = &g_array_index(fit->errors_ns, uint64_t, 0);
-    // Before the first anchor and after the last, the offset is held, and drift adds to the error.
-    uint64_t first_ns = target->clock_anchor_ns[0], last_ns = target->clock_anchor_ns[count - 1];
-    double error_ns = MAX(errors_ns[0] + DRIFT * (first_ns - MIN(first_ns, target->start_ns)),
-                          errors_ns[count - 1] + DRIFT * (MAX(last_ns, target->end_ns) - last_ns));
-    for (size_t i = 0; i < count; i++)
-        error_ns = MAX(error_ns, errors_ns[i]);
+    target->clock_offset_ns = fit_offsets(fit);
+    double error_ns = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t anchor_ns = target->clock_anchor_ns[i];
+        // Before the first anchor and after the last, the offset is held, and drift adds to the
+        // error.
+        uint64_t held_ns = MAX(i == 0 ? anchor_ns - MIN(anchor_ns, target->start_ns) : 0,
+                               i == count - 1 ? MAX(anchor_ns, target->end_ns) - anchor_ns : 0);
+        double moved_ns = (int64_t)((uint64_t)target->clock_offset_ns[i] -
+                                    g_array_index(fit->offsets_ns, int64_t, i));
+        error_ns = MAX(error_ns, g_array_index(fit->errors_ns, uint64_t, i) + fabs(moved_ns) +
+                                     DRIFT * held_ns);
+    }
     target->clock_error_ns = MIN(error_ns, (double)INT64_MAX) + TIME_RESOLUTION_NS;
 }

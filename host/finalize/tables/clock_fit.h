@@ -2,7 +2,7 @@
 //
 // The target read its clock at some moment of an exchange, so the exchange gives the offset to
 // within half its round trip. Offsets are interpolated between the exchanges that are kept, which
-// follows drift and its changes.
+// follows drift and its changes. Where they show no drift, the offset is constant.
 #pragma once
 
 #include <glib.h>

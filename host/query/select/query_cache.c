@@ -15,6 +15,7 @@ struct query_cache {
     uint32_t *twins, *leaves[MODE_COUNT];
     GHashTable *cells; // by signature
     GArray *placed;    // samples, or NULL until a query divides time
+    GArray *journals[PB__JOURNAL__KIND__SERIES + 1];
 };
 
 static void release(void *data)
@@ -23,6 +24,8 @@ static void release(void *data)
     g_free(cache->twins);
     for (size_t i = 0; i < MODE_COUNT; i++)
         g_free(cache->leaves[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(cache->journals); i++)
+        g_clear_pointer(&cache->journals[i], g_array_unref);
     g_hash_table_unref(cache->cells);
     g_clear_pointer(&cache->placed, g_array_unref);
     g_free(cache);
@@ -97,6 +100,19 @@ const GArray *query_cache_samples(const struct query *query)
     if (!cache->placed)
         cache->placed = placement_new(query->profile);
     return cache->placed;
+}
+
+const GArray *query_cache_journal(const struct profile *profile, Pb__Journal__Kind kind)
+{
+    GArray **entries = &cache_of(profile)->journals[kind];
+    if (*entries)
+        return *entries;
+    *entries = g_array_new(false, false, sizeof(struct profile_entry));
+    for (size_t i = 0; i < profile->journal->len; i++)
+        if (profile_entry(profile, i)->kind == kind)
+            g_array_append_vals(*entries, profile_entry(profile, i), 1);
+    g_array_sort(*entries, profile_compare_entries);
+    return *entries;
 }
 
 // All of a query that bears on its cells.

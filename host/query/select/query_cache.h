@@ -14,6 +14,9 @@ const uint32_t *query_cache_leaves(const struct query *query);
 // The samples to sum: the profile's own, or those of placement_new if the query divides time.
 const GArray *query_cache_samples(const struct query *query);
 
+// The journal's entries of a kind, by rising time.
+const GArray *query_cache_journal(const struct profile *profile, Pb__Journal__Kind kind);
+
 // A new reference to the cells that such a query last had, or NULL.
 GArray *query_cache_find_cells(const struct query *query, enum point_part wanted);
 void query_cache_keep_cells(const struct query *query, enum point_part wanted, GArray *cells);
