@@ -15,7 +15,11 @@
 
 enum {
     MAX_FINE_RATIO = 16,
-    FINE_COST_RATIO = 16, // the least period, in what an interrupt costs
+    // The period, in what an interrupt costs: as a rule, and where that would be too coarse to
+    // help.
+    FINE_COST_RATIO = 16,
+    LEAST_COST_RATIO = 10,
+    USEFUL_FINE_RATIO = 4,
     // In intervals. A new thread's first half period is never sampled: over 1% of a brief one.
     BRIEF_LIFE = 40,
     MIN_LIFE = 3, // in periods
@@ -54,7 +58,9 @@ static uint64_t choose_fine_period(const struct clock_source *source)
 {
     uint64_t period_ns = MAX(interval_ns(source) / MAX_FINE_RATIO, source->least_ns);
     uint64_t cost_ns = timer_cost_ns();
-    period_ns = MAX(period_ns, FINE_COST_RATIO * cost_ns);
+    period_ns =
+        MAX(period_ns, MIN(FINE_COST_RATIO * cost_ns, interval_ns(source) / USEFUL_FINE_RATIO));
+    period_ns = MAX(period_ns, LEAST_COST_RATIO * cost_ns);
     return period_ns > interval_ns(source) / 2 ? 0 : period_of(source, period_ns);
 }
 
