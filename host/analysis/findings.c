@@ -18,7 +18,7 @@ void findings_add(GPtrArray *findings, const char *id, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    struct finding finding = {id, g_strdup_vprintf(format, arguments)};
+    struct finding finding = {id, g_strdup_vprintf(format, arguments), false};
     va_end(arguments);
     // Many targets may have the same thing to say.
     for (size_t i = 0; i < findings->len; i++)
@@ -27,6 +27,12 @@ void findings_add(GPtrArray *findings, const char *id, const char *format, ...)
             return;
         }
     g_ptr_array_add(findings, g_memdup2(&finding, sizeof finding));
+}
+
+void findings_mark_whole_run(GPtrArray *findings, size_t first)
+{
+    for (size_t i = first; i < findings->len; i++)
+        ((struct finding *)findings->pdata[i])->is_of_run = true;
 }
 
 char *findings_report_command(const struct profile *profile, const char *name)

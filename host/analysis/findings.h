@@ -9,12 +9,16 @@
 struct finding {
     const char *id; // stable, for scripts
     char *text;
+    bool is_of_run; // it does not follow the selection
 };
 
 GPtrArray *findings_new(void);
 
 G_GNUC_PRINTF(3, 4)
 void findings_add(GPtrArray *findings, const char *id, const char *format, ...);
+
+// Says that of those from `first` on.
+void findings_mark_whole_run(GPtrArray *findings, size_t first);
 
 // "sonde report NAME", with the -r that makes it read this profile.
 char *findings_report_command(const struct profile *profile, const char *name);

@@ -32,7 +32,7 @@ static void find(const struct query *query, GPtrArray *findings)
            busy_s = activity_covered_ns(query, METRIC_GPU_TIME) / 1e9;
     double kernels_s = query_named_total(query, METRIC_GPU_TIME) / 1e9,
            transfers_s = query_named_total(query, METRIC_TRANSFER_TIME) / 1e9;
-    if (elapsed_s > FINDINGS_MIN_S && kernels_s && busy_s < elapsed_s / 2)
+    if (elapsed_s > FINDINGS_MIN_S && kernels_s && busy_s < elapsed_s / 2 && !query->filter_count)
         findings_add(findings, "gpu-idle",
                      "The device computes for only %.0f%% of the run, so faster kernels can save "
                      "at most that. Queue work ahead, or speed up the host's hotspots.",
@@ -42,9 +42,11 @@ static void find(const struct query *query, GPtrArray *findings)
             findings, "transfer-bound",
             "Transfers take %.3f s, and kernels only %.3f s. Keep data on the device, or map it.",
             transfers_s, kernels_s);
+    size_t first = findings->len;
     for (size_t i = 0; i < profile->targets->len; i++)
         if (profile_target(profile, i)->facts->gpu)
             find_in_facts(profile_target(profile, i)->facts, findings);
+    findings_mark_whole_run(findings, first);
 }
 
 const struct analysis analysis_gpu = {

@@ -108,5 +108,7 @@ void hardware_find(const struct query *query, GPtrArray *findings)
                          ratios[at->ratio].is_percent ? "%" : "", at->text);
     }
     find_throttling(query, findings);
+    size_t first = findings->len;
     find_gaps(query->profile, findings);
+    findings_mark_whole_run(findings, first);
 }

@@ -14,7 +14,7 @@ static bool follows_one_program(const struct profile *profile)
 static void find_dominant(const struct query *query, double cpu_s, GPtrArray *findings)
 {
     const struct profile *profile = query->profile;
-    const struct dimension *by = dimension_find("function", NULL);
+    const struct dimension *by = DIMENSION_FUNCTION;
     g_autoptr(GPtrArray) groups = query_groups(query, &by, 1);
     const struct group *top = groups->pdata[0];
     const struct profile_frame *frame = profile_frame(profile, top->point.frame);

@@ -35,7 +35,7 @@ static const char *heaviest(const struct query *query, const char *metric, uint6
     ranked.metric = profile_find_metric(profile, metric) + 1;
     ranked.stack_mode = STACK_USER_ONLY;
     ranked.hides_unsampled = true;
-    const struct dimension *by = dimension_find("function", NULL);
+    const struct dimension *by = DIMENSION_FUNCTION;
     g_autoptr(GPtrArray) groups = query_groups(&ranked, &by, 1);
     if (!groups->len || !ranked.metric)
         return NULL;
@@ -115,9 +115,11 @@ static void find(const struct query *query, GPtrArray *findings)
                      "%s allocates %.1f million times. Reusing its blocks could save time. To see "
                      "the stacks, run: %s -metric allocations",
                      name, weight / 1e6, command);
+    size_t first = findings->len;
     for (size_t i = 0; i < profile->targets->len; i++)
         if (profile_target(profile, i)->facts->memory)
             find_blind_spots(profile_target(profile, i)->facts, findings);
+    findings_mark_whole_run(findings, first);
 }
 
 const struct analysis analysis_memory = {

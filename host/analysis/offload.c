@@ -8,7 +8,7 @@ void offload_find(const struct query *query, GPtrArray *findings)
     if (!activity_offload(query, &times))
         return;
     double total_ns = times.host_ns + times.target_ns + times.both_ns + times.neither_ns;
-    // With a side filtered out or cut short, its silence is no evidence.
+    // They are of all threads, and the silence of a side that was cut short is no evidence.
     if (query->filter_count || !profile_is_complete(query->profile))
         return;
     for (size_t i = 0; i < query->profile->targets->len; i++) {

@@ -147,7 +147,8 @@ static void find_unsampled(const struct query *query, uint64_t total_ns, GPtrArr
         return;
     if (samples < FEW_SAMPLES && unsampled_ns < 1e8)
         findings_add(findings, "few-samples",
-                     "With %" PRIu64 " sample%s the shares are rough. Run for longer, or lower "
+                     "With %" PRIu64
+                     " sample%s in the whole run the shares are rough. Run for longer, or lower "
                      "-knob sampling-interval.",
                      samples, samples == 1 ? "" : "s");
     else if (unsampled_ns > 0.05 * total_ns && is_polled)
@@ -172,7 +173,7 @@ static void find_unsampled(const struct query *query, uint64_t total_ns, GPtrArr
 
 static void find_nameless(const struct query *query, GPtrArray *findings)
 {
-    const struct dimension *by = dimension_find("function", NULL);
+    const struct dimension *by = DIMENSION_FUNCTION;
     g_autoptr(GPtrArray) functions = query_groups(query, &by, 1);
     const struct profile *profile = query->profile;
     uint32_t metric = query_lead(query);
@@ -251,6 +252,7 @@ static void find_mixed_sources(const struct profile *profile, GPtrArray *finding
 void quality_find(const struct query *query, GPtrArray *findings)
 {
     const struct profile *profile = query->profile;
+    size_t first_finding = findings->len;
     for (size_t i = 0; i < profile->targets->len; i++) {
         const struct profile_target *target = profile_target(profile, i);
         const char *rank = target->facts->rank;
@@ -263,6 +265,7 @@ void quality_find(const struct query *query, GPtrArray *findings)
                          "This merges separate collections, which are aligned by their hosts' wall "
                          "clocks only.");
     }
+    findings_mark_whole_run(findings, first_finding);
     find_mixed_sources(profile, findings);
     find_missing(profile, findings);
     for (size_t i = 0; i < profile->metrics->len; i++)

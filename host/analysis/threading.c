@@ -115,9 +115,11 @@ static void find(const struct query *query, GPtrArray *findings)
                      "run: %s -metric spin-time",
                      100 * spin_s / cpu_s, command);
     find_unplaced(query, findings);
+    size_t first = findings->len;
     for (size_t i = 0; i < profile->targets->len; i++)
         if (profile_target(profile, i)->facts->threading)
             find_in_source(profile_target(profile, i)->facts->threading, findings);
+    findings_mark_whole_run(findings, first);
 }
 
 const struct analysis analysis_threading = {

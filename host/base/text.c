@@ -37,6 +37,12 @@ char *text_printable(const char *text)
     return g_string_free(out, false);
 }
 
+bool text_contains(const char *text, const char *part)
+{
+    g_autofree char *shown = text_printable(text);
+    return strcasestr(shown, part);
+}
+
 static size_t character_width(const char *text)
 {
     gunichar character = g_utf8_get_char(text);

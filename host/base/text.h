@@ -8,6 +8,9 @@
 // one line that cannot steer a terminal.
 char *text_printable(const char *text);
 
+// Whether its printable spelling holds `part`, in any case.
+bool text_contains(const char *text, const char *part);
+
 // How much of its start is printable ASCII, which needs no escaping and takes a column a byte.
 size_t text_plain_length(const char *text);
 

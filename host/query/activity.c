@@ -4,33 +4,75 @@
 
 #include "proto/format.h"
 
-static GArray *select_runs(const struct query *query, bool without_pauses, bool with_observers)
+static GArray *select_runs(const struct query *query, bool without_pauses)
 {
     const struct profile *profile = query->profile;
     g_autoptr(GArray) spans = spans_new(), range = spans_new();
     for (size_t i = 0; i < profile->targets->len; i++)
-        if (with_observers || !profile_observes(profile_target(profile, i)))
+        if (!profile_observes(profile_target(profile, i)))
             profile_add_run(spans, profile_target(profile, i), without_pauses);
     spans_merge(spans);
     spans_add(range, query->begin_ns, query->end_ns ?: INT64_MAX);
     return spans_intersect(spans, range);
 }
 
-double activity_offered_ns(const struct query *query)
+// By machine. All count if no thread is selected.
+static bool *select_machines(const struct query *query)
 {
-    g_autoptr(GArray) spans = select_runs(query, true, true);
-    return (double)spans_length_ns(spans) * profile_cpu_count(query->profile);
+    const struct profile *profile = query->profile;
+    bool *is_selected = g_new0(bool, profile->targets->len), has_any = false;
+    for (uint32_t i = 0; i < profile->threads->len && query_filters_on(query, POINT_THREAD); i++) {
+        bool *own = &is_selected[profile_target_of(profile, i)->machine];
+        has_any |= *own = *own || query_admits(query, &(struct point){.thread = i}, POINT_THREAD);
+    }
+    for (size_t i = 0; i < profile->targets->len && !has_any; i++)
+        is_selected[profile_target(profile, i)->machine] = true;
+    return is_selected;
+}
+
+static uint32_t count_selected_cpus(const struct query *query, uint32_t cpu_count)
+{
+    if (!query_filters_on(query, POINT_CPU))
+        return cpu_count;
+    uint32_t count = 0;
+    for (uint32_t cpu = 1; cpu <= MIN(cpu_count, UINT16_MAX); cpu++)
+        count += query_admits(query, &(struct point){.cpu = cpu}, POINT_CPU);
+    return count;
+}
+
+struct cpu_use activity_cpu_use(const struct query *query, double cpu_ns)
+{
+    const struct profile *profile = query->profile;
+    g_autofree bool *is_selected = select_machines(query);
+    g_autoptr(GArray) range = spans_new(), any = spans_new();
+    spans_add(range, query->begin_ns, query->end_ns ?: INT64_MAX);
+    double offered_ns = 0;
+    for (size_t i = 0; i < profile->targets->len; i++) {
+        if (!is_selected[i])
+            continue;
+        g_autoptr(GArray) all = profile_sampled_spans(profile, i),
+                          own = spans_intersect(all, range);
+        offered_ns += (double)spans_length_ns(own) *
+                      count_selected_cpus(query, profile_target(profile, i)->facts->cpu_count);
+        g_array_append_vals(any, own->data, own->len);
+    }
+    spans_merge(any);
+    // Only a machine's CPUs together are held to their time, so one's estimate can lie above it.
+    if (query_filters_on(query, POINT_CPU) && offered_ns && cpu_ns > offered_ns)
+        cpu_ns = offered_ns;
+    return (struct cpu_use){spans_length_ns(any) ? cpu_ns / spans_length_ns(any) : (double)NAN,
+                            offered_ns ? 100 * cpu_ns / offered_ns : (double)NAN};
 }
 
 int64_t activity_elapsed_ns(const struct query *query)
 {
-    g_autoptr(GArray) spans = select_runs(query, false, false);
+    g_autoptr(GArray) spans = select_runs(query, false);
     return spans_length_ns(spans);
 }
 
 int64_t activity_paused_ns(const struct query *query)
 {
-    g_autoptr(GArray) spans = select_runs(query, true, false);
+    g_autoptr(GArray) spans = select_runs(query, true);
     return activity_elapsed_ns(query) - spans_length_ns(spans);
 }
 
@@ -172,9 +214,9 @@ bool activity_offload(const struct query *query, struct offload_times *times)
     }
     if (!has_side[0] || !has_side[1])
         return false;
-    g_autoptr(GArray) run = select_runs(&watched, true, false), all_host = spans_new(),
+    g_autoptr(GArray) run = select_runs(&watched, true), all_host = spans_new(),
                       all_targets = spans_new();
-    find_busy_spans(query, all_host, all_targets);
+    find_busy_spans(&(struct query){.profile = query->profile}, all_host, all_targets);
     g_autoptr(GArray) host = spans_intersect(all_host, run),
                       targets = spans_intersect(all_targets, run);
     g_autoptr(GArray) both = spans_intersect(host, targets);

@@ -13,8 +13,14 @@ int64_t activity_paused_ns(const struct query *query);
 // The elapsed time less the paused.
 int64_t activity_unpaused_ns(const struct query *query);
 
-// The CPU time that all machines could have given in the selected time, while any was sampled.
-double activity_offered_ns(const struct query *query);
+// NAN where nothing was sampled.
+struct cpu_use {
+    double busy_cpus, percent;
+};
+
+// Some CPU time against what the selected CPUs of the selected threads' machines could have given
+// in the selected time, while they were sampled.
+struct cpu_use activity_cpu_use(const struct query *query, double cpu_ns);
 
 // The times of `command mark`, as rising int64_t.
 GArray *activity_marks(const struct profile *profile);
@@ -37,7 +43,8 @@ struct offload_times {
     int64_t host_ns, target_ns, both_ns, neither_ns;
 };
 
-// Fails unless the profile has both sides of an offload run.
+// Fails unless the profile has both sides of an offload run. It follows only the selected time,
+// since a side that is filtered out is not idle.
 bool activity_offload(const struct query *query, struct offload_times *times);
 
 // The time in which at least one of a metric's spans went on.

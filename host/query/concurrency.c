@@ -71,9 +71,8 @@ static bool has_gaps(const struct profile_target *target)
 
 static bool has_states(const struct query *query, const struct profile_target *target)
 {
-    for (size_t i = 0; i < query->filter_count; i++)
-        if (query->filters[i].dimension->part != POINT_THREAD)
-            return false;
+    if (query_filters_on(query, ~POINT_THREAD))
+        return false;
     bool has_thread = false;
     for (uint32_t i = 0; i < query->profile->threads->len && !has_thread; i++)
         has_thread = profile_target_of(query->profile, i) == target &&

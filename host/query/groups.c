@@ -8,6 +8,14 @@ struct grouping {
     GPtrArray *by_prefix;     // the group of a whole key
 };
 
+struct group *query_group_new(const struct profile *profile, const struct point *point,
+                              uint32_t stack)
+{
+    struct group *group = g_malloc0(sizeof *group + 2 * profile->metrics->len * sizeof(uint64_t));
+    *group = (struct group){*point, stack, NULL, group->weights + profile->metrics->len};
+    return group;
+}
+
 static void group_free(void *data)
 {
     struct group *group = data;
@@ -44,12 +52,10 @@ static uint32_t extend(struct grouping *grouping, uint32_t prefix,
 static struct group *add_cell(struct grouping *grouping, uint32_t prefix, GPtrArray *groups,
                               const struct cell *cell)
 {
-    size_t metric_count = grouping->profile->metrics->len;
     g_ptr_array_set_size(grouping->by_prefix, grouping->prefixes.count + 1);
     struct group *group = grouping->by_prefix->pdata[prefix];
     if (!group) {
-        group = g_malloc0(sizeof *group + 2 * metric_count * sizeof(uint64_t));
-        *group = (struct group){cell->point, cell->stack, NULL, group->weights + metric_count};
+        group = query_group_new(grouping->profile, &cell->point, cell->stack);
         g_ptr_array_add(groups, grouping->by_prefix->pdata[prefix] = group);
     }
     group->weights[cell->metric] += cell->weight;

@@ -40,6 +40,7 @@ static struct lane *lane_of(struct filling *filling, const struct profile_sample
         struct lane *lane =
             g_malloc0(sizeof *lane + filling->metric_count * filling->bin_count * sizeof(float));
         lane->point = point;
+        lane->rank = UINT32_MAX;
         *row = filling->lanes->len;
         g_ptr_array_add(filling->lanes, lane);
     }
@@ -57,7 +58,6 @@ static inline void add_sample(void *context, const struct profile_sample *sample
         (!sample->span_ns && sample_filter_is_unsampled(sample_filter, sample)))
         return;
     struct lane *lane = lane_of(filling, sample, sample_filter_frame(sample_filter, sample));
-    lane->total += slot ? 0 : sample->weight;
     double length = MAX(sample->span_ns, 1) * filling->bins_per_ns;
     double end = (double)(sample->time_ns - query->begin_ns) * filling->bins_per_ns,
            begin = end - length;
@@ -71,10 +71,34 @@ static inline void add_sample(void *context, const struct profile_sample *sample
         weights[bin] += sample->weight * (MIN(end, bin + 1) - MAX(begin, bin)) / length;
 }
 
-static int compare_totals(const void *a, const void *b)
+static int compare_totals(const void *a, const void *b, void *metric)
 {
-    double first = (*(struct lane *const *)a)->total, second = (*(struct lane *const *)b)->total;
+    double first = (*(struct lane *const *)a)->totals[*(size_t *)metric],
+           second = (*(struct lane *const *)b)->totals[*(size_t *)metric];
     return (first < second) - (first > second);
+}
+
+static int compare_ranks(const void *a, const void *b)
+{
+    uint32_t first = (*(struct lane *const *)a)->rank, second = (*(struct lane *const *)b)->rank;
+    return (first > second) - (first < second);
+}
+
+static void rank(GPtrArray *lanes, size_t metric_count, uint32_t bin_count)
+{
+    for (size_t metric = metric_count; metric-- > 0;) {
+        for (size_t i = 0; i < lanes->len; i++) {
+            struct lane *lane = lanes->pdata[i];
+            for (uint32_t bin = 0; bin < bin_count; bin++)
+                lane->totals[metric] += lane->weights[metric * bin_count + bin];
+        }
+        g_ptr_array_sort_with_data(lanes, compare_totals, &metric);
+        for (uint32_t i = 0; i < lanes->len; i++) {
+            struct lane *lane = lanes->pdata[i];
+            lane->rank = lane->totals[metric] ? MIN(lane->rank, i) : lane->rank;
+        }
+    }
+    g_ptr_array_sort(lanes, compare_ranks);
 }
 
 GPtrArray *lanes_new(const struct query *query, const struct dimension *by, const int *metrics,
@@ -101,6 +125,6 @@ GPtrArray *lanes_new(const struct query *query, const struct dimension *by, cons
     states_each_wait(query, WAITS_TO_DRAW, add_sample, &filling);
     sample_filter_release(&filling.filter);
     pair_map_release(&filling.rows);
-    g_ptr_array_sort(filling.lanes, compare_totals);
+    rank(filling.lanes, metric_count, bin_count);
     return filling.lanes;
 }

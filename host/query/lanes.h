@@ -9,7 +9,8 @@ enum {
 
 struct lane {
     struct point point;
-    double total;    // of the first metric
+    double totals[LANES_MAX_METRICS];
+    uint32_t rank;   // its best place among the lanes in any metric
     float weights[]; // by metric, then by bin
 };
 
@@ -17,6 +18,6 @@ struct lane {
 void lanes_divide(struct query *query, uint32_t bin_count);
 
 // `by` is a dimension of threads or of frames. Returns the lanes that have any weight in these
-// metrics, heaviest first.
+// metrics: the heaviest in each metric, then the second heaviest in each, and so on.
 GPtrArray *lanes_new(const struct query *query, const struct dimension *by, const int *metrics,
                      size_t metric_count, uint32_t bin_count);

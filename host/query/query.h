@@ -28,6 +28,10 @@ struct group {
     uint64_t weights[]; // by metric
 };
 
+// With no weight. For g_free, while it has no parts.
+struct group *query_group_new(const struct profile *profile, const struct point *point,
+                              uint32_t stack);
+
 // Returns the groups, heaviest first by the lead metric, then by each in turn. With no dimensions
 // there is one group, unless nothing is selected.
 GPtrArray *query_groups(const struct query *query, const struct dimension *const *by, size_t count);

@@ -2,33 +2,25 @@
 
 #include "host/base/pair_map.h"
 
-// They refer to each other by row, and row 0 is the root.
-struct branch {
-    struct tree_node node;
-    uint32_t first_child, next_sibling;
-    uint64_t weights[];
-};
-
-struct growth {
-    const struct query *query;
-    size_t branch_bytes;
-    GArray *branches;
-    struct pair_map rows; // by parent and key
-};
-
 void tree_free(struct tree *tree)
 {
     if (!tree)
         return;
-    g_ptr_array_unref(tree->nodes);
-    g_array_unref(tree->storage);
+    g_array_unref(tree->names);
+    g_array_unref(tree->paths);
+    g_ptr_array_unref(tree->top_levels);
+    g_array_unref(tree->cells);
+    g_array_unref(tree->steps);
+    g_free(tree->frame_names);
+    g_free(tree->scratch);
+    arena_release(&tree->arena);
     g_free(tree);
 }
 
 const struct dimension *tree_split_dimensions(const struct dimension *const *by, size_t count,
                                               GPtrArray *others, enum point_part *parts)
 {
-    const struct dimension *of_frames = dimension_find("function", NULL);
+    const struct dimension *of_frames = DIMENSION_FUNCTION;
     *parts = 0;
     for (size_t i = 0; i < count; i++) {
         *parts |= by[i]->part;
@@ -40,104 +32,217 @@ const struct dimension *tree_split_dimensions(const struct dimension *const *by,
     return of_frames;
 }
 
-static struct branch *branch_at(const struct growth *growth, uint32_t row)
-{
-    return (void *)(growth->branches->data + row * growth->branch_bytes);
-}
-
-static void charge(const struct growth *growth, uint32_t row, const struct cell *cell)
-{
-    struct branch *branch = branch_at(growth, row);
-    branch->weights[cell->metric] += cell->weight;
-    branch->node.count += cell->metric == query_lead(growth->query) ? cell->count : 0;
-}
-
-static uint32_t descend(struct growth *growth, uint32_t parent, const struct dimension *dimension,
-                        const struct point *point, const struct cell *cell)
+static uint32_t find_name(struct tree *tree, struct pair_map *rows, struct tree_name name)
 {
     bool added;
-    uint32_t *row =
-        pair_map_slot(&growth->rows, parent, dimension->key(growth->query->profile, point), &added);
-    if (added) {
-        *row = growth->branches->len;
-        g_array_set_size(growth->branches, *row + 1);
-        struct branch *above = branch_at(growth, parent), *branch = branch_at(growth, *row);
-        branch->node = (struct tree_node){dimension, *point, .depth = above->node.depth + 1};
-        branch->next_sibling = above->first_child;
-        above->first_child = *row;
-    }
-    charge(growth, *row, cell);
-    return *row;
+    uint32_t *row = pair_map_slot(rows, (uintptr_t)name.dimension,
+                                  name.dimension->key(tree->query.profile, &name.point), &added);
+    return *row = added ? g_array_append_val(tree->names, name)->len - 1 : *row;
 }
 
-// Of equals, the one that was found first ends up first.
-static int compare_lightest_first(const void *a, const void *b, void *query)
+static void add_paths(struct tree *tree, bool is_inverted)
 {
-    const struct branch *first = *(struct branch *const *)a, *second = *(struct branch *const *)b;
-    return query_compare_weights(query, second->weights, first->weights)
-               ?: (first < second) - (first > second);
+    g_autoptr(GArray) frames = g_array_new(false, false, sizeof(uint32_t));
+    struct pair_map rows = {0};
+    for (size_t i = 0; i < tree->cells->len; i++) {
+        const struct cell *cell = &g_array_index(tree->cells, struct cell, i);
+        query_path(&tree->query, cell->stack, tree->of_frames, frames);
+        struct tree_path path = {cell, tree->steps->len, tree->top_levels->len + frames->len};
+        g_array_append_val(tree->paths, path);
+        g_array_set_size(tree->steps, path.first_step + path.length);
+        uint32_t *step = &g_array_index(tree->steps, uint32_t, path.first_step);
+        for (size_t j = 0; j < tree->top_levels->len; j++)
+            *step++ =
+                find_name(tree, &rows, (struct tree_name){tree->top_levels->pdata[j], cell->point});
+        for (size_t j = 0; j < frames->len; j++) {
+            uint32_t frame = *step++ =
+                g_array_index(frames, uint32_t, is_inverted ? j : frames->len - 1 - j);
+            if (!tree->frame_names[frame])
+                tree->frame_names[frame] =
+                    1 +
+                    find_name(tree, &rows, (struct tree_name){tree->of_frames, {.frame = frame}});
+        }
+    }
+    pair_map_release(&rows);
+}
+
+static struct tree_node *node_new(struct tree *tree)
+{
+    size_t metric_count = tree->query.profile->metrics->len;
+    size_t size = sizeof(struct tree_node) + 2 * metric_count * sizeof(uint64_t);
+    struct tree_node *node = memset(arena_alloc(&tree->arena, size), 0, size);
+    node->total = (uint64_t *)(node + 1);
+    node->self = node->total + metric_count;
+    return node;
+}
+
+static void charge(const struct tree *tree, struct tree_node *node, const struct tree_path *path)
+{
+    const struct cell *cell = path->cell;
+    node->total[cell->metric] += cell->weight;
+    node->self[cell->metric] += path->length == node->depth ? cell->weight : 0;
+    node->count += cell->metric == query_lead(&tree->query) ? cell->count : 0;
+    node->path_count++;
+}
+
+struct tree *tree_new(const struct query *query, const struct dimension *const *by, size_t count,
+                      enum tree_options options)
+{
+    struct tree *tree = g_new0(struct tree, 1);
+    enum point_part parts;
+    tree->query = *query;
+    tree->top_levels = g_ptr_array_new();
+    tree->of_frames = tree_split_dimensions(by, count, tree->top_levels, &parts);
+    tree->cells =
+        query_cells(query, parts | (options & TREE_WITH_LINES ? POINT_STACK
+                                                              : query_path_part(tree->of_frames)));
+    tree->names = g_array_new(false, false, sizeof(struct tree_name));
+    tree->paths = g_array_sized_new(false, false, sizeof(struct tree_path), tree->cells->len);
+    tree->steps = g_array_new(false, false, sizeof(uint32_t));
+    tree->frame_names = g_new0(uint32_t, query->profile->frames->len);
+    add_paths(tree, options & TREE_INVERTED);
+    tree->scratch = g_new0(uint32_t, tree->names->len + tree->paths->len);
+    if (!tree->paths->len)
+        return tree;
+    tree->root = node_new(tree);
+    tree->root->paths = arena_alloc(&tree->arena, tree->paths->len * sizeof(uint32_t));
+    for (uint32_t i = 0; i < tree->paths->len; i++)
+        charge(tree, tree->root, tree_path(tree, tree->root->paths[i] = i));
+    return tree;
+}
+
+static struct tree_node *child_new(struct tree *tree, struct tree_node *parent,
+                                   const struct tree_path *path)
+{
+    struct tree_node *child = node_new(tree);
+    child->name = tree_step_name(tree, path, parent->depth);
+    child->dimension = tree_name(tree, child->name)->dimension;
+    child->point = path->cell->point;
+    if (child->dimension == tree->of_frames)
+        child->point.frame = tree_step(tree, path, parent->depth);
+    child->depth = parent->depth + 1;
+    child->parent = parent;
+    return child;
+}
+
+// Gives each child a stretch of its parent's paths. `places` has its place plus 1, by name.
+static void deal_paths(const struct tree *tree, struct tree_node *node, const uint32_t *places)
+{
+    uint32_t *all = memcpy(tree->scratch + tree->names->len, node->paths,
+                           node->path_count * sizeof *node->paths);
+    uint32_t *next = node->paths;
+    for (uint32_t i = 0; i < node->child_count; i++) {
+        node->children[i]->paths = next;
+        next += node->children[i]->path_count;
+        node->children[i]->path_count = 0;
+    }
+    for (uint32_t i = 0; i < node->path_count; i++) {
+        const struct tree_path *path = tree_path(tree, all[i]);
+        struct tree_node *child =
+            path->length > node->depth
+                ? node->children[places[tree_step_name(tree, path, node->depth)] - 1]
+                : NULL;
+        *(child ? &child->paths[child->path_count++] : next++) = all[i];
+    }
+}
+
+static int compare_heaviest_first(const void *a, const void *b, void *query)
+{
+    return query_compare_weights(query, (*(struct tree_node *const *)a)->total,
+                                 (*(struct tree_node *const *)b)->total);
+}
+
+void tree_unfold(struct tree *tree, struct tree_node *node)
+{
+    if (node->children)
+        return;
+    g_autoptr(GPtrArray) children = g_ptr_array_sized_new(1);
+    uint32_t *places = tree->scratch;
+    for (uint32_t i = 0; i < node->path_count; i++) {
+        const struct tree_path *path = tree_path(tree, node->paths[i]);
+        if (path->length == node->depth)
+            continue;
+        uint32_t *place = &places[tree_step_name(tree, path, node->depth)];
+        if (!*place) {
+            g_ptr_array_add(children, child_new(tree, node, path));
+            *place = children->len;
+        }
+        struct tree_node *child = children->pdata[*place - 1];
+        charge(tree, child, path);
+        child->guessed |=
+            child->dimension == tree->of_frames &&
+            profile_frame(tree->query.profile, tree_step(tree, path, node->depth))->guessed;
+    }
+    node->child_count = children->len;
+    node->children =
+        arena_copy(&tree->arena, children->pdata, MAX(children->len, 1) * sizeof(void *));
+    deal_paths(tree, node, places);
+    for (uint32_t i = 0; i < node->child_count; i++)
+        places[node->children[i]->name] = 0;
+    g_qsort_with_data(node->children, node->child_count, sizeof(void *), compare_heaviest_first,
+                      &tree->query);
+}
+
+void tree_show(struct tree_node *node)
+{
+    for (; node && !node->is_shown; node = node->parent)
+        node->is_shown = true;
+}
+
+// The candidates are places in their parents' lists of children.
+void tree_show_heaviest(struct tree *tree, struct tree_node *top, size_t limit, double least_share)
+{
+    uint32_t lead = query_lead(&tree->query);
+    g_autoptr(GSequence) candidates = g_sequence_new(NULL);
+    tree_show(top);
+    tree_unfold(tree, top);
+    if (top->child_count)
+        g_sequence_append(candidates, top->children);
+    for (; limit && !g_sequence_is_empty(candidates); limit--) {
+        GSequenceIter *first = g_sequence_get_begin_iter(candidates);
+        struct tree_node **place = g_sequence_get(first), *node = *place;
+        if (node->total[lead] < least_share * top->total[lead])
+            break;
+        g_sequence_remove(first);
+        node->is_shown = true;
+        tree_unfold(tree, node);
+        if (place + 1 < node->parent->children + node->parent->child_count)
+            g_sequence_insert_sorted(candidates, place + 1, compare_heaviest_first, &tree->query);
+        if (node->child_count)
+            g_sequence_insert_sorted(candidates, node->children, compare_heaviest_first,
+                                     &tree->query);
+    }
 }
 
 // Without recursion, since a tree is as deep as a stack.
-static GPtrArray *flatten(const struct growth *growth, bool has_cells)
+GPtrArray *tree_list(struct tree *tree, bool only_shown)
 {
-    GPtrArray *nodes = g_ptr_array_sized_new(growth->branches->len);
-    g_autofree struct branch **pending = g_new(struct branch *, growth->branches->len);
-    pending[0] = branch_at(growth, 0);
-    for (size_t count = has_cells; count;) {
-        struct branch *branch = pending[--count];
-        branch->node.total = branch->weights;
-        branch->node.self = branch->weights + growth->query->profile->metrics->len;
-        g_ptr_array_add(nodes, branch);
-        size_t first = count;
-        for (uint32_t row = branch->first_child; row; row = pending[count++]->next_sibling)
-            pending[count] = branch_at(growth, row);
-        qsort_r(pending + first, count - first, sizeof *pending, compare_lightest_first,
-                (void *)growth->query);
+    GPtrArray *nodes = g_ptr_array_new();
+    g_autoptr(GPtrArray) pending = g_ptr_array_new();
+    if (tree->root)
+        g_ptr_array_add(pending, tree->root);
+    while (pending->len) {
+        struct tree_node *node = g_ptr_array_steal_index_fast(pending, pending->len - 1);
+        g_ptr_array_add(nodes, node);
+        tree_unfold(tree, node);
+        for (size_t i = node->child_count; i-- > 0;)
+            if (node->children[i]->is_shown || !only_shown)
+                g_ptr_array_add(pending, node->children[i]);
     }
     return nodes;
 }
 
-static struct tree *grow(const struct query *query, const struct dimension *const *by, size_t count,
-                         bool from_leaves)
+uint32_t tree_sum_hidden(struct tree *tree, struct tree_node *node, uint64_t *total)
 {
-    const struct profile *profile = query->profile;
-    g_autoptr(GPtrArray) others = g_ptr_array_new();
-    enum point_part parts;
-    const struct dimension *of_frames = tree_split_dimensions(by, count, others, &parts);
-    g_autoptr(GArray) cells = query_cells(query, parts | query_path_part(of_frames)),
-                      frames = g_array_new(false, false, sizeof(uint32_t));
-    size_t branch_bytes = sizeof(struct branch) + 2 * profile->metrics->len * sizeof(uint64_t);
-    struct growth growth = {
-        query, branch_bytes, g_array_set_size(g_array_new(false, true, branch_bytes), 1), {0}};
-    for (size_t i = 0; i < cells->len; i++) {
-        const struct cell *cell = &g_array_index(cells, struct cell, i);
-        struct point point = cell->point;
-        uint32_t row = 0;
-        charge(&growth, row, cell);
-        for (size_t j = 0; j < others->len; j++)
-            row = descend(&growth, row, others->pdata[j], &point, cell);
-        query_path(query, cell->stack, of_frames, frames);
-        for (size_t j = frames->len; j-- > 0;) {
-            point.frame = g_array_index(frames, uint32_t, from_leaves ? frames->len - 1 - j : j);
-            row = descend(&growth, row, of_frames, &point, cell);
-            branch_at(&growth, row)->node.guessed |= profile_frame(profile, point.frame)->guessed;
-        }
-        branch_at(&growth, row)->weights[profile->metrics->len + cell->metric] += cell->weight;
+    size_t metric_count = tree->query.profile->metrics->len;
+    uint32_t count = 0;
+    memset(total, 0, metric_count * sizeof *total);
+    tree_unfold(tree, node);
+    for (uint32_t i = 0; i < node->child_count; i++) {
+        const struct tree_node *child = node->children[i];
+        count += !child->is_shown;
+        for (size_t j = 0; j < metric_count && !child->is_shown; j++)
+            total[j] += child->total[j];
     }
-    pair_map_release(&growth.rows);
-    struct tree tree = {flatten(&growth, cells->len), growth.branches};
-    return g_memdup2(&tree, sizeof tree);
-}
-
-struct tree *tree_top_down(const struct query *query, const struct dimension *const *by,
-                           size_t count)
-{
-    return grow(query, by, count, false);
-}
-
-struct tree *tree_bottom_up(const struct query *query, const struct dimension *const *by,
-                            size_t count)
-{
-    return grow(query, by, count, true);
+    return count;
 }

@@ -20,14 +20,6 @@ static void add_task(struct table *table, const struct query *query, uint32_t la
     *values = value_number(VALUE_COUNT, name ? name->lengths_ns->len : VALUE_UNKNOWN);
 }
 
-static bool filters_only_threads(const struct query *query)
-{
-    for (size_t i = 0; i < query->filter_count; i++)
-        if (query->filters[i].dimension->part != POINT_THREAD)
-            return false;
-    return true;
-}
-
 struct table *annotations_tabulate_tasks(const struct query *query)
 {
     const struct profile *profile = query->profile;
@@ -52,7 +44,7 @@ struct table *annotations_tabulate_tasks(const struct query *query)
         add_task(table, query, label, group->weights, g_steal_pointer(&unlisted[label]), total);
     }
     // A task that sleeps or is brief may have no sample.
-    for (size_t i = 0; i < names->len && filters_only_threads(query); i++) {
+    for (size_t i = 0; i < names->len && !query_filters_on(query, ~POINT_THREAD); i++) {
         const struct journal_name *name = &g_array_index(names, struct journal_name, i);
         if (unlisted[name->label])
             add_task(table, query, name->label, NULL, name, total);
@@ -72,7 +64,7 @@ static void add_lengths(struct outline *outline, const struct query *query, Pb__
         are_frames ? "Frame Domain" : "Task", are_frames ? "Frame Time" : "Task Time",
         are_frames ? "Frame Count" : "Task Count", "Median", "90th Percentile", "99th Percentile",
         "Longest", NULL});
-    for (size_t i = 0; i < MIN(names->len, limit); i++) {
+    for (size_t i = 0; i < names->len; i++) {
         const struct journal_name *name = &g_array_index(names, struct journal_name, i);
         struct value *values = add_row(table, query->profile, name->label);
         *values++ = value_of_ns(name->total_ns);
@@ -80,8 +72,10 @@ static void add_lengths(struct outline *outline, const struct query *query, Pb__
         for (size_t j = 0; j < G_N_ELEMENTS(percents); j++)
             *values++ = value_of_ns(journal_percentile_ns(name, percents[j]));
     }
+    table_limit(table, limit);
     outline_table(outline, are_frames ? "Frames" : "Top Tasks", are_frames ? "frames" : "top_tasks",
                   table);
+    outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
 }
 
 void annotations_describe(struct outline *outline, const struct query *query, size_t limit)
@@ -92,11 +86,13 @@ void annotations_describe(struct outline *outline, const struct query *query, si
     if (!names->len)
         return;
     struct table *table = table_of_titles((const char *[]){"Marker", "First Time", "Count", NULL});
-    for (size_t i = 0; i < MIN(names->len, limit); i++) {
+    for (size_t i = 0; i < names->len; i++) {
         const struct journal_name *name = &g_array_index(names, struct journal_name, i);
         struct value *values = add_row(table, query->profile, name->label);
         values[0] = value_of_ns(name->first_ns);
         values[1] = value_number(VALUE_COUNT, name->lengths_ns->len);
     }
+    table_limit(table, limit);
     outline_table(outline, "Markers", "markers", table);
+    outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
 }

@@ -1,11 +1,13 @@
 #include "host/report/baseline.h"
 
+#include "host/query/activity.h"
 #include "host/report/columns.h"
 
 struct query baseline_query(const struct report_request *request, size_t run)
 {
     struct query before = request->query;
     before.profile = request->baselines[run];
+    before.filters = request->baseline_filters[run];
     before.metric = 0;
     return before;
 }
@@ -54,13 +56,33 @@ static void relabel(struct value *label, const struct dimension *dimension,
     label->text = dimension->lasting_name(difference->profile, &difference->point);
 }
 
+// Says how the selection was carried over to the baseline's first run.
+static void explain_selection(const struct report_request *request)
+{
+    const struct query *after = &request->query, before = baseline_query(request, 0);
+    for (size_t i = 0; i < after->filter_count; i++)
+        if (!g_str_equal(before.filters[i].value, after->filters[i].value))
+            notifier_say(&request->notifier, NOTICE_WARNING,
+                         "in the baseline, the %s %s stands for %s. It has the same name, and the "
+                         "same place in the order of starting.",
+                         after->filters[i].dimension->name, before.filters[i].value,
+                         after->filters[i].value);
+    if (after->begin_ns || after->end_ns)
+        notifier_say(&request->notifier, NOTICE_WARNING,
+                     "the time range cuts the baseline too, counted from its own start. It holds "
+                     "%.3f s of the baseline's %.3f s, and %.3f s of this result.",
+                     activity_elapsed_ns(&before) / 1e9,
+                     activity_elapsed_ns(&(struct query){.profile = before.profile}) / 1e9,
+                     activity_elapsed_ns(after) / 1e9);
+}
+
 struct table *baseline_tabulate(const struct report_request *request)
 {
     const struct metric *metric = query_lead_metric(&request->query);
     struct table *table = columns_new_table(request->group_by, request->group_count);
-    table_add_column(table, metric->name, COLUMN_MAIN);
-    table_add_column(table, "Baseline", COLUMN_MAIN);
-    table_add_column(table, "Difference", COLUMN_MAIN);
+    table_add_sum_column(table, metric->name);
+    table_add_sum_column(table, "Baseline");
+    table_add_sum_column(table, "Difference");
     table_add_column(table, "Noise", COLUMN_MAIN);
     table_add_column(table, "Verdict", COLUMN_MAIN);
     for (size_t i = 0; i < request->group_count; i++)
@@ -69,6 +91,7 @@ struct table *baseline_tabulate(const struct report_request *request)
     g_autoptr(GArray) differences =
                           baseline_compare(request, request->group_by, request->group_count),
                       totals = baseline_compare(request, NULL, 0);
+    explain_selection(request);
     const char *module = baseline_worst_unmatched(differences);
     if (module)
         notifier_say(&request->notifier, NOTICE_WARNING,
@@ -79,8 +102,8 @@ struct table *baseline_tabulate(const struct report_request *request)
     if (totals->len && !g_array_index(totals, struct difference, 0).before &&
         query_is_partial(&request->query))
         notifier_say(&request->notifier, NOTICE_WARNING,
-                     "nothing in the baseline matches, so everything seems to have grown. Filter "
-                     "by names, since IDs differ between runs.");
+                     "nothing in the baseline matches, so everything seems to have grown. "
+                     "Filter by names that both runs have.");
     for (size_t i = 0; i < differences->len; i++) {
         const struct difference *difference = &g_array_index(differences, struct difference, i);
         struct value *values = columns_add_row(table, difference->profile, request->group_by,

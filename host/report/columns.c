@@ -53,6 +53,7 @@ void columns_add_metrics(struct table *table, const struct query *query, const c
         table_add_column(table, title,
                          is_minor && i != query_lead(query) ? COLUMN_DETAIL : COLUMN_MAIN);
         table_column(table, table->columns->len - 1)->is_metric = true;
+        table_column(table, table->columns->len - 1)->adds_up = true;
     }
 }
 

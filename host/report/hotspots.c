@@ -7,12 +7,12 @@
 #include "host/report/runtime_rows.h"
 
 struct table *hotspots_tabulate(const struct query *query, const struct dimension *const *by,
-                                size_t count, size_t limit)
+                                size_t count)
 {
     const struct profile *profile = query->profile;
     struct table *table = columns_new_table(by, count);
     columns_add_metrics(table, query, "");
-    table_add_column(table, "Share", COLUMN_MAIN);
+    table_add_sum_column(table, "Share");
     columns_add_ratios(table, profile);
     for (size_t i = 0; i < count; i++)
         columns_add_details(table, by[i]);
@@ -20,7 +20,7 @@ struct table *hotspots_tabulate(const struct query *query, const struct dimensio
     uint64_t total = 0;
     for (size_t i = 0; i < groups->len; i++)
         total += ((struct group *)groups->pdata[i])->weights[query_lead(query)];
-    for (size_t i = 0; i < groups->len && (!limit || i < limit); i++) {
+    for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
         struct value *values = columns_add_row(table, profile, by, count, &group->point);
         *columns_fill_metrics(values, profile, group->weights) =
@@ -46,7 +46,8 @@ struct table *hotspots_top(const struct query *query, const char *metric, const 
     ranked.metric = profile_find_metric(query->profile, metric) + 1;
     ranked.stack_mode = query->stack_mode ?: STACK_USER_ONLY;
     const struct dimension *by = dimension_find(grouping, NULL);
-    struct table *table = hotspots_tabulate(&ranked, &by, 1, 0);
+    struct table *table = hotspots_tabulate(&ranked, &by, 1);
+    table->is_user_only = !query->stack_mode && by->part == POINT_FRAME;
     hotspots_show_only(table, titles);
     for (size_t i = table->rows->len; i-- > 0;) {
         const struct row *row = table_row(table, i);
@@ -73,7 +74,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
         return runtime_rows_of_regions(&request->query);
     if (g_str_equal(sole, "computing-task"))
         return runtime_rows_of_computing_tasks(&request->query);
-    return hotspots_tabulate(&request->query, request->group_by, request->group_count, 0);
+    return hotspots_tabulate(&request->query, request->group_by, request->group_count);
 }
 
 const struct report report_hotspots = {

@@ -3,9 +3,8 @@
 
 #include "host/report/request.h"
 
-// `limit` spares the work for rows that nobody will see; 0 keeps all.
 struct table *hotspots_tabulate(const struct query *query, const struct dimension *const *by,
-                                size_t count, size_t limit);
+                                size_t count);
 
 // Shows the first column and, however narrow the terminal, those of these titles. NULL ends them.
 void hotspots_show_only(struct table *table, const char *const *titles);

@@ -15,8 +15,7 @@ static bool refuse_object(const struct report_request *request, GError **error)
     const char *nearest = choice_nearest(object->value, (const char **)names->pdata, &near);
     return error_fail(error, "no selected sample is in the %s '%s'. %s%s%s",
                       object->dimension->name, object->value,
-                      near ? "Did you mean '"
-                           : "If its time is in inlined code, add -inline-mode off.",
+                      near ? "Did you mean '" : "To see the names that exist, use -group-by.",
                       near ? nearest : "", near ? "'?" : "");
 }
 
@@ -29,13 +28,12 @@ struct table *listing_tabulate(const struct report_request *request, GError **er
         error_usage(error, "-source-object goes with -group-by source-line or address only.");
         return NULL;
     }
-    struct query query = request->query;
-    query.object = request->source_object;
-    g_autoptr(GPtrArray) all = query_groups(&query, NULL, 0);
-    if (!all->len) {
+    owned(inclusive) code =
+        inclusive_new(&request->query, request->source_object,
+                      dimension_find(by_address ? "address" : "source-line", NULL));
+    if (!code->places->len) {
         refuse_object(request, error);
         return NULL;
     }
-    return by_address ? listing_of_instructions(request, &query)
-                      : listing_of_lines(request, &query);
+    return by_address ? listing_of_instructions(request, code) : listing_of_lines(request, code);
 }

@@ -14,20 +14,19 @@ struct sweep {
     struct table *table;
     const struct query *query;
     struct binary *binary; // may be NULL
-    struct group **next, **end;
-    uint64_t total;
+    const struct place *next, *end;
+    uint64_t self;
 };
 
 static const struct profile_frame *frame_of(const struct profile *profile,
-                                            const struct group *group)
+                                            const struct place *place)
 {
-    return profile_frame(profile, group->point.frame);
+    return profile_frame(profile, place->group->point.frame);
 }
 
 static int compare_places(const void *a, const void *b, void *profile)
 {
-    const struct profile_frame *first = frame_of(profile, *(struct group *const *)a),
-                               *second = frame_of(profile, *(struct group *const *)b);
+    const struct profile_frame *first = frame_of(profile, a), *second = frame_of(profile, b);
     if (first->module != second->module)
         return first->module < second->module ? -1 : 1;
     return (first->addr > second->addr) - (first->addr < second->addr);
@@ -35,7 +34,7 @@ static int compare_places(const void *a, const void *b, void *profile)
 
 static uint64_t next_addr(const struct sweep *sweep)
 {
-    return sweep->next < sweep->end ? frame_of(sweep->query->profile, *sweep->next)->addr
+    return sweep->next < sweep->end ? frame_of(sweep->query->profile, sweep->next)->addr
                                     : UINT64_MAX;
 }
 
@@ -44,16 +43,19 @@ static void add_row(struct sweep *sweep, const struct point *point, uint64_t add
                     uint64_t end_addr, char *text, uint32_t line)
 {
     const struct profile *profile = sweep->query->profile;
-    uint64_t weights[PROFILE_MAX_METRICS] = {0};
-    for (; sweep->next < sweep->end && next_addr(sweep) <= end_addr - 1; sweep->next++)
+    uint64_t weights[PROFILE_MAX_METRICS] = {0}, total = 0;
+    for (; sweep->next < sweep->end && next_addr(sweep) <= end_addr - 1; sweep->next++) {
         for (size_t i = 0; i < profile->metrics->len; i++)
-            weights[i] += (*sweep->next)->weights[i];
+            weights[i] += sweep->next->group->weights[i];
+        total += sweep->next->total;
+    }
     struct row *row = table_add_row(sweep->table, 0);
     row->values[0] = value_text(g_strdup_printf("%#" PRIx64, addr));
     row->values[1] = value_text(line ? g_strdup_printf("%u", line) : NULL);
     row->values[2] = value_text(text);
     *columns_fill_metrics(row->values + 3, profile, weights) =
-        value_percent(weights[query_lead(sweep->query)], sweep->total);
+        value_percent(weights[query_lead(sweep->query)], sweep->self);
+    row->values[row->count - 1] = value_of_metric(query_lead_metric(sweep->query), total);
     columns_fill(sweep->table, row, profile, dimension_find("module", NULL), point);
 }
 
@@ -61,7 +63,7 @@ static void add_row(struct sweep *sweep, const struct point *point, uint64_t add
 static void sweep_function(struct sweep *sweep)
 {
     const struct profile *profile = sweep->query->profile;
-    const struct group *first = *sweep->next;
+    const struct place *first = sweep->next;
     const char *name = profile_function(profile, frame_of(profile, first)->function)->name;
     struct source_frame frames[BINARY_MAX_INLINE_DEPTH];
     uint64_t sampled_addr = next_addr(sweep);
@@ -89,7 +91,7 @@ static void sweep_function(struct sweep *sweep)
         while (inner < count && !g_str_equal(frames[inner].name, name))
             inner++;
         if (next_addr(sweep) < addr + size || (text && inner < count))
-            add_row(sweep, &first->point, addr, addr + size, g_steal_pointer(&text),
+            add_row(sweep, &first->group->point, addr, addr + size, g_steal_pointer(&text),
                     frames[MIN(inner, count - 1)].line);
     }
 }
@@ -97,33 +99,32 @@ static void sweep_function(struct sweep *sweep)
 static void sweep_module(struct sweep *sweep)
 {
     while (sweep->next < sweep->end) {
-        struct group **before = sweep->next;
+        const struct place *before = sweep->next;
         if (sweep->binary)
             sweep_function(sweep);
-        const struct profile_frame *frame = frame_of(sweep->query->profile, *before);
+        const struct profile_frame *frame = frame_of(sweep->query->profile, before);
         if (sweep->next == before)
-            add_row(sweep, &(*before)->point, frame->addr, frame->addr + 1, NULL, frame->line);
+            add_row(sweep, &before->group->point, frame->addr, frame->addr + 1, NULL, frame->line);
     }
 }
 
-struct table *listing_of_instructions(const struct report_request *request,
-                                      const struct query *query)
+struct table *listing_of_instructions(const struct report_request *request, struct inclusive *code)
 {
+    const struct query *query = &request->query;
     const struct profile *profile = query->profile;
-    struct sweep sweep = {
-        .table = table_new(), .query = query, .total = query_total(query, query_lead(query))};
+    struct sweep sweep = {.table = table_new(), .query = query, .self = code->self};
     table_add_column(sweep.table, "Address", COLUMN_KEY);
     table_add_column(sweep.table, "Source Line", COLUMN_MAIN);
     table_add_column(sweep.table, "Assembly", COLUMN_MAIN);
     columns_add_metrics(sweep.table, query, "");
     table_add_column(sweep.table, "Share", COLUMN_MAIN);
     table_add_column(sweep.table, "Module", COLUMN_DETAIL);
-    g_autoptr(GPtrArray) groups = query_groups(query, request->group_by, 1);
-    g_ptr_array_sort_with_data(groups, compare_places, (void *)profile);
-    struct group **all = (struct group **)groups->pdata;
-    for (sweep.end = all; sweep.end < all + groups->len;) {
-        uint32_t module = frame_of(profile, *(sweep.next = sweep.end))->module;
-        while (sweep.end < all + groups->len && frame_of(profile, *sweep.end)->module == module)
+    table_add_column(sweep.table, "Total", COLUMN_MAIN);
+    g_array_sort_with_data(code->places, compare_places, (void *)profile);
+    const struct place *all = (void *)code->places->data, *end = all + code->places->len;
+    for (sweep.end = all; sweep.end < end;) {
+        uint32_t module = frame_of(profile, sweep.next = sweep.end)->module;
+        while (sweep.end < end && frame_of(profile, sweep.end)->module == module)
             sweep.end++;
         g_autoptr(GError) problem = NULL;
         const struct profile_module *home = profile_module(profile, module);

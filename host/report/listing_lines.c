@@ -10,16 +10,27 @@ enum {
     MAX_SOURCE_BYTES = 64 << 20,
 };
 
-static uint32_t line_of(const struct profile *profile, const struct group *group)
+static const struct profile_frame *frame_of(const struct profile *profile,
+                                            const struct place *place)
 {
-    return profile_frame(profile, group->point.frame)->line;
+    return profile_frame(profile, place->group->point.frame);
 }
 
-static int compare_lines(const void *a, const void *b, void *profile)
+struct ranking {
+    const struct profile *profile;
+    uint64_t *weights; // by source file
+};
+
+// The heaviest file first.
+static int compare_places(const void *a, const void *b, void *context)
 {
-    uint32_t first = line_of(profile, *(struct group *const *)a),
-             second = line_of(profile, *(struct group *const *)b);
-    return (first > second) - (first < second);
+    const struct ranking *ranking = context;
+    const struct profile_frame *first = frame_of(ranking->profile, a),
+                               *second = frame_of(ranking->profile, b);
+    uint64_t x = ranking->weights[first->source_file], y = ranking->weights[second->source_file];
+    if (first->source_file != second->source_file)
+        return x != y ? (x < y) - (x > y) : first->source_file < second->source_file ? -1 : 1;
+    return (first->line > second->line) - (first->line < second->line);
 }
 
 // Returns no lines if the file cannot be had.
@@ -55,65 +66,75 @@ static char **read_source(const struct report_request *request, const char *path
 struct page {
     struct table *table;
     const struct profile *profile;
-    const struct group *file;
+    const struct place *first, *end; // of one file
     char **lines;
     uint32_t line_count, lead;
-    uint64_t total;
+    uint64_t self;
 };
 
-static void add_line(const struct page *page, uint32_t line, const struct group *group)
+static void add_line(const struct page *page, uint32_t line, const struct place *place)
 {
-    const uint64_t *weights = group ? group->weights : NULL;
+    const uint64_t *weights = place ? place->group->weights : NULL;
     struct row *row = table_add_row(page->table, 0);
     row->values[0] = value_number(VALUE_COUNT, line ?: VALUE_UNKNOWN);
     row->values[1] =
         value_text(g_strdup(line && line <= page->line_count ? page->lines[line - 1] : ""));
     *columns_fill_metrics(row->values + 2, page->profile, weights) =
-        value_percent(weights ? weights[page->lead] : 0, page->total);
-    columns_fill_ratios(page->table, page->profile, group);
+        value_percent(weights ? weights[page->lead] : 0, page->self);
+    columns_fill_ratios(page->table, page->profile, place ? place->group : NULL);
     columns_fill(page->table, row, page->profile, dimension_find("source-file", NULL),
-                 &page->file->point);
+                 &page->first->group->point);
+    row->values[row->count - 1] =
+        value_of_metric(profile_metric(page->profile, page->lead), place ? place->total : 0);
 }
 
 static void add_file(const struct page *page)
 {
-    GPtrArray *sampled = page->file->parts;
-    g_ptr_array_sort_with_data(sampled, compare_lines, (void *)page->profile);
     uint32_t last = 0; // sampled line
-    for (size_t i = 0; i <= sampled->len; i++) {
-        const struct group *group = i < sampled->len ? sampled->pdata[i] : NULL;
-        uint32_t next = group ? line_of(page->profile, group) : UINT32_MAX;
+    for (const struct place *place = page->first; place <= page->end; place++) {
+        uint32_t next = place < page->end ? frame_of(page->profile, place)->line : UINT32_MAX;
         for (uint32_t line = last + 1; line < next && line <= page->line_count; line++)
             if ((last && (line - last <= CONTEXT_LINES || next - last <= LONGEST_GAP_LINES)) ||
                 next - line <= CONTEXT_LINES)
                 add_line(page, line, NULL);
-        if (group)
-            add_line(page, next, group);
+        if (place < page->end)
+            add_line(page, next, place);
         last = next;
     }
 }
 
-struct table *listing_of_lines(const struct report_request *request, const struct query *query)
+static void sort_places(const struct query *query, GArray *places)
 {
+    g_autofree uint64_t *weights = g_new0(uint64_t, query->profile->source_files->len);
+    for (size_t i = 0; i < places->len; i++) {
+        const struct place *place = &g_array_index(places, struct place, i);
+        weights[frame_of(query->profile, place)->source_file] +=
+            place->group->weights[query_lead(query)];
+    }
+    g_array_sort_with_data(places, compare_places, &(struct ranking){query->profile, weights});
+}
+
+struct table *listing_of_lines(const struct report_request *request, struct inclusive *code)
+{
+    const struct query *query = &request->query;
     const struct profile *profile = query->profile;
-    struct page page = {.table = table_new(),
-                        .profile = profile,
-                        .lead = query_lead(query),
-                        .total = query_total(query, query_lead(query))};
+    sort_places(query, code->places);
+    const struct place *all = (void *)code->places->data, *end = all + code->places->len;
+    struct page page = {table_new(), profile, .lead = query_lead(query), .self = code->self};
     table_add_column(page.table, "Source Line", COLUMN_KEY);
     table_add_column(page.table, "Source", COLUMN_MAIN);
     columns_add_metrics(page.table, query, "");
     table_add_column(page.table, "Share", COLUMN_MAIN);
     columns_add_ratios(page.table, profile);
-    const struct dimension *by_file = dimension_find("source-file", NULL);
-    g_autoptr(GPtrArray) files =
-        query_groups_split(query, &by_file, 1, dimension_find("source-line", NULL));
-    table_add_column(page.table, "Source File", files->len > 1 ? COLUMN_KEY : COLUMN_DETAIL);
-    for (size_t i = 0; i < files->len; i++) {
-        page.file = files->pdata[i];
-        g_auto(GStrv) lines = read_source(
-            request, profile->source_files
-                         ->pdata[profile_frame(profile, page.file->point.frame)->source_file]);
+    bool has_one_file =
+        frame_of(profile, all)->source_file == frame_of(profile, end - 1)->source_file;
+    table_add_column(page.table, "Source File", has_one_file ? COLUMN_DETAIL : COLUMN_KEY);
+    table_add_column(page.table, "Total", COLUMN_MAIN);
+    for (page.end = all; page.end < end;) {
+        uint32_t file = frame_of(profile, page.first = page.end)->source_file;
+        while (page.end < end && frame_of(profile, page.end)->source_file == file)
+            page.end++;
+        g_auto(GStrv) lines = read_source(request, profile->source_files->pdata[file]);
         page.lines = lines;
         page.line_count = g_strv_length(lines);
         add_file(&page);

@@ -1,7 +1,7 @@
 #include "host/report/report.h"
 
 #include "host/base/choice.h"
-#include "host/report/baseline.h"
+#include "host/query/select/counterparts.h"
 #include "host/report/format/render.h"
 #include "host/report/gate.h"
 
@@ -40,7 +40,7 @@ static bool write_table(const struct report *report, const struct report_request
     }
     if (!table || !report_arrange(table, request, error))
         return false;
-    if (!table->rows->len)
+    if (!table->rows->len && !table->rest)
         notifier_say(&request->notifier, NOTICE_WARNING, "%s",
                      query_explain_empty(&request->query));
     if (report->write_text && request->style.format == FORMAT_TEXT)
@@ -63,7 +63,7 @@ bool report_write(const struct report *report, const struct report_request *requ
         return error_usage(error, "-source-object goes with the hotspots report only.");
     const char *metric = query_lead_metric(&request->query)->name;
     for (size_t run = 0; run < request->baseline_count; run++)
-        if (!query_is_measured(baseline_query(request, run).profile, metric))
+        if (!query_is_measured(request->baselines[run], metric))
             return error_fail(
                 error, "cannot compare: the baseline has no %s. Collect both in the same way.",
                 metric);
@@ -71,6 +71,10 @@ bool report_write(const struct report *report, const struct report_request *requ
     if (report->write && lists_columns(request))
         report = &report_hotspots;
     struct report_request whole = *request;
+    g_autoptr(GPtrArray) filters = g_ptr_array_new_with_free_func(g_free);
+    for (size_t run = 0; run < request->baseline_count; run++)
+        g_ptr_array_add(filters, counterparts_of_filters(&request->query, request->baselines[run]));
+    whole.baseline_filters = (struct filter **)filters->pdata;
     const struct dimension *usual =
         report->grouping ? dimension_find(report->grouping, NULL) : NULL;
     if (!whole.group_count && usual) {

@@ -8,6 +8,8 @@ bool report_arrange(struct table *table, const struct report_request *request, G
         (request->sort_by &&
          !arrange_rows(table, request->sort_by, request->sorts_descending, error)))
         return false;
+    if (request->search)
+        table_search(table, request->search);
     table_limit(table, request->limit);
     return true;
 }

@@ -21,12 +21,14 @@ struct report_request {
     size_t group_count;
     const struct profile *const *baselines; // repeated runs
     size_t baseline_count;
-    size_t run_count;         // if the query's profile merges such runs too
+    struct filter *const *baseline_filters; // for each; report_write sets them
+    size_t run_count;                       // if the query's profile merges such runs too
     double threshold_percent; // if not negative, a greater regression fails the report
     const struct filter *source_object;
     struct code_finder code;               // with a source object
     char *const *columns, *const *sort_by; // NULL-terminated
     bool sorts_descending;
+    const char *search;
     size_t limit;     // 0: all rows
     size_t bin_count; // 0: the timeline's own choice
     bool hides_findings;
@@ -46,5 +48,5 @@ struct report {
     bool (*write)(const struct report_request *request, GString *out, GError **error);
 };
 
-// Applies the request's columns, order and limit.
+// Applies the request's columns, order, search and limit.
 bool report_arrange(struct table *table, const struct report_request *request, GError **error);

@@ -18,8 +18,9 @@ static struct table *tabulate(const struct report_request *request, GError **err
     columns_add_details(table, of_frames);
     int guessed = columns_add_guessed(table, profile);
 
-    owned(tree) tree = tree_top_down(&request->query, request->group_by, request->group_count);
-    const GPtrArray *nodes = tree->nodes;
+    owned(tree) tree =
+        tree_new(&request->query, request->group_by, request->group_count, TREE_TOP_DOWN);
+    g_autoptr(GPtrArray) nodes = tree_list(tree, false);
     for (size_t i = 0; i < nodes->len; i++) {
         const struct tree_node *root = nodes->pdata[0], *node = nodes->pdata[i];
         struct row *row = table_add_row(table, node->depth);

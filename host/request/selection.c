@@ -46,7 +46,7 @@ static bool read_source_object(const char *text, struct filter *object, GError *
 {
     const char *equals = strchr(text, '=');
     g_autofree char *name = equals ? g_strndup(text, equals - text) : g_strdup("function");
-    *object = (struct filter){dimension_find(name, error), equals ? equals + 1 : text, false};
+    *object = (struct filter){dimension_find(name, error), .value = equals ? equals + 1 : text};
     return object->dimension &&
            (object->dimension->part == POINT_FRAME ||
             error_usage(error, "-source-object names code, as in function=main."));

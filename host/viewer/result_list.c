@@ -9,6 +9,9 @@
 #include "host/result/recording.h"
 #include "proto/secrets.h"
 
+// A collection hears from each of its agents at least once a second.
+#define SILENCE_S 3
+
 static struct result *open_exactly(const char *path)
 {
     g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func((GDestroyNotify)result_free);
@@ -32,7 +35,7 @@ static GPtrArray *list_paths(const GPtrArray *named)
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free),
               *here = g_ptr_array_new_with_free_func(g_free);
     for (size_t i = 0; i < named->len; i++)
-        g_ptr_array_add(paths, g_strdup(result_path(named->pdata[i])));
+        g_ptr_array_add(paths, g_strdup(named->pdata[i]));
     g_autoptr(GDir) folder = g_dir_open(".", 0, NULL);
     for (const char *name; folder && (name = g_dir_read_name(folder));) {
         owned(result) result = open_exactly(name);
@@ -56,6 +59,17 @@ struct result *result_list_open(const GPtrArray *named, const char *path, GError
     }
     error_fail(error, "there is no result named %s in the viewer's folder.", path);
     return NULL;
+}
+
+char *result_list_add(GPtrArray *named, const char *path)
+{
+    g_autofree char *whole = g_canonicalize_filename(path, NULL),
+                    *parent = g_path_get_dirname(whole), *here = g_get_current_dir();
+    if (g_str_equal(parent, here))
+        return g_path_get_basename(whole);
+    if (!g_ptr_array_find_with_equal_func(named, path, g_str_equal, NULL))
+        g_ptr_array_add(named, g_strdup(path));
+    return g_strdup(path);
 }
 
 char *result_list_fingerprint(const struct result *result)
@@ -96,6 +110,28 @@ static void describe_recording(json_t *row, const char *path)
                            header->host_wall_ns / 1e9));
     }
     close(fd);
+}
+
+json_t *result_list_silences(const char *path)
+{
+    json_t *silences = json_array();
+    owned(result) result = open_exactly(path);
+    g_auto(GStrv) recordings = result ? result_recordings(result) : NULL;
+    for (char **recording = recordings; recording && *recording; recording++) {
+        struct stat status;
+        if (!recording_is_growing(*recording) || stat(*recording, &status) != 0)
+            continue;
+        double silent_s =
+            g_get_real_time() / 1e6 - status.st_mtim.tv_sec - status.st_mtim.tv_nsec / 1e9;
+        if (silent_s < SILENCE_S)
+            continue;
+        json_auto_t *facts = json_object();
+        describe_recording(facts, *recording);
+        json_array_append_new(
+            silences,
+            json_pack("{sO? sf}", "target", json_object_get(facts, "target"), "seconds", silent_s));
+    }
+    return silences;
 }
 
 json_t *result_list_describe(const GPtrArray *named)

@@ -1,16 +1,13 @@
 #include "host/viewer/routes.h"
 
+#include "host/analysis/analysis.h"
 #include "host/base/choice.h"
 #include "host/profile/states.h"
-#include "host/report/baseline.h"
 #include "host/request/report_request.h"
 #include "host/result/mailbox.h"
-#include "host/viewer/answers.h"
+#include "host/viewer/answers/answers.h"
+#include "host/viewer/answers/names.h"
 #include "host/viewer/result_list.h"
-
-enum {
-    MAX_BINS = 4096
-};
 
 // A request, with what its parameters have led to.
 struct call {
@@ -50,7 +47,9 @@ static json_t *get_analyses(struct call *call, GError **error)
 static json_t *get_overview(struct call *call, GError **error)
 {
     (void)error;
-    return answer_overview(call->opened->profile, call->opened->is_running);
+    json_t *overview = answer_overview(call->opened->profile, call->opened->is_running);
+    json_object_set_new(overview, "silent", result_list_silences(call->opened->path));
+    return overview;
 }
 
 static bool open_baseline(struct call *call, GError **error)
@@ -63,44 +62,35 @@ static bool open_baseline(struct call *call, GError **error)
     return baseline || !name;
 }
 
+// Any of the function's frames.
+static bool find_function(const struct profile *profile, const struct wanted_function *wanted,
+                          struct point *point, GError **error)
+{
+    g_autofree bool *is_tried = g_new0(bool, profile->functions->len);
+    for (point->frame = 0; point->frame < profile->frames->len; point->frame++) {
+        bool *tried = &is_tried[profile_frame(profile, point->frame)->function];
+        if (!*tried && names_is_wanted(profile, point, wanted))
+            return true;
+        *tried = true;
+    }
+    return error_fail(error, "the result has no function %s.", wanted->name);
+}
+
 static json_t *get_report(struct call *call, GError **error)
 {
     const struct report *report = report_find(parameter(call, "name") ?: "", error);
-    if (!report || !open_baseline(call, error))
+    struct wanted_function wanted = names_read_wanted(call->request);
+    struct point point = {0};
+    if (!report || (wanted.name && !find_function(call->opened->profile, &wanted, &point, error)))
         return NULL;
-    call->report.code = code_files_finder(call->opened->code_files);
-    call->report.style = (struct style){.format = FORMAT_PAGE};
+    struct report_request request = call->report;
+    struct filter object = {DIMENSION_FUNCTION, wanted.name, .like = &point};
+    request.source_object = wanted.name ? &object : request.source_object;
+    request.code = code_files_finder(call->opened->code_files);
+    request.style = (struct style){.format = FORMAT_PAGE};
     g_autoptr(GString) out = g_string_new("");
-    return report_write(report, &call->report, out, error) ? json_loadb(out->str, out->len, 0, NULL)
-                                                           : NULL;
-}
-
-static json_t *get_tree(struct call *call, GError **error)
-{
-    if (!open_baseline(call, error))
-        return NULL;
-    const struct report_request *report = &call->report;
-    struct query before = baseline_query(report, 0);
-    return answer_tree(&report->query, call->baseline ? &before : NULL, report->group_by,
-                       report->group_count, parameter(call, "inverted"));
-}
-
-static json_t *get_calls(struct call *call, GError **error)
-{
-    (void)error;
-    return answer_calls(&call->report.query, &(struct wanted_function){parameter(call, "function"),
-                                                                       parameter(call, "module"),
-                                                                       parameter(call, "start")});
-}
-
-static json_t *get_over_time(struct call *call, GError **error)
-{
-    guint64 count = 0;
-    if (g_ascii_string_to_unsigned(parameter(call, "bins") ?: "", 10, 1, MAX_BINS, &count, NULL))
-        return (g_str_equal(call->request->route, "lanes") ? answer_lanes : answer_stages)(
-            &call->report.query, count);
-    error_usage(error, "bins takes a number from 1 to %d.", MAX_BINS);
-    return NULL;
+    return report_write(report, &request, out, error) ? json_loadb(out->str, out->len, 0, NULL)
+                                                      : NULL;
 }
 
 static json_t *get_run(struct call *call, GError **error)
@@ -115,22 +105,38 @@ static json_t *get_run(struct call *call, GError **error)
     return run;
 }
 
-static json_t *start(const struct call *call, char **words, GError **error)
-{
-    int number = runs_start(call->viewing->runs, words, error);
-    return number < 0 ? NULL : json_pack("{si}", "id", number);
-}
-
 static json_t *post_command(struct call *call, GError **error)
 {
     int verb = choice_find("command", parameter(call, "name") ?: "", command_names, error);
     owned(result) result =
         verb < 0 ? NULL : result_list_open(call->viewing->named, parameter(call, "r") ?: "", error);
-    return result ? start(call,
-                          (char *[]){"command", (char *)command_names[verb], "-r",
-                                     (char *)result_path(result), NULL},
-                          error)
-                  : NULL;
+    if (!result)
+        return NULL;
+    char *words[] = {"command", (char *)command_names[verb], "-r", (char *)result_path(result),
+                     NULL};
+    int number = runs_start(call->viewing->runs, words, NULL, error);
+    return number < 0 ? NULL : json_pack("{si}", "id", number);
+}
+
+// The result's directory is made here, since only then is its name known.
+static json_t *start_collection(const struct call *call, char **words,
+                                const struct arguments *arguments, GError **error)
+{
+    const struct analysis *analysis = analysis_find(arguments->name ?: "", error);
+    const char *pattern = arguments_text(arguments, OPTION_RESULT_DIR) ?: RESULT_DEFAULT_NAME;
+    struct result *result =
+        analysis ? result_create(pattern, analysis->abbreviation, NULL, error) : NULL;
+    if (!result)
+        return NULL;
+    g_autofree char *option = g_strconcat("-result-dir=", result_path(result), NULL),
+                    *name = result_list_add(call->viewing->named, result_path(result));
+    g_autoptr(GPtrArray) line = g_ptr_array_new_null_terminated(1, NULL, true);
+    for (char **word = words + 1; *word; word++)
+        g_ptr_array_add(line, *word);
+    char **options_end = arguments->application - g_str_equal(arguments->application[-1], "--");
+    g_ptr_array_insert(line, options_end - words - 1, option);
+    int number = runs_start(call->viewing->runs, (char **)line->pdata, result, error);
+    return number < 0 ? NULL : json_pack("{si so}", "id", number, "result", page_text(name));
 }
 
 // The line is split at blanks and quotes as a shell would, and nothing in it is expanded.
@@ -143,20 +149,28 @@ static json_t *post_collect(struct call *call, GError **error)
         return NULL;
     }
     owned(arguments) checked = arguments_parse(words, error);
-    return checked ? start(call, words + 1, error) : NULL;
+    return checked ? start_collection(call, words, checked, error) : NULL;
 }
 
+// Has either function.
 static const struct route {
     const char *name;
-    json_t *(*answer)(struct call *call, GError **error);
+    json_t *(*serve)(struct call *call, GError **error);
+    answer_function *answer;
     bool is_post, queries;
 } routes[] = {
-    {"results", get_results, false, false},  {"analyses", get_analyses, false, false},
-    {"overview", get_overview, false, true}, {"report", get_report, false, true},
-    {"tree", get_tree, false, true},         {"calls", get_calls, false, true},
-    {"lanes", get_over_time, false, true},   {"stages", get_over_time, false, true},
-    {"run", get_run, false, false},          {"command", post_command, true, false},
-    {"collect", post_collect, true, false},
+    {"results", .serve = get_results},
+    {"analyses", .serve = get_analyses},
+    {"overview", get_overview, .queries = true},
+    {"report", get_report, .queries = true},
+    {"tree", .answer = answer_tree, .queries = true},
+    {"stack", .answer = answer_stack, .queries = true},
+    {"calls", .answer = answer_calls, .queries = true},
+    {"lanes", .answer = answer_lanes, .queries = true},
+    {"stages", .answer = answer_stages, .queries = true},
+    {"run", .serve = get_run},
+    {"command", post_command, .is_post = true},
+    {"collect", post_collect, .is_post = true},
 };
 
 // Only options that select and arrange: none that names a file.
@@ -190,11 +204,17 @@ static json_t *query(struct call *call, const struct route *route, GError **erro
     owned(selection) selection = arguments ? selection_new(arguments, error) : NULL;
     if (!selection || !report_request_read(arguments, selection, &call->report, error) ||
         !(call->opened = open_result(call, parameter(call, "r"), error)) ||
-        !selection_aim(arguments, &call->report.query, call->opened->profile, error))
+        !selection_aim(arguments, &call->report.query, call->opened->profile, error) ||
+        !open_baseline(call, error))
         return NULL;
+    call->report.search = parameter(call, "search");
     call->report.notifier = (struct notifier){take_notice, call->notices};
-    json_auto_t *answer = route->answer(call, error);
-    return answer && states_check(call->opened->profile, error) ? json_incref(answer) : NULL;
+    json_auto_t *answer = route->answer ? route->answer(call->request, &call->report, error)
+                                        : route->serve(call, error);
+    return answer && states_check(call->opened->profile, error) &&
+                   (!call->baseline || states_check(call->baseline, error))
+               ? json_incref(answer)
+               : NULL;
 }
 
 unsigned routes_answer(void *context, const struct request *request, GString *out, GError **error)
@@ -209,7 +229,7 @@ unsigned routes_answer(void *context, const struct request *request, GString *ou
                HTTP_WRONG_METHOD;
     json_auto_t *notices = json_array();
     struct call call = {context, request, .notices = notices};
-    json_t *answer = route->queries ? query(&call, route, error) : route->answer(&call, error);
+    json_t *answer = route->queries ? query(&call, route, error) : route->serve(&call, error);
     if (!answer && !*error)
         error_fail(error, "the answer does not fit in memory. Select less.");
     if (!answer)

@@ -6,7 +6,7 @@
 #include "host/viewer/view_cache.h"
 
 struct viewing {
-    const GPtrArray *named; // results from -r
+    GPtrArray *named; // the paths of results from -r, and of those that were started elsewhere
     struct view_cache *cache;
     struct runs *runs;
 };

@@ -15,6 +15,7 @@ struct run {
     GPid pid; // 0 once it has ended
     int fd, status;
     GString *messages; // the last of them
+    struct result *result;
 };
 
 struct runs {
@@ -50,7 +51,7 @@ static void leave_terminal(void *unused)
     setsid();
 }
 
-int runs_start(struct runs *runs, char **argv, GError **error)
+static int spawn(struct runs *runs, char **argv, GError **error)
 {
     if (runs->running >= MAX_RUNNING)
         return error_fail(error, "%d commands are still running. Stop one first.", MAX_RUNNING) - 1;
@@ -68,6 +69,23 @@ int runs_start(struct runs *runs, char **argv, GError **error)
     run.messages = g_string_new("");
     runs->running++;
     return g_array_append_val(runs->all, run)->len - 1;
+}
+
+static void let_go(struct result *result)
+{
+    if (result)
+        result_abandon(result);
+    result_free(result);
+}
+
+int runs_start(struct runs *runs, char **argv, struct result *result, GError **error)
+{
+    int number = spawn(runs, argv, error);
+    if (number < 0)
+        let_go(result);
+    else
+        g_array_index(runs->all, struct run, number).result = result;
+    return number;
 }
 
 // Bounded, since an application can write without end.
@@ -91,6 +109,7 @@ void runs_work(struct runs *runs)
         read_messages(run);
         if (has_ended) {
             close(run->fd);
+            let_go(g_steal_pointer(&run->result));
             run->pid = 0;
             runs->running--;
         }

@@ -3,8 +3,7 @@
 
 #include <jansson.h>
 
-#include "host/base/autoptr.h"
-#include "host/base/error.h"
+#include "host/result/result.h"
 
 struct runs;
 
@@ -15,8 +14,9 @@ void runs_free(struct runs *runs);
 DEFINE_OWNED(runs)
 
 // Runs this program again with `argv`, which no shell reads, without a terminal or input. Returns
-// the run's number, or -1.
-int runs_start(struct runs *runs, char **argv, GError **error);
+// the run's number, or -1. Takes over `result`, which may be NULL, and removes it if it stays
+// empty.
+int runs_start(struct runs *runs, char **argv, struct result *result, GError **error);
 
 // Reads their messages, and collects those that have ended.
 void runs_work(struct runs *runs);

@@ -25,14 +25,6 @@ struct server {
     char *url;
 };
 
-const char *request_parameter(const struct request *request, const char *name)
-{
-    for (size_t i = request->parameters->len; i >= 2; i -= 2)
-        if (g_str_equal(request->parameters->pdata[i - 2], name))
-            return request->parameters->pdata[i - 1];
-    return NULL;
-}
-
 static enum MHD_Result reply(struct MHD_Connection *connection, unsigned status, const char *type,
                              const char *text)
 {

@@ -6,22 +6,13 @@
 #include <stdint.h>
 
 #include "host/base/autoptr.h"
-#include "host/base/error.h"
+#include "host/viewer/answers/request.h"
 
 enum {
     HTTP_BAD_REQUEST = 400,
     HTTP_NOT_FOUND = 404,
     HTTP_WRONG_METHOD = 405,
 };
-
-struct request {
-    const char *route; // after api/
-    bool is_post;
-    GPtrArray *parameters; // names and values in turn
-};
-
-// The last value of a parameter, or NULL.
-const char *request_parameter(const struct request *request, const char *name);
 
 // Appends JSON to `out` and returns 0, or sets `error` and returns an HTTP status.
 typedef unsigned server_handler(void *context, const struct request *request, GString *out,

@@ -188,6 +188,17 @@ def test_source_built_elsewhere(sonde, tmp_path):
     )
 
 
+@pytest.mark.parametrize("grouping", ["source-line", "address"])
+def test_a_call_has_the_total_of_its_callee(result, grouping):
+    def totals(function):
+        rows = result.rows("-source-object", f"function={function}", "-group-by", grouping, *OWN)
+        return [float(row["Total"]) for row in rows if float(row["Total"]) > 0.05]
+
+    assert totals("main") == [near(0.4), near(0.2)]
+    # The line of the recursion counts once, however deep that goes.
+    assert totals("recurse") == [near(0.2), near(0.2)]
+
+
 def check_assembly(sonde, program, decodes=True):
     rows = sonde.rows("-source-object", "function=leaf", "-group-by", "address")
     assert sum(float(row["CPU Time"]) for row in rows) == pytest.approx(

@@ -87,6 +87,21 @@ def test_reports_and_exports(result):
     assert f"of {total}B total" in subprocess.check_output(command, text=True)
 
 
+@pytest.mark.alone
+def test_steady_allocation_has_no_bursts(sonde, heap):
+    """A stall makes a true gap and burst, so most bins are judged, not all."""
+    sonde("collect", "memory-consumption", heap, "steady")
+    bins = sonde.rows("-report-knob", "bin-count=100", report="timeline")
+    due = 1e8 * (float(bins[0]["End Time"]) - float(bins[0]["Start Time"]))
+    assert sum(0.7 < int(row["Allocation Size"]) / due < 1.3 for row in bins) > 60
+
+
+def test_starting_a_program_does_not_double_the_resident_size(sonde, heap):
+    sonde("collect", "memory-consumption", heap, "helpers")
+    most = max(int(row["Resident Size"]) for row in sonde.rows(report="timeline"))
+    assert 64 * MIB < most < 70 * MIB
+
+
 def test_every_block(sonde, heap):
     sonde(*COLLECT, *EVERY_BLOCK, heap, "all", 20000)
     assert figures(sonde)["churn"] == [churned(20000), churned(20000), 20000, 0, 0]

@@ -40,7 +40,25 @@ def check_phases(sonde, output, device):
     assert times["host_only_s"] + times["both_s"] == pytest.approx(
         sonde.seconds("-group-by", "target")["local"], rel=0.1
     )
+    check_selections(sonde, summary, device)
     return summary
+
+
+def check_selections(sonde, whole, device):
+    """A side that is filtered out is not idle, and its CPUs are not on offer."""
+    only_device = ["-filter", f"target={device}"]
+    assert sonde.summary(*only_device)["offload"] == whole["offload"]
+    assert "Offload (whole run)" in sonde("report", "summary", *only_device).stdout
+    begin, end = extent(sonde, "device_alone")
+    alone = ["-time-filter", f"{begin + 0.1}:{end - 0.1}"]
+    part = sonde.summary(*alone, *only_device)
+    assert sum(part["offload"].values()) == pytest.approx(end - begin - 0.2, abs=1e-6)
+    assert part["offload"]["host_only_s"] < 0.05 * part["elapsed_s"]
+    share = part["cpu_s"] / part["elapsed_s"] / whole["targets"][1]["cpu_count"]
+    assert part["cpu_utilization_percent"] == pytest.approx(100 * share, abs=1e-3)
+    one = sonde.summary(*alone, *only_device, "-filter", "cpuid=0")
+    share = min(one["cpu_s"] / one["elapsed_s"], 1)
+    assert one["cpu_utilization_percent"] == pytest.approx(100 * share, abs=1e-3)
 
 
 @pytest.mark.parametrize(

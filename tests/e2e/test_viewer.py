@@ -8,14 +8,22 @@ import pytest
 
 from harness import BUILD, ROOT
 
+BROWSERS = ["chromium", pytest.param("firefox-esr", marks=pytest.mark.full)]
 
-@pytest.mark.parametrize("name", ["views", "safety", "live"])
-def test_in_chromium(sshd, name):
-    offload = [str(word) for word in sshd.options]
-    offload[offload.index("-t") + 1] = "host-launch:" + offload[offload.index("-t") + 1]
+
+@pytest.mark.parametrize("browser", BROWSERS)
+@pytest.mark.parametrize("name", ["views", "safety", "live", "large"])
+def test_in_a_browser(sshd, name, browser, pytestconfig):
+    subprocess.run([ROOT / "cross" / "packages", browser], check=True)
+    settings = {
+        "SONDE_BUILD": str(BUILD),
+        "SONDE_BROWSER": browser,
+        "SONDE_SSH": json.dumps([str(word) for word in sshd.options]),
+        "SONDE_DRAWS": "25" if pytestconfig.getoption("--full") else "3",
+    }
     done = subprocess.run(
         ["node", "--test-reporter=spec", ROOT / "tests" / "viewer" / f"{name}.test.js"],
-        env={**os.environ, "SONDE_BUILD": str(BUILD), "SONDE_OFFLOAD": json.dumps(offload)},
-        timeout=300,
+        env={**settings, **os.environ},
+        timeout=900,
     )
     assert done.returncode == 0

@@ -4,9 +4,8 @@
 #include <zlib.h>
 
 #include "host/export/export.h"
-#include "host/report/baseline.h"
 #include "host/report/report.h"
-#include "host/viewer/answers.h"
+#include "host/viewer/answers/answers.h"
 #include "tests/fuzz/fuzz.h"
 
 const ProtobufCMessageDescriptor *const fuzz_message_type = &pb__profile_part__descriptor;
@@ -47,7 +46,7 @@ static void write_report(unsigned *seed, const struct report *report, struct rep
 {
     static const enum report_format formats[] = {FORMAT_TEXT, FORMAT_TEXT, FORMAT_CSV,
                                                  FORMAT_JSON, FORMAT_HTML, FORMAT_PAGE};
-    struct filter object = {dimension_find("function", NULL), "main", false};
+    struct filter object = {DIMENSION_FUNCTION, .value = "main"};
     request.style.format = formats[choose(seed, G_N_ELEMENTS(formats))];
     request.style.width = choose(seed, 3) * 40;
     request.style.delimiter = ",";
@@ -66,29 +65,33 @@ static void write_export(const struct export_format *format, const struct query 
     FUZZ_CHECK(format->write(query, out, &error) == !error);
 }
 
-static json_t *answer(unsigned *seed, const struct report_request *request)
+static json_t *answer(unsigned *seed, struct report_request *report)
 {
-    const struct query *query = &request->query;
-    struct query baseline = baseline_query(request, 0);
-    switch (choose(seed, 5)) {
-    case 0:
-        return answer_overview(query->profile, false);
-    case 1:
-        return answer_tree(query, seldom(seed) ? &baseline : NULL, request->group_by,
-                           request->group_count, choose(seed, 2));
-    case 2:
-        return answer_calls(query, &(struct wanted_function){0});
-    case 3:
-        return answer_lanes(query, 1 + choose(seed, 20));
-    default:
-        return answer_stages(query, 1 + choose(seed, 20));
-    }
+    static answer_function *const functions[] = {answer_tree,  answer_tree,  answer_stack,
+                                                 answer_calls, answer_lanes, answer_stages};
+    static const char *const optional[][2] = {{"inverted", "1"}, {"open", "0:3"},
+                                              {"reveal", "1"},   {"function", "main"},
+                                              {"sort", "name"},  {"resolution", "9"}};
+    if (seldom(seed))
+        return answer_overview(report->query.profile, false);
+    g_autofree char *bins = g_strdup_printf("%u", 1 + choose(seed, 20));
+    g_autoptr(GPtrArray) parameters = g_ptr_array_new();
+    g_ptr_array_add(parameters, "bins");
+    g_ptr_array_add(parameters, bins);
+    for (size_t i = 0; i < G_N_ELEMENTS(optional); i++)
+        for (size_t j = 2 * choose(seed, 2); j < 2; j++)
+            g_ptr_array_add(parameters, (char *)optional[i][j]);
+    report->baseline_count = seldom(seed);
+    report->search = seldom(seed) ? "a" : NULL;
+    report->limit = choose(seed, 3);
+    return functions[choose(seed, G_N_ELEMENTS(functions))](
+        &(struct request){.parameters = parameters}, report, NULL);
 }
 
 static void present(unsigned *seed, const struct profile *profile, const struct profile *baseline)
 {
     const struct dimension *by[] = {choose_dimension(seed), choose_dimension(seed)};
-    struct filter filter = {choose_dimension(seed), "main", choose(seed, 2)};
+    struct filter filter = {choose_dimension(seed), "main", .excludes = choose(seed, 2)};
     struct report_request request = {
         {profile, &filter, .filter_count = seldom(seed)}, .group_by = by, .baselines = &baseline};
     request.group_count = choose(seed, 2 + (by[0] != by[1]));

@@ -30,7 +30,7 @@ struct run {
 
 static uint64_t total_ms(const struct profile *profile, const char *function)
 {
-    struct filter filter = {dimension_find("function", NULL), function, false};
+    struct filter filter = {DIMENSION_FUNCTION, function, .excludes = false};
     return (query_total(&(struct query){profile, &filter, .filter_count = 1}, 0) + NS_PER_MS / 2) /
            NS_PER_MS;
 }

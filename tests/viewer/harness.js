@@ -1,19 +1,35 @@
-// Runs sonde and Chromium as a user would.
+// Runs sonde and a browser as a user would: Chromium, or the one that SONDE_BROWSER names.
+import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const WORKLOADS = join(ROOT, "tests", "workloads");
 const SONDE = resolve(process.env.SONDE_BUILD ?? join(ROOT, "build"), "sonde");
 
-export function launchBrowser() {
-  const found = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" });
-  return chromium.launch({ executablePath: found.trim() });
+/** Firefox is made to prefer dark colours here, and Chromium for each page. */
+export function launchBrowser({ colorScheme } = {}) {
+  const name = process.env.SONDE_BROWSER ?? "chromium";
+  const executablePath = execFileSync("which", [name], { encoding: "utf8" }).trim();
+  // This channel drives an unpatched Firefox, through WebDriver BiDi.
+  return name === "chromium"
+    ? chromium.launch({ executablePath })
+    : firefox.launch({
+        executablePath,
+        channel: "moz-firefox",
+        firefoxUserPrefs: { "ui.systemUsesDarkTheme": Number(colorScheme === "dark") },
+      });
+}
+
+/** The options that reach this machine over SSH, with `prefix` before the target. */
+export function sshOptions(prefix = "") {
+  const words = JSON.parse(process.env.SONDE_SSH);
+  return [...words.slice(0, -1), prefix + words.at(-1)];
 }
 
 /** A scratch folder, with a cache of its own. */
@@ -21,7 +37,7 @@ export class Folder {
   constructor() {
     this.path = mkdtempSync(join(tmpdir(), "sonde-viewer-"));
     const env = { ...process.env, XDG_CACHE_HOME: join(this.path, ".cache") };
-    this.options = { cwd: this.path, env };
+    this.options = { cwd: this.path, env, maxBuffer: 2 ** 30 };
     this.started = [];
   }
 
@@ -109,7 +125,7 @@ export async function visit(page, url) {
   await page.waitForSelector("main[aria-busy=false]");
 }
 
-/** What a table shows, as objects. */
+/** What a table shows, as objects. Its rows of sums are among them. */
 export function shown(locator) {
   return locator.evaluate((table) => {
     const [titles, ...rows] = [...table.rows].map((row) =>
@@ -126,4 +142,39 @@ export async function drag(page, from, to) {
   await page.mouse.down();
   await page.mouse.move(x + to * width, y + 5, { steps: 3 });
   await page.mouse.up();
+}
+
+const UNITS = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30 };
+
+/** A figure on the page is the number, rounded to the digits that it shows. */
+export function assertShows(text, number, context = "") {
+  const message = `${text} is not ${number} ${context}`;
+  if (number === "" || number === null) return assert.equal(text, "unknown", message);
+  const [, digits = "", unit] =
+    /^[+-]?\d+(?:\.(\d+))? ?([A-Za-z%]*)/.exec(text) ?? assert.fail(message);
+  const scale = UNITS[unit] ?? 1;
+  // A CSV file has six decimals.
+  const slack = Number(text === "0s" ? 0 : 0.5 * 10 ** -digits.length * scale) + 1e-6;
+  assert.ok(Math.abs(parseFloat(text) * scale - Number(number)) <= slack, message);
+}
+
+/** What a user does on a page, and reads from it. */
+export function actions(page) {
+  return {
+    click: (role, name) =>
+      settle(page, () => page.getByRole(role, { name, exact: true }).first().click()),
+    choose: (label, option) =>
+      settle(page, () => page.getByLabel(label, { exact: true }).selectOption(option)),
+    press: (key) => settle(page, () => page.keyboard.press(key)),
+    search: (text) => settle(page, () => page.getByLabel("Search").fill(text)),
+    table: (name) => shown(page.locator(`table[aria-label="${name}"]`)),
+    tree: () => shown(page.locator("#tree")),
+    parameter: (name) =>
+      page.evaluate((name) => new URLSearchParams(location.hash.slice(1)).get(name), name),
+    frames: () =>
+      page
+        .locator(".stacks[aria-busy=false]")
+        .waitFor()
+        .then(() => page.locator(".stacks li a").allTextContents()),
+  };
 }

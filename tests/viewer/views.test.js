@@ -3,19 +3,25 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { after, afterEach, before, test } from "node:test";
 import {
+  actions,
+  assertShows,
   drag,
   Folder,
   launchBrowser,
   newPage,
   settle,
   shown,
+  sshOptions,
   visit,
   WORKLOADS,
 } from "./harness.js";
 
 const folder = new Folder();
 const faults = [];
-let browser, page, url;
+const browser = await launchBrowser();
+const page = await newPage(browser, faults);
+const { click, choose, press, search, table, tree, parameter, frames } = actions(page);
+let url;
 
 before(async () => {
   const collect = (analysis, name, ...command) =>
@@ -26,39 +32,22 @@ before(async () => {
   collect("threading", "waits", folder.compile("waits.c", "waits.out"));
   collect("memory-consumption", "heap", folder.compile("heap.c", "heap.out"));
   const phases = folder.compile("phases.c", "phases");
-  const device = [...JSON.parse(process.env.SONDE_OFFLOAD), "-target-process", "device"];
+  const device = [...sshOptions("host-launch:"), "-target-process", "device"];
   folder.run("cp", "phases", "device");
   collect("hotspots", "offload", ...device, phases, "./device");
   ({ url } = await folder.view("-source-search-dir", WORKLOADS));
-  browser = await launchBrowser();
-  page = await newPage(browser, faults);
 });
 
 afterEach(() => assert.deepEqual(faults.splice(0), []));
 
 after(async () => {
-  await browser?.close();
+  await browser.close();
   assert.deepEqual(await folder.close(), [0]);
 });
 
 const open = (fragment) => visit(page, `${url}#${fragment}`);
-const click = (role, name) =>
-  settle(page, () => page.getByRole(role, { name, exact: true }).first().click());
-const choose = (label, option) =>
-  settle(page, () => page.getByLabel(label, { exact: true }).selectOption(option));
-const press = (key) => settle(page, () => page.keyboard.press(key));
-const table = (name) => shown(page.locator(`table[aria-label="${name}"]`));
-const tree = () => shown(page.locator("#tree"));
-const parameter = (name) => new URLSearchParams(new URL(page.url()).hash.slice(1)).get(name);
 const find = (rows, name) => rows.find((row) => Object.values(row)[0] === name);
 const box = (name) => page.locator(".box", { hasText: new RegExp(`^${name}$`) }).first();
-const frames = () => page.locator(".stacks li a").allTextContents();
-
-/** The page rounds to milliseconds or tenths of a percent. */
-function assertShows(text, number) {
-  const slack = text.endsWith("%") ? 0.0501 : 0.000501;
-  assert.ok(Math.abs(parseFloat(text) - Number(number)) <= slack, `${text} is not ${number}`);
-}
 
 function assertRanks(rows, expected, column = "CPU Time") {
   assert.ok(expected.length);
@@ -99,7 +88,7 @@ test("bottom-up, with its stacks and search", async () => {
     .split("\n");
   await page.locator("#tree .label", { hasText: "thirty" }).click();
   assert.deepEqual(await frames(), heaviest.replace(/ \d+$/, "").split(";").slice(1).reverse());
-  await page.keyboard.press("ArrowRight");
+  await press("ArrowRight");
   assert.deepEqual(
     (await tree()).slice(1, 3).map((row) => Object.values(row)[0]),
     (await frames()).slice(0, 2),
@@ -108,10 +97,13 @@ test("bottom-up, with its stacks and search", async () => {
   await settle(page, () => page.keyboard.insertText("THIRT"));
   assert.deepEqual(
     (await tree()).map((row) => Object.values(row)[0]),
-    ["thirty"],
+    ["thirty", `${folder.rows("hotspots", "-r", "long").length - 1} more`],
   );
-  await settle(page, () => page.getByLabel("Search").fill("no such thing"));
-  assert.match(await page.textContent("main"), /No function matches/);
+  await search("no such thing");
+  assert.match(await page.textContent("main"), /Nothing matches/);
+  await press("Escape");
+  assert.deepEqual([await parameter("search"), await page.inputValue("#search")], [null, ""]);
+  assertRanks(await tree(), folder.rows("hotspots", "-r", "long"));
 });
 
 test("top-down opens the hot path", async () => {
@@ -123,7 +115,7 @@ test("top-down opens the hot path", async () => {
   }
   assert.equal((await frames())[0], "sixty");
   await press("Enter");
-  assert.deepEqual([parameter("view"), parameter("function")], ["source", "sixty"]);
+  assert.deepEqual([await parameter("view"), await parameter("function")], ["source", "sixty"]);
 });
 
 test("the flame graph zooms, searches and inverts", async () => {
@@ -180,7 +172,10 @@ test("source and assembly", async () => {
       rows.map((row) => row[column]),
       expected.map((row) => row[column]),
     );
-    rows.forEach((row, index) => assertShows(row["CPU Time"] || "0", expected[index]["CPU Time"]));
+    rows.forEach((row, index) => {
+      for (const title of ["CPU Time", "Total"])
+        assertShows(row[title] || "0s", expected[index][title]);
+    });
     const hottest = Math.max(...expected.map((row) => Number(row.Share)));
     assertShows(await page.locator(".target .bar").first().textContent(), hottest);
     await click("checkbox", "Assembly");
@@ -190,8 +185,8 @@ test("source and assembly", async () => {
 test("a dragged range and a lane filter every view", async () => {
   await open("r=waits&view=bottom-up");
   await settle(page, () => drag(page, 0.25, 0.5));
-  const options = ["-r", "waits", "-time-filter", parameter("time")];
-  const [begin, end] = parameter("time").split(":");
+  const options = ["-r", "waits", "-time-filter", await parameter("time")];
+  const [begin, end] = (await parameter("time")).split(":");
   assert.ok(Math.abs(end / begin - 2) < 0.05);
   await choose("Group by", "sync-object");
   const longest = find(
@@ -200,15 +195,19 @@ test("a dragged range and a lane filter every view", async () => {
   );
   assertShows(find(await tree(), "Sleep in doze_longer")["Wait Time"], longest["Wait Time"]);
   await settle(page, () => page.locator(".lane button").nth(1).click());
-  const [row] = folder.rows("hotspots", ...options, "-filter", parameter("filter"));
+  const [row] = folder.rows("hotspots", ...options, "-filter", await parameter("filter"));
   await press("4");
   assertShows(await page.locator("main .readout b").textContent(), row["Wait Time"]);
   await press("z");
   assert.ok(parseFloat(await page.locator(".ruler .axis span").first().textContent()) >= begin);
   for (let i = 0; i < 3; i++) await press("Escape");
-  assert.deepEqual(["time", "span", "filter"].map(parameter), [null, null, null]);
+  assert.deepEqual(await Promise.all(["time", "span", "filter"].map(parameter)), [
+    null,
+    null,
+    null,
+  ]);
   await settle(page, () => page.goBack());
-  assert.match(parameter("filter"), /^thread=/);
+  assert.match(await parameter("filter"), /^thread=/);
 });
 
 /** The share of a lane's pixels that have a state's colour. */
@@ -315,8 +314,10 @@ test("empty and failed states say what to do", async () => {
   assert.equal(await page.locator(".headlines").count(), 1);
 });
 
-test("the theme follows the system until it is switched", async () => {
-  const dark = await newPage(browser, faults, { colorScheme: "dark" });
+test("the theme follows the system until it is switched", async (context) => {
+  const own = await launchBrowser({ colorScheme: "dark" });
+  context.after(() => own.close());
+  const dark = await newPage(own, faults, { colorScheme: "dark" });
   const isDark = () =>
     dark.evaluate(() => parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 100);
   await visit(dark, url);
@@ -324,7 +325,6 @@ test("the theme follows the system until it is switched", async () => {
   await dark.keyboard.press("t");
   await visit(dark, url);
   assert.ok(!(await isDark()));
-  await dark.close();
 });
 
 test("the summary as one file", async () => {
@@ -341,7 +341,9 @@ test("a comparison finds a thread by its name", async () => {
   await settle(page, () => page.locator(".lane button").click());
   assert.deepEqual(await table("Differences"), before);
   await open("r=long&view=compare&baseline=short&time=0.8:");
-  assert.match(await page.textContent(".notice"), /nothing in the baseline matches/);
+  const notices = (await page.locator("main .notice").allTextContents()).join(" ");
+  assert.match(notices, /cuts the baseline too.* 0\.000 s of the baseline's 0\.3/);
+  assert.match(notices, /Nothing in the baseline matches/);
 });
 
 test("a flame graph matches calls through code that the baseline names differently", async () => {
@@ -369,10 +371,12 @@ test("a flame graph matches calls through code that the baseline names different
 
 test("a summary's link keeps the figure that it stood beside", async () => {
   folder.sonde("collect", "threading", "-r", "spins", "./waits.out", "crowd");
-  await open("r=spins");
-  const [{ "CPU Time": seconds }] = await table("Top Hotspots");
-  await settle(page, () => page.locator('[aria-label="Top Hotspots"] a').first().click());
-  assert.match(await page.textContent(".chosen"), new RegExp(`^crowd.*self ${seconds}`));
+  for (const metric of ["CPU Time", "Wait Time"]) {
+    await open(`r=spins&metric=${metric}`);
+    const [{ Function: name, [metric]: seconds }] = await table("Top Hotspots");
+    await settle(page, () => page.locator('[aria-label="Top Hotspots"] a').first().click());
+    assert.match(await page.textContent(".chosen"), new RegExp(`^${name}.*self ${seconds}`));
+  }
 });
 
 test("namesakes stay apart", async () => {
@@ -400,9 +404,114 @@ test("a result that is collected again replaces the old one", async () => {
   assertRanks(await tree(), folder.rows("hotspots", "-r", "twins"));
 });
 
+test("the summary's table follows the Metric menu", async () => {
+  await open("r=waits");
+  for (const metric of ["Wait Time", "CPU Time"]) {
+    assert.equal(await page.getByLabel("Metric").inputValue(), metric);
+    const report = folder.sonde(
+      "report",
+      "summary",
+      "-r",
+      "waits",
+      "-metric",
+      metric,
+      "-format",
+      "json",
+    );
+    assertRanks(await table("Top Hotspots"), JSON.parse(report).top_hotspots, metric);
+    if (metric === "Wait Time") await choose("Metric", "CPU Time");
+  }
+});
+
+test("a row that a filter removes is no longer selected", async () => {
+  await open("r=long&view=bottom-up");
+  await page.locator("#tree .label", { hasText: /^ten$/ }).click();
+  assert.equal((await frames())[0], "ten");
+  await settle(page, () => page.evaluate(() => (location.hash += "&filter=function%3Dthirty")));
+  assert.equal(await page.locator("[aria-selected=true] .label").textContent(), "thirty");
+  assert.equal((await frames())[0], "thirty");
+  await press("6");
+  assert.match(
+    await page.locator("select option").filter({ hasText: "(split)" }).first().textContent(),
+    /^thirty/,
+  );
+});
+
+test("a frame of a stack opens at its line, which can be scrolled to its end", async () => {
+  folder.write(
+    "sites.c",
+    `#include "burn.h"
+    __attribute__((noinline)) void work(double seconds) { BURN(seconds, 400001); }
+    __attribute__((noinline)) void other(void) { BURN(0.2, 400002); }
+    int main(void) {
+      other();
+      work(0.02);
+      work(0.1); /* ${"long ".repeat(60)}*/
+      return 0;
+    }`,
+  );
+  folder.run("gcc", "-O1", "-g", `-I${WORKLOADS}`, "sites.c", "-o", "sites.out");
+  folder.sonde("collect", "hotspots", "-r", "sites", "./sites.out");
+  folder.sonde("archive", "-r", "sites", "-source-search-dir", ".");
+  await open("r=sites&view=bottom-up&search=work");
+  assert.equal(await page.locator(".stacks li small").nth(1).textContent(), "sites.c:7…");
+  await settle(page, () => page.locator(".stacks li a", { hasText: /^main$/ }).click());
+  assert.match(await page.textContent(".target"), /work\(0\.1\)/);
+  const totals = Object.fromEntries(
+    (await table("Listing")).map((row) => [row["Source Line"], parseFloat(row.Total)]),
+  );
+  for (const [line, seconds] of [
+    [5, 0.2],
+    [6, 0.02],
+    [7, 0.1],
+  ])
+    assert.ok(Math.abs(totals[line] - seconds) < 0.01, `${line}: ${totals[line]}`);
+  const isWhole = await page
+    .locator(".target td")
+    .last()
+    .evaluate((cell) => {
+      const pane = cell.closest(".scroll");
+      pane.scrollLeft = pane.scrollWidth;
+      const past = cell.getBoundingClientRect().right - pane.getBoundingClientRect().right;
+      return pane.scrollLeft > 0 && cell.scrollWidth <= cell.clientWidth && past < 1;
+    });
+  assert.ok(isWhole);
+});
+
+test("the source of one target is not mixed with another's", async () => {
+  const options = [...sshOptions(), "-t", "local", `${folder.path}/split`, "plain", "0.2"];
+  folder.sonde("collect", "hotspots", "-r", "pair", ...options);
+  await open("r=pair&view=source&function=sixty");
+  const rows = folder.rows(
+    "hotspots",
+    "-r",
+    "pair",
+    "-filter",
+    "function=sixty",
+    "-group-by",
+    "target",
+  );
+  assert.equal(rows.length, 2);
+  for (const row of rows) {
+    if ((await page.getByLabel("On", { exact: true }).inputValue()) !== row.Target)
+      await choose("On", row.Target);
+    const [line] = (await table("Listing")).filter((line) => line["CPU Time"]);
+    assertShows(line["CPU Time"], row["CPU Time"]);
+  }
+});
+
+test("only a run of the same command becomes the baseline by itself", async () => {
+  await open("r=short&view=compare");
+  assert.match(await page.textContent("main"), /Choose a baseline/);
+  folder.sonde("collect", "hotspots", "-r", "again", `${folder.path}/split`, "plain", "0.3");
+  await open("r=again&view=compare");
+  assert.equal(await page.getByLabel("Baseline", { exact: true }).inputValue(), "short");
+});
+
 test("a time range can be typed", async () => {
   await open("r=long");
-  await page.getByLabel("From (seconds)").fill("0.25");
+  await page.getByLabel("From (seconds)").focus();
+  await page.keyboard.type("0.25");
   await press("Tab");
   await page.keyboard.type("0.5");
   await press("Enter");

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define OWN __attribute__((noinline))
@@ -126,6 +127,33 @@ static void outlast(char *program)
     puts("done");
 }
 
+// 200 bytes each 2 us, for half a second.
+static void allocate_steadily(void)
+{
+    struct timespec start, now;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    for (long done = 0; done < 250000;) {
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        if ((now.tv_sec - start.tv_sec) * 1000000000 + now.tv_nsec - start.tv_nsec > 2000 * done) {
+            free(use(malloc(200), 1));
+            done++;
+        }
+    }
+}
+
+// Holds 64 MiB, and starts programs that hold next to nothing.
+static void start_helpers(void)
+{
+    use(malloc(64 * MIB), 64 * MIB);
+    for (int i = 0; i < 10; i++)
+        if (fork() == 0) {
+            usleep(30000);
+            execlp("true", "true", NULL);
+        } else {
+            wait(NULL);
+        }
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
@@ -137,6 +165,10 @@ int main(int argc, char **argv)
         family(argv[0]);
     } else if (strcmp(mode, "outlast") == 0) {
         outlast(argv[0]);
+    } else if (strcmp(mode, "steady") == 0) {
+        allocate_steadily();
+    } else if (strcmp(mode, "helpers") == 0) {
+        start_helpers();
     } else if (strcmp(mode, "loop") == 0) {
         churn_and_leak(NULL);
     } else if (strcmp(mode, "plugin") == 0) {

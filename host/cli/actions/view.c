@@ -48,13 +48,18 @@ int action_view(const struct arguments *arguments, struct console *console, GErr
     g_autoptr(GPtrArray) binaries = sources ? symbols_search_paths(arguments, error) : NULL;
     if (!binaries || !arguments_count(arguments, OPTION_PORT, 0, UINT16_MAX, &port, error))
         return 1;
-    g_autoptr(GPtrArray) named = arguments_text(arguments, OPTION_RESULT_DIR)
+    g_autoptr(GPtrArray) given = arguments_text(arguments, OPTION_RESULT_DIR)
                                      ? results_open(arguments, console_notifier(console), error)
                                      : g_ptr_array_new();
+    if (!given)
+        return 1;
+    g_autoptr(GPtrArray) named = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < given->len; i++)
+        g_ptr_array_add(named, g_strdup(result_path(given->pdata[i])));
     owned(view_cache) cache = view_cache_new(arguments, console_notifier(console));
     owned(runs) runs = runs_new();
     struct viewing viewing = {named, cache, runs};
-    owned(server) server = named ? server_new(port, routes_answer, &viewing, error) : NULL;
+    owned(server) server = server_new(port, routes_answer, &viewing, error);
     if (!server)
         return 1;
     signal(SIGINT, interrupt);

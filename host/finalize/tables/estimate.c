@@ -11,6 +11,7 @@ enum {
 struct cell {
     struct sample_row sample;
     double certain, weight, variance;
+    uint32_t count;
 };
 
 void estimate_release(struct estimate *estimate)
@@ -30,6 +31,11 @@ void estimate_add(struct estimate *estimate, const struct sample_row *sample, do
     if (added)
         *row = g_array_append_vals(estimate->cells, &(struct cell){.sample = *sample}, 1)->len - 1;
     struct cell *cell = &g_array_index(estimate->cells, struct cell, *row);
+    // At one instant, the samples of a bucket would read as a burst.
+    uint64_t begin_ns = MIN(cell->sample.time_ns - cell->sample.span_ns, sample->time_ns);
+    cell->sample.time_ns = MAX(cell->sample.time_ns, sample->time_ns);
+    cell->sample.span_ns = cell->sample.time_ns - begin_ns;
+    cell->count++;
     cell->certain += certain;
     cell->weight += weight;
     cell->variance += weight * MAX(weight - certain, 0);
@@ -68,6 +74,9 @@ uint64_t estimate_settle(struct estimate *estimate, uint64_t total, struct build
         uint64_t until = running + 0.5 < total ? (uint64_t)(running + 0.5) : total;
         cells[i].sample.weight = until - given;
         given = until;
+        // The first of them stands for a time too.
+        if (cells[i].count > 2 && cells[i].variance)
+            cells[i].sample.span_ns += cells[i].sample.span_ns / (cells[i].count - 1);
         if (cells[i].sample.weight)
             builder_add_sample(builder, &cells[i].sample);
     }

@@ -61,6 +61,7 @@ struct dimension {
 
 // Ends at the first without a name.
 extern const struct dimension dimensions[];
+#define DIMENSION_FUNCTION (&dimensions[0])
 
 // Groups by a query's bins of time. It has no attributes.
 extern const struct dimension dimension_bin;

@@ -122,8 +122,8 @@ static char *signature(const struct query *query, enum point_part wanted)
     g_string_printf(text, "%d %" PRId64 " %" PRId64 " %" PRId64 " %d %d %d %d %zu", wanted,
                     query->begin_ns, query->end_ns, query->bin_ns, query->side, query->stack_mode,
                     query->hides_inlines, query->hides_unsampled, query->filter_count);
-    for (size_t i = 0; i < query->filter_count + !!query->object; i++) {
-        const struct filter *filter = i < query->filter_count ? &query->filters[i] : query->object;
+    for (size_t i = 0; i < query->filter_count; i++) {
+        const struct filter *filter = &query->filters[i];
         g_string_append_printf(text, " %s %d %zu:%s", filter->dimension->name, filter->excludes,
                                strlen(filter->value), filter->value);
     }

@@ -15,7 +15,7 @@ struct sample_filter sample_filter_new(const struct query *query)
         .threads = parts & POINT_THREAD ? g_malloc0(profile->threads->len) : NULL,
         .cpus = parts & POINT_CPU ? g_malloc0(UINT16_MAX + 1) : NULL,
         .tags = parts & POINT_TAGS ? g_malloc0(profile->tags->len) : NULL,
-        .frames = parts & POINT_FRAME || query->object ? g_malloc0(profile->frames->len) : NULL,
+        .frames = parts & POINT_FRAME ? g_malloc0(profile->frames->len) : NULL,
         .leaves = query_cache_leaves(query),
     };
 }

@@ -5,13 +5,16 @@
 #include "host/base/text.h"
 #include "proto/format.h"
 
-static bool matches(const struct query *query, const struct filter *filter,
+bool filter_matches(const struct filter *filter, const struct profile *profile,
                     const struct point *point)
 {
+    if (filter->like)
+        return filter->dimension->key(profile, point) ==
+               filter->dimension->key(profile, filter->like);
     for (const struct attribute *at = filter->dimension->attributes; at->title; at++) {
         if (!at->filters)
             continue;
-        g_autofree char *text = at->text(query->profile, point);
+        g_autofree char *text = at->text(profile, point);
         g_autofree char *shown = text_printable(text);
         if (g_str_equal(text, filter->value) || g_str_equal(shown, filter->value))
             return true;
@@ -27,7 +30,7 @@ static bool passes_dimension(const struct query *query, const struct dimension *
         const struct filter *filter = &query->filters[i];
         if (filter->dimension != dimension)
             continue;
-        bool match = matches(query, filter, point);
+        bool match = filter_matches(filter, query->profile, point);
         if (match && filter->excludes)
             return false;
         asked |= !filter->excludes;
@@ -42,7 +45,7 @@ bool query_admits(const struct query *query, const struct point *point, enum poi
         if (query->filters[i].dimension->part & parts &&
             !passes_dimension(query, query->filters[i].dimension, point))
             return false;
-    return !(parts & POINT_FRAME) || !query->object || matches(query, query->object, point);
+    return true;
 }
 
 bool query_is_measured(const struct profile *profile, const char *metric)
@@ -62,4 +65,49 @@ const char *query_explain_empty(const struct query *query)
                    (query->profile->samples->len || profile_target(query->profile, 0)->states)
                ? "no samples match the filters. To see the values that exist, use -group-by."
                : "the result has no samples.";
+}
+
+bool query_filters_on(const struct query *query, enum point_part parts)
+{
+    for (size_t i = 0; i < query->filter_count; i++)
+        if (query->filters[i].dimension->part & parts)
+            return true;
+    return false;
+}
+
+const char *query_explain_scope(const struct query *query, enum scope scope)
+{
+    if (scope == SCOPE_THREADS && query_filters_on(query, POINT_THREAD))
+        return query_filters_on(query, ~POINT_THREAD) ? "all code of the chosen threads" : NULL;
+    bool has_range = query->begin_ns || query->end_ns;
+    if (scope != SCOPE_RUN && has_range)
+        return query->filter_count ? "all threads and code in the chosen time" : NULL;
+    return query->filter_count || has_range ? "whole run" : NULL;
+}
+
+char *query_describe(const struct query *query)
+{
+    g_autoptr(GPtrArray) parts = g_ptr_array_new_null_terminated(1, g_free, true);
+    for (size_t i = 0; i < query->filter_count; i++) {
+        const struct filter *filter = &query->filters[i];
+        g_ptr_array_add(parts, g_strdup_printf("%s%s=%s", filter->dimension->name,
+                                               filter->excludes ? "!" : "", filter->value));
+    }
+    if (query->end_ns && query->end_ns < profile_end_ns(query->profile))
+        g_ptr_array_add(parts, g_strdup_printf("from %.9g s to %.9g s", query->begin_ns / 1e9,
+                                               query->end_ns / 1e9));
+    else if (query->begin_ns)
+        g_ptr_array_add(parts, g_strdup_printf("from %.9g s to the end", query->begin_ns / 1e9));
+    if (query->stack_mode)
+        g_ptr_array_add(
+            parts,
+            g_strdup(
+                query->stack_mode == STACK_USER_ONLY
+                    ? "the kernel and libraries count for their callers"
+                    : "the kernel and libraries count for the function that the program called"));
+    if (query->hides_inlines)
+        g_ptr_array_add(parts, g_strdup("inlined functions count for those that hold them"));
+    if (query->metric)
+        g_ptr_array_add(parts, g_strconcat("ranked by ", query_lead_metric(query)->name, NULL));
+    return parts->len ? g_strjoinv("; ", (char **)parts->pdata) : NULL;
 }

@@ -24,6 +24,7 @@ struct filter {
     const struct dimension *dimension;
     const char *value;
     bool excludes;
+    const struct point *like; // if set, only its group matches. Not for a query's own filters.
 };
 
 // All zeros but `profile` selects everything. Members are borrowed.
@@ -33,10 +34,9 @@ struct query {
     // of the innermost frame that is shown.
     const struct filter *filters;
     size_t filter_count;
-    const struct filter *object; // one more that must match, or NULL
-    int64_t begin_ns, end_ns;    // an end of 0 is open
-    int64_t bin_ns;              // 0, or the width of at most QUERY_MAX_BINS bins from `begin_ns`
-    uint32_t metric;             // the one that ranks, plus 1; 0 is the profile's own choice
+    int64_t begin_ns, end_ns; // an end of 0 is open
+    int64_t bin_ns;           // 0, or the width of at most QUERY_MAX_BINS bins from `begin_ns`
+    uint32_t metric;          // the one that ranks, plus 1; 0 is the profile's own choice
     enum side side;
     enum stack_mode stack_mode;
     bool hides_inlines, hides_unsampled;
@@ -54,6 +54,9 @@ static inline const struct metric *query_lead_metric(const struct query *query)
 
 // What a query must want for the paths of its cells in a dimension of frames.
 enum point_part query_path_part(const struct dimension *dimension);
+
+bool filter_matches(const struct filter *filter, const struct profile *profile,
+                    const struct point *point);
 
 // Whether the filters on these parts of a point let it pass.
 bool query_admits(const struct query *query, const struct point *point, enum point_part parts);
@@ -76,3 +79,19 @@ bool query_is_partial(const struct query *query);
 
 // Why a query selected nothing, for its user.
 const char *query_explain_empty(const struct query *query);
+
+// Whether any filter tests one of these parts of a point.
+bool query_filters_on(const struct query *query, enum point_part parts);
+
+// How much of a selection a figure follows.
+enum scope {
+    SCOPE_RUN, // none of it
+    SCOPE_TIME,
+    SCOPE_THREADS, // and the time
+};
+
+// A few words to put beside such a figure, or NULL if it follows all that the query selects by.
+const char *query_explain_scope(const struct query *query, enum scope scope);
+
+// What it selects, for people. NULL if that is everything, in the usual way.
+char *query_describe(const struct query *query);

@@ -27,34 +27,40 @@ void outline_heading(struct outline *outline, unsigned level, const char *label,
                      const char *list_key)
 {
     struct item item = {ITEM_HEADING, level, outline->is_brief ? NULL : g_strdup(label),
-                        list_key,     {0},   NULL};
+                        .key = list_key};
     g_array_append_val(outline->items, item);
 }
 
 void outline_section(struct outline *outline, const char *label, const char *key)
 {
-    struct item item = {ITEM_SECTION, 0, g_strdup(label), key, {0}, NULL};
+    struct item item = {ITEM_SECTION, 0, g_strdup(label), .key = key};
     g_array_append_val(outline->items, item);
 }
 
 void outline_fact(struct outline *outline, unsigned level, const char *label, const char *key,
                   struct value value)
 {
-    struct item item = {ITEM_FACT, level, outline->is_brief ? NULL : g_strdup(label),
-                        key,       value, NULL};
+    struct item item = {ITEM_FACT, level, outline->is_brief ? NULL : g_strdup(label), key,
+                        .value = value};
     g_array_append_val(outline->items, item);
 }
 
 void outline_finding(struct outline *outline, const char *id, const char *text)
 {
-    struct item item = {ITEM_FINDING, 0, g_strdup("Finding"), id, value_text(g_strdup(text)), NULL};
+    struct item item = {ITEM_FINDING, 0, g_strdup("Finding"), id,
+                        .value = value_text(g_strdup(text))};
     g_array_append_val(outline->items, item);
 }
 
 void outline_table(struct outline *outline, const char *label, const char *key, struct table *table)
 {
-    struct item item = {ITEM_TABLE, 0, g_strdup(label), key, {0}, table};
+    struct item item = {ITEM_TABLE, 0, g_strdup(label), key, .table = table};
     g_array_append_val(outline->items, item);
+}
+
+void outline_note(struct outline *outline, const char *note)
+{
+    g_array_index(outline->items, struct item, outline->items->len - 1).note = note;
 }
 
 void outline_set_brief(struct outline *outline, bool brief)

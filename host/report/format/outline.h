@@ -18,6 +18,7 @@ struct item {
     const char *key;
     struct value value;
     struct table *table;
+    const char *note;
 };
 
 struct outline {
@@ -44,10 +45,10 @@ void outline_finding(struct outline *outline, const char *id, const char *text);
 void outline_table(struct outline *outline, const char *label, const char *key,
                    struct table *table);
 
+// Gives the last item a remark for people, which is static or NULL. CSV and JSON leave it out.
+void outline_note(struct outline *outline, const char *note);
+
 // While it is brief, headings and facts go to JSON only.
 void outline_set_brief(struct outline *outline, bool brief);
 
 void outline_render(GString *out, const struct outline *outline, const struct style *style);
-
-// `flame_graph` is an SVG element.
-void html_write(GString *out, const struct outline *outline, const char *flame_graph);

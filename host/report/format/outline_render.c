@@ -11,7 +11,9 @@ enum {
 
 static void append_text(GString *out, const struct item *item, const struct style *style)
 {
-    g_autofree char *label = text_printable(item->label), *value = value_for_people(&item->value);
+    g_autofree char *label = text_printable(item->label), *bare = value_for_people(&item->value);
+    g_autofree char *note = item->note ? g_strdup_printf(" (%s)", item->note) : g_strdup("");
+    g_autofree char *value = g_strconcat(bare, note, NULL);
     g_autofree char *margin = g_strnfill(INDENT * item->level, ' ');
     if (out->len && !item->level)
         g_string_append(out, item->kind == ITEM_FINDING && item[-1].kind == ITEM_FINDING ? " |\n"
@@ -25,8 +27,8 @@ static void append_text(GString *out, const struct item *item, const struct styl
         g_autofree char *shown = text_shorten(line, style->width ?: SIZE_MAX);
         g_string_append_printf(out, "%s\n", shown);
     } else {
-        g_string_append_printf(out, "%s%s%s%s\n", margin, STYLE_BOLD(style), label,
-                               STYLE_PLAIN(style));
+        g_string_append_printf(out, "%s%s%s%s%s\n", margin, STYLE_BOLD(style), label,
+                               STYLE_PLAIN(style), note);
     }
     if (item->table)
         render_table(out, item->table, style);

@@ -26,6 +26,7 @@ const char *page_kind(const struct value *value)
 json_t *page_of_table(const struct table *table)
 {
     json_t *columns = json_array(), *rows = json_array();
+    json_auto_t *sums = json_array();
     for (size_t j = 0; j < table->rows->len; j++)
         json_array_append_new(rows, json_array());
     for (size_t i = 0; i < table->columns->len; i++) {
@@ -38,11 +39,17 @@ json_t *page_of_table(const struct table *table)
             typical = value->kind ? value : typical;
             json_array_append_new(json_array_get(rows, j), json_of_value(value));
         }
+        if (table->rest && column->adds_up && !table->is_tree)
+            json_array_append_new(sums, json_of_value(typical = &table->rest->values[i]));
+        else
+            json_array_append_new(sums, json_null());
         json_array_append_new(columns, json_pack("{so ss sb}", "title", page_text(column->title),
                                                  "kind", page_kind(typical), "detail",
                                                  column->role == COLUMN_DETAIL));
     }
-    return json_pack("{so so}", "columns", columns, "rows", rows);
+    return json_pack("{so so s{sI sO} sb}", "columns", columns, "rows", rows, "more", "count",
+                     (json_int_t)table->rest_count, "values", sums, "user_only",
+                     table->is_user_only);
 }
 
 json_t *page_of_outline(const struct outline *outline)
@@ -57,10 +64,11 @@ json_t *page_of_outline(const struct outline *outline)
         const struct item *item = &g_array_index(outline->items, struct item, i);
         if (item->label)
             json_array_append_new(
-                items, json_pack("{ss si so ss so so*}", "type", types[item->kind], "level",
-                                 item->level, "label", page_text(item->label), "kind",
-                                 page_kind(&item->value), "value", json_of_value(&item->value),
-                                 "table", item->table ? page_of_table(item->table) : NULL));
+                items,
+                json_pack("{ss si so ss so ss* so*}", "type", types[item->kind], "level",
+                          item->level, "label", page_text(item->label), "kind",
+                          page_kind(&item->value), "value", json_of_value(&item->value), "note",
+                          item->note, "table", item->table ? page_of_table(item->table) : NULL));
     }
     return json_pack("{so}", "items", items);
 }

@@ -7,8 +7,8 @@
 json_t *page_text(const char *text);
 const char *page_kind(const struct value *value);
 
-// {"columns": [{"title", "kind", "detail"}], "rows": [[value, ...]]}
+// {"columns": [{"title", "kind", "detail"}], "rows": [[value, ...]], "more": {"count", "values"}}
 json_t *page_of_table(const struct table *table);
 
-// {"items": [{"type", "level", "label", "kind", "value", "table"}]}
+// {"items": [{"type", "level", "label", "kind", "value", "note", "table"}]}
 json_t *page_of_outline(const struct outline *outline);

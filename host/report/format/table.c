@@ -35,13 +35,20 @@ void table_free(struct table *table)
     g_array_unref(table->columns);
     g_ptr_array_unref(table->rows);
     g_ptr_array_unref(table->models);
+    row_free(table->rest);
     g_free(table);
 }
 
 void table_add_column(struct table *table, const char *title, enum column_role role)
 {
-    struct column column = {text_printable(title), role, false, false};
+    struct column column = {text_printable(title), role, false, false, false};
     g_array_append_val(table->columns, column);
+}
+
+void table_add_sum_column(struct table *table, const char *title)
+{
+    table_add_column(table, title, COLUMN_MAIN);
+    table_column(table, table->columns->len - 1)->adds_up = true;
 }
 
 int table_find_column(const struct table *table, const char *title)
@@ -74,11 +81,49 @@ struct row *table_model(struct table *table, size_t number)
     return table->models->pdata[number] = table->models->pdata[number] ?: row_new(table);
 }
 
+static void add_to_rest(struct table *table, const struct row *row)
+{
+    table->rest = table->rest ?: row_new(table);
+    table->rest_count++;
+    for (size_t i = 0; i < row->count && !table->is_tree; i++)
+        if (table_column(table, i)->adds_up)
+            table->rest->values[i] = value_number(
+                row->values[i].kind, table->rest->values[i].number + row->values[i].number);
+}
+
 void table_limit(struct table *table, size_t count)
 {
-    for (size_t i = 0, seen = 0; count && i < table->rows->len; i++)
-        if ((table->indents || !table_row(table, i)->depth) && seen++ == count)
-            g_ptr_array_set_size(table->rows, i);
+    size_t kept = 0;
+    for (size_t seen = 0; count && kept < table->rows->len; kept++)
+        if ((table->indents || !table_row(table, kept)->depth) && seen++ == count)
+            break;
+    for (size_t i = kept; count && i < table->rows->len; i++)
+        add_to_rest(table, table_row(table, i));
+    if (count)
+        g_ptr_array_set_size(table->rows, kept);
+}
+
+static bool has_text(const struct row *row, const char *text)
+{
+    for (size_t i = 0; i < row->count; i++)
+        if (row->values[i].text && text_contains(row->values[i].text, text))
+            return true;
+    return false;
+}
+
+void table_search(struct table *table, const char *text)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < table->rows->len; i++) {
+        struct row *row = table_row(table, i);
+        if (!table->is_tree && !has_text(row, text)) {
+            add_to_rest(table, row);
+            continue;
+        }
+        table->rows->pdata[i] = table->rows->pdata[kept];
+        table->rows->pdata[kept++] = row;
+    }
+    g_ptr_array_set_size(table->rows, kept);
 }
 
 struct table *table_of_titles(const char *const *titles)

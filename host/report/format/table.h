@@ -14,6 +14,7 @@ struct column {
     enum column_role role;
     bool hidden;
     bool is_metric; // so its title is from outside, and may equal another
+    bool adds_up;   // over rows
 };
 
 struct row {
@@ -26,7 +27,10 @@ struct table {
     GArray *columns;
     GPtrArray *rows, *models;
     bool is_tree;
-    bool indents; // by depth. A tree that does not is limited by its top rows.
+    bool indents;      // by depth. A tree that does not is limited by its top rows.
+    bool is_user_only; // libraries count for their callers, though the request did not ask for that
+    struct row *rest;  // NULL, or the sums of the rows that were left out
+    size_t rest_count;
 };
 
 struct table *table_new(void);
@@ -35,6 +39,9 @@ DEFINE_OWNED(table)
 
 // All columns come before the first row. `title` is copied.
 void table_add_column(struct table *table, const char *title, enum column_role role);
+
+// A main column whose figures add up over rows.
+void table_add_sum_column(struct table *table, const char *title);
 
 // A table with these main columns, of which the first is the key. NULL ends them.
 struct table *table_of_titles(const char *const *titles);
@@ -60,3 +67,6 @@ static inline struct row *table_row(const struct table *table, size_t index)
 
 // Keeps the first rows. 0 keeps all.
 void table_limit(struct table *table, size_t count);
+
+// Keeps the rows of a flat table that have this in a text, in any case.
+void table_search(struct table *table, const char *text);

@@ -18,12 +18,16 @@ static void add_totals(struct outline *outline, const struct query *query)
     if (speed.count) {
         outline_fact(outline, 1, "Average CPU Frequency (MHz)", "mean_mhz",
                      value_number(VALUE_COUNT, speed.mean));
+        outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
         outline_fact(outline, 1, "Lowest CPU Frequency (MHz)", "least_mhz",
                      value_number(VALUE_COUNT, speed.least));
+        outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
     }
-    if (heat.count)
+    if (heat.count) {
         outline_fact(outline, 1, "Highest Temperature (C)", "most_celsius",
                      value_number(VALUE_COUNT, heat.most));
+        outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
+    }
 }
 
 static void add_series(struct outline *outline, const struct query *query)
@@ -40,8 +44,10 @@ static void add_series(struct outline *outline, const struct query *query)
         values[1] = value_number(VALUE_RATIO, range.count ? range.mean : VALUE_UNKNOWN);
         values[2] = value_number(VALUE_COUNT, range.count ? range.most : VALUE_UNKNOWN);
     }
-    if (table->rows->len)
-        outline_table(outline, "The Machine over Time", "series", g_steal_pointer(&table));
+    if (!table->rows->len)
+        return;
+    outline_table(outline, "The Machine over Time", "series", g_steal_pointer(&table));
+    outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
 }
 
 static void add_tables(struct outline *outline, const struct query *query, size_t limit)

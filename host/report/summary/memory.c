@@ -23,8 +23,10 @@ static void add_totals(struct outline *outline, const struct query *query)
     }
     outline_fact(outline, 1, "Peak Heap Size", "peak_heap_bytes",
                  value_number(VALUE_BYTES, has_heap(profile) ? heap_bytes : VALUE_UNKNOWN));
+    outline_note(outline, query_explain_scope(query, SCOPE_RUN));
     outline_fact(outline, 1, "Peak Resident Size", "peak_rss_bytes",
                  value_number(VALUE_BYTES, rss_bytes ?: VALUE_UNKNOWN));
+    outline_note(outline, query_explain_scope(query, SCOPE_RUN));
     section_add_total(outline, query, METRIC_PAGE_FAULTS, "page_faults");
 }
 

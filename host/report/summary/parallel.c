@@ -12,6 +12,7 @@ static void add_totals(struct outline *outline, const struct query *query)
     double serial_ns = parallel_serial_ns(query);
     outline_fact(outline, 1, isnan(serial_ns) ? NULL : "Serial Time", "serial_s",
                  value_of_ns(serial_ns));
+    outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
     g_autoptr(GArray) ranks = parallel_ranks(query);
     const struct rank *busiest = NULL;
     if (ranks->len)
@@ -29,7 +30,7 @@ static void add_regions(struct outline *outline, const struct query *query, size
     struct table *table =
         table_of_titles((const char *[]){"Region", METRIC_INSTANCES, "Threads", "Elapsed Time",
                                          "Imbalance", "Spin Time", "Possible Gain", NULL});
-    for (size_t i = 0; i < MIN(regions->len, limit); i++) {
+    for (size_t i = 0; i < regions->len; i++) {
         const struct region *region = &g_array_index(regions, struct region, i);
         struct value *values = table_add_row(table, 0)->values;
         values[0] = value_text(g_strdup(profile_label(query->profile, region->label)->name));
@@ -40,7 +41,9 @@ static void add_regions(struct outline *outline, const struct query *query, size
         values[5] = value_of_ns(region->spin_ns);
         values[6] = value_of_ns(region->gain_ns);
     }
+    table_limit(table, limit);
     outline_table(outline, "OpenMP Regions", "regions", table);
+    outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
 }
 
 static void add_ranks(struct outline *outline, const struct query *query)

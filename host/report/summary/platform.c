@@ -2,7 +2,12 @@
 
 #include <string.h>
 
+#include "host/base/text.h"
 #include "proto/secrets.h"
+
+enum {
+    TITLE_WIDTH = 100
+};
 
 // As it could be typed again. A result of format 1 may hold secrets.
 static char *command_line(const Pb__Target *target)
@@ -80,12 +85,14 @@ static void describe_sampling(struct outline *outline, const Pb__Target *target)
                target->n_clock_offset_ns ? target->clock_error_ns / 1e9 : VALUE_UNKNOWN);
 }
 
-void platform_describe(struct outline *outline, const struct profile *profile)
+void platform_describe(struct outline *outline, const struct query *query)
 {
+    const struct profile *profile = query->profile;
     const Pb__Target *first = profile_target(profile, 0)->facts;
     g_autoptr(GDateTime) start =
         g_date_time_new_from_unix_local(profile->start_wall_ns / 1000000000);
     outline_heading(outline, 0, "Collection and Platform Info", NULL);
+    outline_note(outline, query_explain_scope(query, SCOPE_RUN));
     outline_fact(outline, 1, first->n_argv ? "Application Command Line" : NULL, "command",
                  value_text(command_line(first)));
     outline_fact(outline, 1, "Collection Start Time", "start_time",
@@ -100,4 +107,32 @@ void platform_describe(struct outline *outline, const struct profile *profile)
         describe_sampling(outline, target);
     }
     outline_set_brief(outline, false);
+}
+
+// For a run that launched nothing.
+static char *name_processes(const struct profile *profile)
+{
+    g_autoptr(GHashTable) names = g_hash_table_new(NULL, NULL);
+    const char *first = NULL;
+    for (size_t i = 0; i < profile->processes->len; i++) {
+        const char *name = profile_process(profile, i)->name;
+        if (*name && *name != '[' && g_hash_table_add(names, (char *)name))
+            first = first ?: name;
+    }
+    unsigned count = g_hash_table_size(names);
+    return count == 1 ? g_strdup(first) : g_strdup_printf("%u programs", count);
+}
+
+char *platform_title(const struct profile *profile)
+{
+    const Pb__Target *first = profile_target(profile, 0)->facts;
+    g_autofree char *line = first->n_argv ? command_line(first) : name_processes(profile);
+    g_autofree char *printable = text_printable(line),
+                    *shown = text_shorten(printable, TITLE_WIDTH);
+    unsigned others = 0;
+    for (size_t i = 1; i < profile->targets->len; i++)
+        others += profile_target(profile, i)->machine == i;
+    g_autofree char *more = others ? g_strdup_printf(" and %u more", others) : g_strdup("");
+    return g_strdup_printf("%s on %s%s: %s", shown,
+                           *first->hostname ? first->hostname : first->name, more, first->analysis);
 }

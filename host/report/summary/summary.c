@@ -1,9 +1,10 @@
 // The first thing that a user reads: totals, findings, top hotspots and the platform.
 #include "host/analysis/analysis.h"
-#include "host/export/export.h"
+#include "host/export/flamegraph.h"
 #include "host/query/activity.h"
 #include "host/report/annotations.h"
 #include "host/report/baseline.h"
+#include "host/report/format/html.h"
 #include "host/report/hotspots.h"
 #include "host/report/summary/platform.h"
 #include "host/report/summary/sections.h"
@@ -49,19 +50,19 @@ static void add_totals(struct outline *outline, const struct query *query)
     for (size_t i = 0; i < profile->threads->len; i++)
         threads += !profile_thread(profile, i)->continues;
     double cpu_ns = activity_cpu_ns(query);
-    double sampled_ns = activity_unpaused_ns(query);
-    double busy_cpus = sampled_ns ? cpu_ns / sampled_ns : VALUE_UNKNOWN;
+    struct cpu_use use = activity_cpu_use(query, cpu_ns);
     outline_fact(outline, 0, "Elapsed Time", "elapsed_s",
                  value_number(VALUE_SECONDS, activity_elapsed_ns(query) / 1e9));
     outline_fact(outline, 1, "CPU Time", "cpu_s", value_number(VALUE_SECONDS, cpu_ns / 1e9));
     outline_fact(outline, 1, "Average Busy CPUs", "busy_cpus",
-                 value_number(VALUE_RATIO, busy_cpus));
+                 value_number(VALUE_RATIO, use.busy_cpus));
     outline_fact(outline, 1, "CPU Utilization", "cpu_utilization_percent",
-                 value_percent(cpu_ns, activity_offered_ns(query) ?: VALUE_UNKNOWN));
+                 value_number(VALUE_PERCENT, use.percent));
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
         if (applies(sections[i], profile))
             sections[i]->add_totals(outline, query);
     outline_fact(outline, 1, "Total Thread Count", "threads", value_number(VALUE_COUNT, threads));
+    outline_note(outline, query_explain_scope(query, SCOPE_RUN));
     outline_fact(outline, 1, "Paused Time", "paused_s",
                  value_number(VALUE_SECONDS, activity_paused_ns(query) / 1e9));
     g_autoptr(GArray) marks = activity_marks(profile);
@@ -82,8 +83,9 @@ static struct table *without_details(struct table *table)
 static struct table *top_hotspots(const struct report_request *request, const struct query *query,
                                   size_t rows)
 {
-    return without_details(
-        hotspots_tabulate(query, request->group_by, request->group_count, request->limit ?: rows));
+    struct table *table = hotspots_tabulate(query, request->group_by, request->group_count);
+    table_limit(table, request->limit ?: rows);
+    return without_details(table);
 }
 
 static bool add_top_hotspots(struct outline *outline, const struct report_request *request,
@@ -102,7 +104,7 @@ static bool add_top_hotspots(struct outline *outline, const struct report_reques
     struct table *table =
         without_details(request->baseline_count
                             ? baseline_tabulate(&limited)
-                            : hotspots_tabulate(query, request->group_by, request->group_count, 0));
+                            : hotspots_tabulate(query, request->group_by, request->group_count));
     while (!request->baseline_count && table->rows->len &&
            !table_row(table, table->rows->len - 1)
                 ->values[request->group_count + query_lead(query)]
@@ -117,6 +119,7 @@ static bool add_top_hotspots(struct outline *outline, const struct report_reques
                   request->baseline_count ? "Top Hotspots, by their difference from the baseline"
                                           : "Top Hotspots",
                   "top_hotspots", table);
+    table->is_user_only = query->stack_mode != request->query.stack_mode;
     return report_arrange(table, &limited, error);
 }
 
@@ -147,6 +150,7 @@ static void add_offload(struct outline *outline, const struct report_request *re
     if (!activity_offload(&request->query, &times))
         return;
     outline_section(outline, "Offload", "offload");
+    outline_note(outline, query_explain_scope(&request->query, SCOPE_TIME));
     outline_fact(outline, 1, "Only the Host Busy", "host_only_s",
                  value_number(VALUE_SECONDS, times.host_ns / 1e9));
     outline_fact(outline, 1, "Only a Target Busy", "target_only_s",
@@ -170,14 +174,15 @@ static void add_split(struct outline *outline, const struct report_request *requ
 {
     const struct dimension *by = dimension_find(dimension, NULL);
     owned(table) table = request->query.profile->targets->len > 1
-                             ? without_details(hotspots_tabulate(&request->query, &by, 1, 0))
+                             ? without_details(hotspots_tabulate(&request->query, &by, 1))
                              : NULL;
     if (table && table->rows->len > 1)
         outline_table(outline, label, key, g_steal_pointer(&table));
 }
 
-static void add_quality(struct outline *outline, const struct profile *profile)
+static void add_quality(struct outline *outline, const struct query *query)
 {
+    const struct profile *profile = query->profile;
     uint64_t samples = 0, lost = 0, backup = 0, whole = 0, guessed = 0;
     for (size_t i = 0; i < profile->targets->len; i++) {
         const Pb__Target *target = profile_target(profile, i)->facts;
@@ -188,6 +193,7 @@ static void add_quality(struct outline *outline, const struct profile *profile)
         guessed += target->guessed_stacks;
     }
     outline_heading(outline, 0, "Data Quality", NULL);
+    outline_note(outline, query_explain_scope(query, SCOPE_RUN));
     outline_fact(outline, 1, "Samples", "samples", value_number(VALUE_COUNT, samples));
     outline_fact(outline, 1, "Lost Samples", "lost_samples", value_number(VALUE_COUNT, lost));
     outline_fact(outline, 1, backup ? "Samples of the Backup Clock" : NULL, "backup_samples",
@@ -196,6 +202,14 @@ static void add_quality(struct outline *outline, const struct profile *profile)
                  value_number(VALUE_COUNT, whole));
     outline_fact(outline, 1, guessed ? "Stacks with Guessed Frames" : NULL, "guessed_stacks",
                  value_number(VALUE_COUNT, guessed));
+}
+
+static void write_page(GString *out, const struct outline *outline, const struct query *query)
+{
+    g_autoptr(GString) graph = g_string_new("");
+    flamegraph_write_overview(query, graph);
+    g_autofree char *title = platform_title(query->profile), *selection = query_describe(query);
+    html_write(out, outline, &(struct html_page){title, selection, graph->str});
 }
 
 static bool write_summary(const struct report_request *request, GString *out, GError **error)
@@ -208,6 +222,8 @@ static bool write_summary(const struct report_request *request, GString *out, GE
     for (size_t i = 0; i < findings->len && !request->hides_findings; i++) {
         const struct finding *finding = findings->pdata[i];
         outline_finding(outline, finding->id, finding->text);
+        if (finding->is_of_run)
+            outline_note(outline, query_explain_scope(&request->query, SCOPE_RUN));
     }
     if (request->baseline_count)
         add_baseline(outline, request);
@@ -220,17 +236,13 @@ static bool write_summary(const struct report_request *request, GString *out, GE
     add_offload(outline, request);
     add_split(outline, request, "target", "Targets", "by_target");
     add_split(outline, request, "rank", "Ranks", "by_rank");
-    add_quality(outline, profile);
-    platform_describe(outline, profile);
-    if (request->style.format != FORMAT_HTML) {
+    add_quality(outline, &request->query);
+    platform_describe(outline, &request->query);
+    if (request->style.format == FORMAT_HTML)
+        write_page(out, outline, &request->query);
+    else
         outline_render(out, outline, &request->style);
-        return true;
-    }
-    g_autoptr(GString) graph = g_string_new("");
-    bool drawn = export_find("flamegraph", NULL)->write(&request->query, graph, error);
-    if (drawn)
-        html_write(out, outline, graph->str);
-    return drawn;
+    return true;
 }
 
 const struct report report_summary = {

@@ -18,9 +18,9 @@ static void add_totals(struct outline *outline, const struct query *query)
     section_add_total(outline, query, METRIC_PREEMPTED_TIME, "preempted_s");
     section_add_total(outline, query, METRIC_SPIN_TIME, "spin_s");
     double useful_ns = activity_cpu_ns(query) - query_named_total(query, METRIC_SPIN_TIME);
-    outline_fact(
-        outline, 1, "Effective CPU Utilization", "effective_utilization_percent",
-        value_percent(useful_ns < 0 ? 0 : useful_ns, activity_offered_ns(query) ?: VALUE_UNKNOWN));
+    outline_fact(outline, 1, "Effective CPU Utilization", "effective_utilization_percent",
+                 value_number(VALUE_PERCENT,
+                              activity_cpu_use(query, useful_ns < 0 ? 0 : useful_ns).percent));
     g_autofree struct concurrency *busy =
         profile->targets->len == 1 ? concurrency_of(query, profile_target(profile, 0)) : NULL;
     outline_fact(outline, 1, busy ? "Oversubscribed Time" : NULL, "oversubscribed_s",

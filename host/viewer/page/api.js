@@ -42,19 +42,31 @@ export function ask(route, parameters = {}) {
 export const forget = () => remembered.clear();
 
 /**
+ * Always anew.
+ * @param {string} id
+ * @returns {Promise<Run>}
+ */
+export const lookAtRun = (id) => request(`api/run?${encode({ id })}`, "GET");
+
+/**
  * Starts a sonde command, and follows it until it ends or `watch` returns true.
  * @param {"command" | "collect"} route
  * @param {Changes} parameters
- * @param {(run: Run) => Promise<boolean>} [watch]
+ * @param {(run: Run, result: string) => Promise<boolean>} [watch]
  */
 export async function run(route, parameters, watch) {
-  const { id } = await request(`api/${route}?${encode(parameters)}`, "POST");
+  const { id, result } = await request(`api/${route}?${encode(parameters)}`, "POST");
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, RUN_POLL_MS));
-    /** @type {Run} */
-    const state = await request(`api/run?id=${id}`, "GET");
-    if ((await watch?.(state)) || !state.running) return state;
+    const state = await lookAtRun(`${id}`);
+    if ((await watch?.(state, result)) || !state.running) return { ...state, id: `${id}`, result };
   }
+}
+
+/** @param {Run} run that failed. sonde's own last message is the reason. */
+export function reasonOf({ messages, status }) {
+  const own = messages.findLast((line) => line.startsWith("sonde: "));
+  return own?.slice("sonde: ".length) ?? `sonde ended with status ${status}, and gave no reason.`;
 }
 
 let stamps = "";

@@ -24,24 +24,62 @@ export function fill(element, ...children) {
 }
 
 /**
- * Fills it again, and gives the elements with an ID their scroll position and focus back.
+ * Gives the elements with an ID their scroll position and focus back after a change.
  * @param {Element} element
- * @param {...Child} children
+ * @param {() => void} change
  */
-export function refill(element, ...children) {
+function keepingPlace(element, change) {
   const focused = document.activeElement;
   const caret =
     focused instanceof HTMLInputElement ? [focused.selectionStart, focused.selectionEnd] : [null];
   const scrolled = [...element.querySelectorAll(".scroll[id]")].map((old) => ({
     id: old.id,
     top: old.scrollTop,
+    left: old.scrollLeft,
   }));
-  fill(element, ...children);
-  for (const { id, top } of scrolled) document.getElementById(id)?.scrollTo({ top });
+  change();
+  for (const { id, ...place } of scrolled) document.getElementById(id)?.scrollTo(place);
   const successor = focused?.id ? document.getElementById(focused.id) : null;
   successor?.focus({ preventScroll: true });
   if (successor instanceof HTMLInputElement && caret[0] !== null)
     successor.setSelectionRange(caret[0], caret[1]);
+}
+
+/**
+ * @param {Element} element
+ * @param {...Child} children
+ */
+export function refill(element, ...children) {
+  keepingPlace(element, () => fill(element, ...children));
+}
+
+/**
+ * @param {Element | null | undefined} inner
+ * @param {Element | null} outer
+ * @returns {Element[]} the one and its ancestors below the other
+ */
+const lineage = (inner, outer) =>
+  inner && inner !== outer ? [inner, ...lineage(inner.parentElement, outer)] : [];
+
+/**
+ * The same, but a menu that has the focus is left where it is, since it may be open.
+ * @param {Element} element
+ * @param {Element} content
+ */
+export function refillAroundMenu(element, content) {
+  const menu = element.querySelector("select:focus");
+  const olds = lineage(menu, element);
+  const news = lineage(menu && content.querySelector(`#${CSS.escape(menu.id)}`), null);
+  if (!menu || olds.length !== news.length) return refill(element, content);
+  keepingPlace(element, () =>
+    olds.slice(0, -1).forEach((old, index) => {
+      const siblings = [...news[index + 1].childNodes];
+      const at = siblings.indexOf(news[index]);
+      for (const other of [...olds[index + 1].childNodes]) if (other !== old) other.remove();
+      old.before(...siblings.slice(0, at));
+      old.after(...siblings.slice(at + 1));
+    }),
+  );
 }
 
 /** @param {string} id of an element in index.html */

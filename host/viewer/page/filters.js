@@ -1,5 +1,5 @@
 // The bar that selects samples. Its menus are whatever the result says it has.
-import { button, checkbox, menu, part, refill } from "./dom.js";
+import { button, checkbox, el, menu, part, refill } from "./dom.js";
 import { format } from "./format.js";
 import { filtersOn, filtersWith, get, getAll, getRange, go, selection } from "./state.js";
 
@@ -13,7 +13,7 @@ const STACK_MODES = [
 ];
 
 /** @param {Dimension} dimension */
-function filterMenu({ name, title, values }) {
+function filterMenu({ name, title, values, more }) {
   const chosen = filtersOn(name);
   const shown = chosen.length > 1 ? `${chosen.length} chosen` : (chosen[0] ?? "");
   const element = menu(
@@ -22,6 +22,8 @@ function filterMenu({ name, title, values }) {
     shown,
     (value) => go(value ? filtersWith(name, value) : filtersWith(name)),
   );
+  const rest = `${more} more: group by ${name}, and search`;
+  if (more) element.lastChild?.appendChild(el("option", { disabled: true }, rest));
   element.classList.toggle("active", !!shown);
   return element;
 }

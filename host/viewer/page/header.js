@@ -1,5 +1,5 @@
 // The top of the page: the result, the tabs, and the controls of a running collection.
-import { run } from "./api.js";
+import { reasonOf, run } from "./api.js";
 import { button, el, part, refill } from "./dom.js";
 import { encode, get, link } from "./state.js";
 
@@ -18,8 +18,9 @@ export const TABS = [
   ["new", "New analysis"],
 ];
 
-/** A row's path means nothing in another view. */
-export const toTab = (/** @type {string} */ view) => link({ view, row: null, zoom: null });
+/** A row, or an order of rows, means nothing in another view. */
+export const toTab = (/** @type {string} */ view) =>
+  link({ view, row: null, zoom: null, sort: null, rows: null });
 
 /** @param {string | null} theme or none for the system's */
 export function applyTheme(theme) {
@@ -43,17 +44,14 @@ function liveControls({ result, overview }, complain) {
   const control = (text) =>
     button(text, async () => {
       const state = await run("command", { r: result, name: text.toLowerCase() }).catch(complain);
-      if (state?.status) complain(state.messages.join(" "));
+      if (state?.status) complain(reasonOf(state));
     });
   const { paused } = overview;
+  const state = overview.silent.length ? "No contact" : paused ? "Paused" : "Live";
   return el(
     "span",
     "tools",
-    el(
-      "span",
-      { className: paused ? "live paused" : "live", role: "status" },
-      paused ? "Paused" : "Live",
-    ),
+    el("span", { className: state === "Live" ? "live" : "live paused", role: "status" }, state),
     ...[paused ? "Resume" : "Pause", "Mark", "Stop"].map(control),
   );
 }
@@ -78,6 +76,7 @@ export function drawHeader(view, results, scene, { complain, showKeys }) {
     labels,
     scene?.overview.running,
     scene?.overview.paused,
+    scene?.overview.silent.length,
   ]);
   if (drawn === (drawn = subject)) return;
   const select = el(

@@ -45,7 +45,7 @@ function prepare(canvas, width, height) {
 /**
  * The states are stacked, and tasks lie along the top.
  * @param {HTMLCanvasElement} canvas
- * @param {Lane} lane
+ * @param {Pick<Lane, "levels" | "tasks">} lane
  * @param {Lanes} lanes
  */
 export function paintLane(canvas, { levels, tasks }, { metrics, begin_s, end_s }) {

@@ -1,6 +1,7 @@
 // Draws the page that the URL asks for, and again each second while its result grows.
-import { ask, forget, listResults } from "./api.js";
-import { button, el, fill, part, refill } from "./dom.js";
+import { ask, forget, listResults, lookAtRun } from "./api.js";
+import { drawCondition } from "./condition.js";
+import { button, el, fill, part, refill, refillAroundMenu } from "./dom.js";
 import { drawFilters } from "./filters.js";
 import { sentence } from "./format.js";
 import { applyTheme, drawHeader, TABS } from "./header.js";
@@ -67,36 +68,36 @@ function failure(error) {
 
 /**
  * @param {Result[]} results
+ * @param {() => boolean} isWanted
  * @returns {Promise<Scene>}
  */
-async function loadScene(results) {
+async function loadScene(results, isWanted) {
   const overview = await ask("overview", { r: get("r") });
   /** @param {string} title */
   const word = (title) => title.toLowerCase().replaceAll(" ", "-");
   const chosen = overview.metrics.findIndex(({ title }) => word(title) === word(get("metric")));
-  return { result: get("r"), results, overview, lead: chosen < 0 ? overview.lead : chosen };
+  const lead = chosen < 0 ? overview.lead : chosen;
+  return { result: get("r"), results, overview, lead, isWanted };
 }
 
 /**
  * @param {HTMLElement} content
  * @param {string} subject what it shows; the same again keeps the scroll position
+ * @param {{isQuiet: boolean, rowBefore: string}} drawing which may have selected another row
  */
-function show(content, subject) {
+function show(content, subject, { isQuiet, rowBefore }) {
   const isNew = shownSubject !== (shownSubject = subject);
-  (isNew ? fill : refill)(part("view"), content);
+  (isNew ? fill : isQuiet ? refillAroundMenu : refill)(part("view"), content);
+  const selected = content.querySelector(".target, .tree [aria-selected=true]");
+  if (isNew || (!isQuiet && get("row") !== rowBefore))
+    selected?.firstElementChild?.scrollIntoView({ block: "center" });
   if (!isNew) return;
-  content.querySelector(".target, .tree [aria-selected=true]")?.scrollIntoView({ block: "center" });
   if (!document.activeElement?.matches("input, select")) focusContent();
 }
 
-/** Not under the user's hand, where a menu would close or a click be lost. */
+/** Not under the user's hand, where a click would be lost. */
 function refresh() {
-  if (
-    isPressed ||
-    isDragging() ||
-    document.hidden ||
-    document.activeElement?.matches("main select")
-  ) {
+  if (isPressed || isDragging() || document.hidden) {
     liveTimer = setTimeout(refresh, LIVE_MS / 4);
   } else {
     forget();
@@ -106,7 +107,7 @@ function refresh() {
 
 /** @param {boolean} isQuiet without the look of loading */
 async function draw(isQuiet = false) {
-  const [own, startMs] = [++turn, performance.now()];
+  const [own, startMs, rowBefore] = [++turn, performance.now(), get("row")];
   clearTimeout(liveTimer);
   part("view").ariaBusy = `${!isQuiet}`;
   if (!isQuiet)
@@ -119,20 +120,23 @@ async function draw(isQuiet = false) {
   let results = [];
   /** @type {Scene | null} */
   let scene = null;
+  /** @type {import("./types.js").Run | null} */
+  let run = null;
   let content;
   try {
+    if (get("run")) run = await lookAtRun(get("run"));
     // Choosing samples need not wait for the folder to be read again.
     const place = JSON.stringify([view, get("r")]);
     if (isQuiet || place !== listed.place) listed = { place, results: await listResults() };
     results = listed.results;
     if (!get("r")) note({ r: results[0]?.name });
     if (!get("r") && view !== "new") view = "results";
-    if (view in OF_A_RESULT) scene = await loadScene(results);
+    if (view in OF_A_RESULT) scene = await loadScene(results, () => own === turn);
     if (own !== turn) return;
     drawFilters(scene);
     const other = view === "new" ? drawCollect : drawResults;
     [content] = await Promise.all([
-      scene ? OF_A_RESULT[view](scene) : other(results),
+      scene ? OF_A_RESULT[view](scene) : other(results, isQuiet),
       drawTimeline(scene),
     ]);
   } catch (error) {
@@ -143,28 +147,30 @@ async function draw(isQuiet = false) {
   document.title = `${get("r")} sonde`;
   drawHeader(view, results, scene, { complain, showKeys });
   drawFilters(scene);
+  drawCondition(scene?.overview, view in OF_A_RESULT ? run : null);
   show(
     content,
     JSON.stringify([
       view,
       get("r"),
-      view === "source" && [get("function"), get("start"), get("assembly")],
+      view === "source" && ["key", "line", "assembly", "on"].map(get),
     ]),
+    { isQuiet, rowBefore },
   );
   part("view").ariaBusy = "false";
   part("view").classList.remove("slow");
-  if (
-    (view !== "new" &&
-      results.some(({ name, running }) => (name === get("r") || !scene) && running)) ||
-    scene?.overview.running
-  )
+  const mayGrow = results.some(({ name, running }) => (name === get("r") || !scene) && running);
+  if (view !== "new" && (mayGrow || scene?.overview.running || run?.running))
     liveTimer = setTimeout(refresh, Math.max(LIVE_MS - (performance.now() - startMs), LIVE_MS / 4));
 }
 
 applyTheme(localStorage.getItem("theme"));
 addEventListener("hashchange", () => draw());
 addEventListener("keydown", press);
-addEventListener("pointerdown", () => (isPressed = true));
-for (const type of ["pointerup", "pointercancel", "change", "blur"])
+// A menu that opens takes the release of the button.
+addEventListener("pointerdown", ({ button, target }) => {
+  isPressed = !button && !(target instanceof Element && target.closest("select"));
+});
+for (const type of ["pointerup", "pointercancel", "blur"])
   addEventListener(type, () => (isPressed = false));
 void draw();

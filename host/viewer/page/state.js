@@ -35,25 +35,24 @@ export function note(changes) {
   history.replaceState(null, "", link(changes));
 }
 
-/** @param {import("./types.js").Name} name */
+/** Draws the page again, after a change that the URL does not hold. */
+export const redraw = () => dispatchEvent(new Event("hashchange"));
+
+/** @param {Partial<import("./types.js").Name>} name which need not be a function's */
 export const ofFunction = (name) => ({
   function: name.function,
-  module: name.module,
+  module: name.function && name.module,
   start: name.start,
+  key: name.key,
+  line: null,
 });
 
 export const chosenFunction = () => ({
   function: get("function"),
   module: get("module"),
   start: get("start"),
+  key: get("key"),
 });
-
-/**
- * @param {import("./types.js").Name} a
- * @param {import("./types.js").Name} b
- */
-export const isSameFunction = (a, b) =>
-  a.function === b.function && a.module === b.module && a.start === b.start;
 
 /** The parameters that select samples. */
 export function selection() {

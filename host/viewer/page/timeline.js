@@ -123,6 +123,31 @@ function threadRow(lane, lanes) {
 }
 
 /**
+ * The threads that have no lane of their own, as their mean.
+ * @param {NonNullable<Lanes["more"]>} more
+ * @param {Lanes} lanes
+ * @param {Scene} scene
+ */
+function moreRow({ levels, totals }, lanes, { overview }) {
+  const sums = lanes.metrics.map((title, index) => {
+    const kind = overview.metrics.find((metric) => metric.title === title)?.kind ?? "count";
+    return `${title} ${format(totals[index], kind)}`;
+  });
+  const shown = Math.max(lanes.metrics.indexOf(overview.metrics[overview.lead].title), 0);
+  const label = button(
+    `${lanes.omitted} more: ${sums[shown]}`,
+    () => go({ lanes: `${3 * lanes.lanes.length}` }),
+    { id: "more-lanes", title: `${sums.join("\n")}\nClick to show more` },
+  );
+  return row(
+    label,
+    lanes,
+    (canvas) => paintLane(canvas, { levels, tasks: [] }, lanes),
+    () => `the mean of ${lanes.omitted} more threads`,
+  );
+}
+
+/**
  * @param {HTMLElement} rows
  * @param {HTMLElement} overlay which lies over the canvases
  * @param {Lanes} lanes
@@ -152,8 +177,11 @@ function allowDragging(rows, overlay, lanes) {
   };
 }
 
-/** @param {Lanes} lanes */
-function build(lanes) {
+/**
+ * @param {Lanes} lanes
+ * @param {Scene} scene
+ */
+function build(lanes, scene) {
   observer.disconnect();
   fillers.clear();
   const labels = ticks(lanes.begin_s, lanes.end_s, 12).map(({ time, label }) =>
@@ -189,6 +217,7 @@ function build(lanes) {
       for (const lane of own)
         threads.set(rows.appendChild(styled(threadRow(lane, lanes), { "--depth": depth })), lane);
     }
+  if (lanes.more) rows.append(moreRow(lanes.more, lanes, scene));
   const marks = lanes.marks.filter(([time]) => time >= lanes.begin_s && time <= lanes.end_s);
   const overlay = el(
     "div",
@@ -235,13 +264,14 @@ export async function drawTimeline(scene) {
     ...filtersWith("thread"),
     "time-filter": get("span"),
     bins: BINS,
+    limit: get("lanes"),
   });
   if (own !== turn) return;
   if (!section.firstChild)
     fill(section, el("div", "tools", el("span"), ...rangeInputs, el("span")), el("div"));
   const isNew = built?.lanes !== lanes;
   if (isNew || !built) {
-    built = build(lanes);
+    built = build(lanes, scene);
     refill(
       section.children[1],
       el("div", { className: "scroll", id: "scroll-timeline" }, built.rows),
@@ -254,8 +284,11 @@ export async function drawTimeline(scene) {
   const [range, chosen] = [getRange("time", lanes.end_s), filtersOn("thread")];
   chosenRange.hidden = !range;
   if (range) place(chosenRange, lanes, range);
-  for (const [element, { thread }] of built.threads)
-    element.classList.toggle("dim", chosen.length > 0 && !chosen.includes(thread));
+  for (const [element, { thread }] of built.threads) {
+    const spellings = /^(.*) \(TID: (\d+)\)$/s.exec(thread) ?? [thread];
+    const isChosen = !chosen.length || spellings.some((one) => chosen.includes(one));
+    element.classList.toggle("dim", !isChosen);
+  }
   const keys = [
     ...lanes.metrics.map(stateOf),
     ...(lanes.lanes.some(({ tasks }) => tasks.length) ? [["task", "Task or region"]] : []),
@@ -284,7 +317,7 @@ export async function drawTimeline(scene) {
       ? get("span") !== get("time") && button("Zoom in", () => go({ span: get("time") }))
       : el("span", "faint", "Drag over the lanes to choose a time"),
     get("span") && button("Zoom out", () => go({ span: null })),
-    lanes.omitted > 0 && el("span", "faint", `${lanes.omitted} lighter threads left out`),
+    lanes.omitted_marks > 0 && el("span", "faint", `${lanes.omitted_marks} more marks: zoom in`),
     readout,
     el(
       "span",

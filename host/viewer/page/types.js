@@ -4,41 +4,54 @@
  * @typedef {"text" | "seconds" | "bytes" | "count" | "percent" | "ratio" | "bool"} Kind
  * @typedef {string | number | boolean | null} Value
  * @typedef {{title: string, kind: Kind, detail: boolean}} Column
- * @typedef {{columns: Column[], rows: Value[][]}} Table
+ * @typedef {{columns: Column[], rows: Value[][], more?: {count: number, values: Value[]},
+ *   user_only?: boolean}} Table
  * @typedef {{type: "heading" | "fact" | "finding" | "table", level: number, label: string,
- *   kind: Kind, value: Value, table?: Table}} Item
+ *   kind: Kind, value: Value, note?: string, table?: Table}} Item
  * @typedef {Column & {unavailable: string}} Metric
- * @typedef {{name: string, title: string, values: string[]}} Dimension
+ * @typedef {{name: string, title: string, values: string[], more: number}} Dimension
  * @typedef {{analysis: string, end_s: number, running: boolean, paused: boolean,
- *   metrics: Metric[], lead: number, dimensions: Dimension[]}} Overview
+ *   metrics: Metric[], lead: number, dimensions: Dimension[], faults: string[],
+ *   silent: {target: string | null, seconds: number}[]}} Overview
  * @typedef {{name: string, bytes: number, running: boolean, stamp: number,
  *   analysis?: string, command?: string,
  *   target?: string, start_s?: number}} Result
  * @typedef {{name: string, values: string, fallback: string, help: string}} Knob
  * @typedef {{name: string, abbreviation: string, description: string, knobs: Knob[]}} Analysis
  * @typedef {{name: string, dimension: string, module?: string, origin?: string,
- *   function?: string, start?: string, file?: string, unmatched?: boolean}} Name
+ *   function?: string, start?: string, key?: string, file?: string, unmatched?: boolean,
+ *   matches?: boolean}} Name
  * @typedef {(number | null)[]} Weights
+ * @typedef {{id: string, more?: {count: number, total: Weights, matches: boolean},
+ *   before?: {total: number, noise: number}}} Details
  * @typedef {{names: Name[], nodes: [number, number, boolean, Weights, Weights, number][],
- *   omitted: number}} Tree
+ *   details: Details[], omitted: number, focus: number, matched: number}} Tree
+ * @typedef {Name & {guessed: boolean, line?: string, lines?: number}} Frame
+ * @typedef {{count: number, index: number, total: number, weight: number, frames: Frame[]}} Stack
  * @typedef {Name & {self: number, total: number}} Callee
- * @typedef {{found: boolean, functions: Callee[], chosen: Callee | null, callers: Callee[], callees: Callee[],
- *   total: number}} Calls
+ * @typedef {"functions" | "callers" | "callees"} List
+ * @typedef {Record<List, Callee[]> & {found: boolean, chosen: Callee | null, total: number,
+ *   more: Record<List, {count: number, self: number, total: number}>,
+ *   targets: {name: string, total: number}[]}} Calls
  * @typedef {{target: string, process: string, thread: string, levels: string[],
  *   tasks: [number, number, string][]}} Lane
  * @typedef {{begin_s: number, end_s: number, metrics: string[], lanes: Lane[],
  *   gauges: {title: string, kind: Kind, values: number[]}[], marks: [number, string][],
- *   pauses: [number, number][], omitted: number}} Lanes
- * @typedef {{begin_s: number, end_s: number, series: (Name & {weights: number[]})[]}} Stages
+ *   pauses: [number, number][], omitted: number, omitted_marks: number,
+ *   more: {levels: string[], totals: number[]} | null}} Lanes
+ * @typedef {{begin_s: number, end_s: number, series: (Name & {weights: number[]})[],
+ *   user_only: boolean}} Stages
  * @typedef {{running: boolean, status: number, messages: string[]}} Run
  * @typedef {{results: {results: Result[]}, analyses: {analyses: Analysis[]}, overview: Overview,
- *   report: Table & {items: Item[]}, tree: Tree, calls: Calls, lanes: Lanes, stages: Stages,
- *   run: Run}} Routes
+ *   report: Table & {items: Item[]}, tree: Tree, stack: Stack, calls: Calls, lanes: Lanes,
+ *   stages: Stages, run: Run}} Routes
  */
 
 /**
- * What a view is drawn from. `lead` is the index of the chosen metric.
- * @typedef {{result: string, results: Result[], overview: Overview, lead: number}} Scene
+ * What a view is drawn from. `lead` is the index of the chosen metric. It is no longer wanted once
+ * another drawing has begun, and must then change nothing.
+ * @typedef {{result: string, results: Result[], overview: Overview, lead: number,
+ *   isWanted: () => boolean}} Scene
  */
 
 export {};

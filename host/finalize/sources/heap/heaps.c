@@ -128,13 +128,15 @@ static struct sample_row place_of(struct heaps *heaps, const struct thread *thre
 }
 
 static struct process_heap *process_heap_of(struct heaps *heaps, const struct thread *thread,
-                                            uint64_t probe)
+                                            const struct trace_record *record)
 {
-    struct process_heap *heap = g_hash_table_lookup(heaps->by_probe, GUINT_TO_POINTER(probe));
+    void *probe = GUINT_TO_POINTER(record->values[0]);
+    struct process_heap *heap = g_hash_table_lookup(heaps->by_probe, probe);
     if (!heap)
-        g_hash_table_insert(heaps->by_probe, GUINT_TO_POINTER(probe),
-                            heap = process_heap_new(heaps->context->builder, heaps->first_metric,
-                                                    thread->row, unsampled(heaps)));
+        g_hash_table_insert(heaps->by_probe, probe,
+                            heap =
+                                process_heap_new(heaps->context->builder, heaps->first_metric,
+                                                 thread->row, unsampled(heaps), record->time_ns));
     heaps->has_probe = true;
     return heap;
 }
@@ -155,7 +157,7 @@ static void take_probe(struct heaps *heaps, const struct thread *thread,
     }
     if (!(record->values[1] & PROBE_TRACKS_HEAP))
         return;
-    process_heap_of(heaps, thread, record->values[0]);
+    process_heap_of(heaps, thread, record);
     g_hash_table_remove(heaps->unprobed, GUINT_TO_POINTER(thread->row));
     if (record->values[1] & PROBE_IS_BYPASSED)
         add_name(heaps->bypassing_names, threads_process_name(heaps->context->threads, thread));
@@ -168,7 +170,7 @@ static void take_totals(struct heaps *heaps, const struct thread *thread,
     // A probe that only collects annotations has counted nothing.
     if (!record->values[3] && !g_hash_table_contains(heaps->by_probe, probe))
         return;
-    struct process_heap *heap = process_heap_of(heaps, thread, record->values[0]);
+    struct process_heap *heap = process_heap_of(heaps, thread, record);
     process_heap_take_totals(heap, record);
     if (record->values[5] & HEAP_IS_FINAL) {
         process_heap_close(heap, record->time_ns, &heaps->facts);
@@ -205,10 +207,10 @@ static void take_record(void *self, const struct source_record *seen)
         break;
     case TRACE_ALLOCATE:
         place = place_of(heaps, thread, record, process);
-        process_heap_allocate(process_heap_of(heaps, thread, record->values[0]), record, &place);
+        process_heap_allocate(process_heap_of(heaps, thread, record), record, &place);
         break;
     case TRACE_FREE:
-        process_heap_free_block(process_heap_of(heaps, thread, record->values[0]), record);
+        process_heap_free_block(process_heap_of(heaps, thread, record), record);
         break;
     default:
         take_totals(heaps, thread, record);

@@ -27,8 +27,9 @@ static const enum memory_metric metrics[ACCOUNT_COUNT] = {
 struct process_heap {
     struct builder *builder;
     uint32_t first_metric, thread, unsampled;
-    GTree *live[2];                   // blocks and mappings, by address; each is its own key
-    GArray *freed_since_peak;         // that were live then
+    GTree *live[2];           // blocks and mappings, by address; each is its own key
+    GArray *freed_since_peak; // that were live then
+    uint64_t start_ns;
     uint64_t sequence, peak_sequence; // blocks before that were there at the peak
     uint64_t allocated_bytes, freed_bytes, allocations, peak_bytes, drops;
     bool has_just_peaked; // after the last record, by the last totals
@@ -43,11 +44,15 @@ static int compare_blocks(const void *a, const void *b, void *unused)
 }
 
 struct process_heap *process_heap_new(struct builder *builder, uint32_t first_metric,
-                                      uint32_t thread, uint32_t unsampled)
+                                      uint32_t thread, uint32_t unsampled, uint64_t start_ns)
 {
     struct process_heap *heap = g_new0(struct process_heap, 1);
     *heap =
-        (struct process_heap){builder, first_metric, thread, unsampled,
+        (struct process_heap){builder,
+                              first_metric,
+                              thread,
+                              unsampled,
+                              .start_ns = start_ns,
                               .freed_since_peak = g_array_new(false, false, sizeof(struct block))};
     for (size_t i = 0; i < G_N_ELEMENTS(heap->live); i++)
         heap->live[i] = g_tree_new_full(compare_blocks, NULL, g_free, NULL);
@@ -205,6 +210,7 @@ void process_heap_close(struct process_heap *heap, uint64_t end_ns, Pb__Memory *
                                             kept_bytes,  heap->peak_bytes, heap->allocations};
     for (enum account account = 0; account < ACCOUNT_COUNT; account++) {
         struct sample_row rest = {.time_ns = end_ns,
+                                  .span_ns = end_ns - MIN(heap->start_ns, end_ns),
                                   .thread = heap->thread,
                                   .stack = heap->unsampled,
                                   .metric = heap->first_metric + metrics[account]};

@@ -17,7 +17,7 @@ struct process_heap;
 
 // `thread` is a row of the process, and `unsampled` the stack for what no sample stands for.
 struct process_heap *process_heap_new(struct builder *builder, uint32_t first_metric,
-                                      uint32_t thread, uint32_t unsampled);
+                                      uint32_t thread, uint32_t unsampled, uint64_t start_ns);
 void process_heap_free(struct process_heap *heap);
 
 // `place` gives the allocation's time, thread, stack and tags.

@@ -2,97 +2,124 @@
 import { ask } from "../api.js";
 import { el, empty } from "../dom.js";
 import { brief, format, percent } from "../format.js";
-import { chosenFunction, get, go, isSameFunction, link, ofFunction, selection } from "../state.js";
-import { flatTable, stepByKey } from "../widgets/table.js";
+import { chosenFunction, get, go, link, note, ofFunction, selection } from "../state.js";
+import { flatTable, grown, stepByKey } from "../widgets/table.js";
 import { layout, nothingSelected, searchBox } from "../widgets/tools.js";
 
-/** @import { Callee, Kind, Scene, Table } from "../types.js" */
+/** @import { Calls, Kind, List, Scene, Table } from "../types.js" */
 
-const MAX_ROWS = 100;
+/** @type {Record<List, {label: string, rows: number}>} with how many are shown at first */
+const LISTS = {
+  functions: { label: "Function", rows: 60 },
+  callers: { label: "Caller", rows: 8 },
+  callees: { label: "Callee", rows: 30 },
+};
+
+/** @param {List} list */
+const limitOf = (list) => Number(get(`${list}-limit`)) || LISTS[list].rows;
 
 /**
- * @param {string} label
- * @param {Callee[]} functions
- * @param {{kind: Kind, whole: number, chosen?: Callee}} scale `chosen` only for the list of all
+ * @param {Calls} calls
+ * @param {List} list
+ * @param {Kind} kind
  */
-function functionTable(label, functions, { kind, whole, chosen }) {
+function functionTable(calls, list, kind) {
+  const [functions, { label }, isAll] = [calls[list], LISTS[list], list === "functions"];
+  const { count, self, total } = calls.more[list];
+  if (!functions.length)
+    return empty(count ? "Nothing matches the search." : `No ${label.toLowerCase()}s.`);
+  const whole = isAll ? calls.total : (calls.chosen?.total ?? 0);
   /** @type {Table} */
   const table = {
     columns: [
       { title: label, kind: "text", detail: false },
       { title: "Total", kind, detail: false },
       { title: "Share", kind: "percent", detail: false },
-      { title: "Self", kind, detail: !chosen },
+      { title: "Self", kind, detail: !isAll },
       { title: "Module", kind: "text", detail: false },
     ],
-    rows: functions
-      .slice(0, MAX_ROWS)
-      .map(({ name, total, self, module }) => [
-        name,
-        total,
-        percent(total, whole),
-        self,
-        module ?? "",
-      ]),
+    rows: functions.map((one) => [
+      one.name,
+      one.total,
+      percent(one.total, whole),
+      one.self,
+      one.module ?? "",
+    ]),
+    // The totals of all functions overlap, so they have no sum.
+    more: {
+      count,
+      values: [null, ...(isAll ? [null, null] : [total, percent(total, whole)]), self, null],
+    },
   };
-  if (!functions.length) return empty(`No ${label.toLowerCase()}s.`);
-  const element = flatTable(table, {
+  const byRow = new Map(table.rows.map((row, index) => [row, functions[index]]));
+  return flatTable(table, {
     label,
+    sorting: {
+      order: get(`${list}-sort`) || "-total",
+      choose: (order) => go({ [`${list}-sort`]: order }),
+      names: { [label]: "name", Total: "total", Self: "self", Module: "module" },
+    },
+    showMore:
+      functions.length >= limitOf(list) &&
+      (() => go({ [`${list}-limit`]: `${grown(functions.length)}` })),
     content: (value, column, row) =>
       column.title === label &&
-      el("a", { href: link(ofFunction(functions[table.rows.indexOf(row)])) }, brief(`${value}`)),
+      el("a", { href: link(ofFunction(byRow.get(row) ?? {})) }, brief(`${value}`)),
     decorate: (line, row) => {
-      const own = functions[table.rows.indexOf(row)];
-      line.ariaSelected = `${!!chosen && isSameFunction(own, chosen)}`;
+      const own = byRow.get(row) ?? {};
+      line.ariaSelected = `${isAll && calls.found && byRow.get(row)?.key === calls.chosen?.key}`;
       line.onclick = () => go(ofFunction(own));
     },
   });
-  if (functions.length > MAX_ROWS)
-    element
-      .createCaption()
-      .append(`The heaviest ${MAX_ROWS} are shown.${chosen ? " Search finds the others." : ""}`);
-  return element;
+}
+
+/** @param {HTMLElement} list */
+function allowKeys(list) {
+  Object.assign(list, { id: "functions", tabIndex: 0 });
+  list.onkeydown = (event) => {
+    const rows = [...list.querySelectorAll("tbody tr")];
+    const at = rows.findIndex((row) => row.ariaSelected === "true");
+    const index = stepByKey(event, at, rows.length);
+    if (index === undefined) return;
+    rows[index].scrollIntoView({ block: "nearest" });
+    rows[index].querySelector("a")?.click();
+  };
+  return list;
 }
 
 /** @param {Scene} scene */
 export async function drawCalls(scene) {
   const { kind } = scene.overview.metrics[scene.lead];
-  const wanted = chosenFunction();
-  const { found, functions, chosen, callers, callees, total } = await ask("calls", {
+  const lists = /** @type {List[]} */ (Object.keys(LISTS)).flatMap((list) => [
+    [`${list}-sort`, get(`${list}-sort`)],
+    [`${list}-limit`, `${limitOf(list)}`],
+  ]);
+  const calls = await ask("calls", {
     ...selection(),
-    ...wanted,
+    ...chosenFunction(),
+    ...Object.fromEntries(lists),
+    search: get("search"),
   });
-  if (!chosen) return nothingSelected(scene);
-  const search = get("search").toLowerCase();
-  const listed = functions.filter((one) =>
-    `${one.function} ${one.module}`.toLowerCase().includes(search),
-  );
-  const list = functionTable("Function", listed, { kind, whole: total, chosen });
-  Object.assign(list, { id: "functions", tabIndex: 0 });
-  list.onkeydown = (event) => {
-    const rows = [...list.querySelectorAll("tbody tr")];
-    const index = stepByKey(
-      event,
-      rows.findIndex((row) => row.ariaSelected === "true"),
-      rows.length,
+  const { found, chosen } = calls;
+  if (!chosen) return nothingSelected(scene, searchBox());
+  const side = el("aside", {
+    className: "butterfly scroll",
+    id: `scroll-calls-${chosen.key}`,
+    ariaLabel: "Callers and callees",
+  });
+  if (found && scene.isWanted()) note(ofFunction(chosen));
+  if (!found) side.append(empty(`${brief(get("function"))} has no samples in this selection.`));
+  else
+    side.append(
+      functionTable(calls, "callers", kind),
+      el(
+        "div",
+        "chosen",
+        el("h2", {}, el("code", { title: chosen.function }, brief(chosen.function ?? ""))),
+        `Total ${format(chosen.total, kind)}, self ${format(chosen.self, kind)}, in ${chosen.module}. `,
+        el("a", { href: link({ view: "source", ...ofFunction(chosen) }) }, "Show the source"),
+      ),
+      functionTable(calls, "callees", kind),
     );
-    if (index === undefined) return;
-    rows[index].scrollIntoView({ block: "nearest" });
-    rows[index].querySelector("a")?.click();
-  };
-  const side = el(
-    "aside",
-    { className: "butterfly scroll", ariaLabel: "Callers and callees" },
-    !found && el("p", "notice", `${wanted.function} has no samples in this selection.`),
-    functionTable("Caller", callers, { kind, whole: chosen.total }),
-    el(
-      "div",
-      "chosen",
-      el("h2", {}, el("code", { title: chosen.function }, brief(chosen.function ?? ""))),
-      `Total ${format(chosen.total, kind)}, self ${format(chosen.self, kind)}, in ${chosen.module}. `,
-      el("a", { href: link({ view: "source", ...ofFunction(chosen) }) }, "Show the source"),
-    ),
-    functionTable("Callee", callees, { kind, whole: chosen.total }),
-  );
-  return layout([searchBox()], list, side);
+  return layout([searchBox()], allowKeys(functionTable(calls, "functions", kind)), side);
 }

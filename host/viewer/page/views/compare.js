@@ -1,78 +1,57 @@
 // This result against a baseline: the report's table, and a flame graph coloured by the difference.
 import { ask } from "../api.js";
 import { button, el, empty, menu } from "../dom.js";
-import { format, signed } from "../format.js";
-import { get, go, selection } from "../state.js";
-import { loadTree, outermost } from "../tree.js";
-import { Flame } from "../widgets/flame.js";
-import { flatTable } from "../widgets/table.js";
-import { layout, searchBox } from "../widgets/tools.js";
+import { format, sentence, signed } from "../format.js";
+import { get, getAll, go } from "../state.js";
+import { treeParameters } from "../tree.js";
+import { Flame, loadBoxes } from "../widgets/flame.js";
+import { flatTable, grown } from "../widgets/table.js";
+import { groupingMenu, layout, searchBox } from "../widgets/tools.js";
 
-/** @import { Kind, Scene, Table } from "../types.js" */
+/** @import { Kind, Result, Scene, Table } from "../types.js" */
 /** @import { TreeNode } from "../tree.js" */
 
-const MAX_ROWS = "100";
-const UNMATCHED = {
-  colour: "var(--none)",
-  text: "unmatched: the baseline names this code differently",
-};
+const FIRST_ROWS = 60;
+const LEGEND = [
+  ["worse", "Grew"],
+  ["better", "Shrank"],
+  ["none", "Within noise, or unmatched"],
+];
 
 /**
- * A node's callees, with those of an unmatched one in its place, so that paths agree without it.
  * @param {TreeNode} node
- */
-const matchable = (node) => outermost(node, ({ name }) => !name.unmatched);
-
-/**
- * The baseline's weight and noise for each node, by its path.
- * Namesakes on one path share theirs in proportion.
- * @param {TreeNode[]} nodes
- * @param {TreeNode[]} olds
- * @param {{lead: number, oldLead: number}} metrics
- * @param {Map<TreeNode, {weight: number, noise: number}>} weights
- */
-function matchUp(nodes, olds, metrics, weights = new Map()) {
-  /** @type {(all: TreeNode[], index: number) => number} */
-  const sum = (all, index) => all.reduce((sum, node) => sum + (node.total[index] ?? 0), 0);
-  const scale = sum(olds, metrics.oldLead) / (sum(nodes, metrics.lead) || 1);
-  const noise = Math.hypot(...olds.map((node) => node.noise));
-  for (const node of nodes)
-    weights.set(node, { weight: scale * (node.total[metrics.lead] ?? 0), noise });
-  /** @param {TreeNode[]} all */
-  const byKey = (all) => Map.groupBy(all.flatMap(matchable), (node) => node.key);
-  const oldChildren = byKey(olds);
-  for (const [key, children] of byKey(nodes))
-    matchUp(children, oldChildren.get(key) ?? [], metrics, weights);
-  return weights;
-}
-
-/**
- * @param {number} now
- * @param {number} before
- * @param {number} noise
+ * @param {number} lead
  * @param {Kind} kind
  */
-function paint(now, before, noise, kind) {
-  const change = now - before;
-  const isNoise = Math.abs(change) <= noise;
-  const strength = isNoise ? 0 : 25 + (75 * Math.abs(change)) / Math.max(now, before);
+function paint({ name, total, before }, lead, kind) {
+  if (name.unmatched || !before)
+    return { colour: "var(--none)", text: "unmatched: the baseline names this code differently" };
+  const now = total[lead] ?? 0;
+  const change = now - before.total;
+  const isNoise = Math.abs(change) <= before.noise;
+  const strength = isNoise ? 0 : 25 + (75 * Math.abs(change)) / Math.max(now, before.total);
   return {
     colour: `color-mix(in srgb, var(${change > 0 ? "--worse" : "--better"}) ${strength}%, var(--none))`,
-    text: `was ${format(before, kind)}, ${signed(change, kind)}${isNoise ? ", within noise" : ""}`,
+    text: `was ${format(before.total, kind)}, ${signed(change, kind)}${isNoise ? ", within noise" : ""}`,
   };
 }
 
-/** @param {Table} table */
-function differences(table) {
+/**
+ * @param {Table} table
+ * @param {number} limit
+ */
+function differences(table, limit) {
   const verdict = table.columns.findIndex(({ title }) => title === "Verdict");
-  const columns = table.columns.map((column) => ({
+  const columns = table.columns.map((column, index) => ({
     ...column,
-    detail: column.detail || column.title === "Module",
+    detail: column.detail || (column.title === "Module" && index > 0),
   }));
   return flatTable(
     { ...table, columns },
     {
       label: "Differences",
+      sorting: { order: get("sort"), choose: (sort) => go({ sort }) },
+      showMore: table.rows.length >= limit && (() => go({ rows: `${grown(limit)}` })),
       content: (value, { title, kind }) => title === "Difference" && signed(Number(value), kind),
       decorate: (line, row) =>
         (line.className = /^(worse|better)$/.exec(`${row[verdict]}`)?.[0] ?? "faint"),
@@ -80,58 +59,104 @@ function differences(table) {
   );
 }
 
+/** @param {Result} result whose program may lie in another folder, as another build does */
+const workOf = ({ command, target }) => command && `${target} ${command.replace(/^\S*\//, "")}`;
+
+/**
+ * The last earlier run of the same command on the same target, or else the next later one.
+ * @param {Result | undefined} own
+ * @param {Result[]} others
+ */
+function usualBaseline(own, others) {
+  const runs = others
+    .filter((one) => own && workOf(own) && workOf(one) === workOf(own))
+    .sort((a, b) => Number(a.start_s) - Number(b.start_s));
+  return runs.findLast((one) => Number(one.start_s) < Number(own?.start_s)) ?? runs[0];
+}
+
+/**
+ * @param {Result[]} others
+ * @param {string} baseline
+ */
+function baselineMenu(others, baseline) {
+  const labels = new Map([[baseline, baseline || "Choose…"]]);
+  for (const { name, command } of others)
+    labels.set(name, command ? `${name}: ${command}`.slice(0, 60) : name);
+  return menu("Baseline", [...labels], baseline, (name) => go({ baseline: name }));
+}
+
+/**
+ * A thread's number is one of this result's, so a filter by it cannot be swapped.
+ * @param {string} result
+ * @param {string} baseline
+ */
+function swap(result, baseline) {
+  const filter = getAll("filter").filter((text) => !/ \(TID: \d+\)$/.test(text));
+  go({ r: baseline, baseline: result, filter, zoom: null, row: null });
+}
+
 /** @param {Scene} scene */
-export async function drawCompare({ result, results, overview, lead }) {
-  const others = results.filter(
-    ({ name, analysis }) => name !== result && analysis === overview.analysis,
-  );
-  const own = results.findIndex(({ name }) => name === result);
-  const baseline =
-    get("baseline") || (others.find((one) => results.indexOf(one) > own) ?? others[0])?.name;
-  if (!baseline)
+export async function drawCompare({ result, results, overview, lead, isWanted }) {
+  const own = results.find(({ name }) => name === result);
+  const others = results.filter((one) => one !== own && one.analysis === overview.analysis);
+  const baseline = get("baseline") || (usualBaseline(own, others)?.name ?? "");
+  if (!baseline && !others.length)
     return empty(`There is no other ${overview.analysis} result in this folder to compare with.`);
-  const { title: metric, kind } = overview.metrics[lead];
-  // Only its name finds a thread in another run.
-  const filter = selection().filter.map((text) => text.replace(/^(thread=.*) \(TID: \d+\)$/, "$1"));
-  const [table, { root }, old, oldOverview] = await Promise.all([
-    ask("report", { ...selection(), name: "hotspots", filter, baseline, limit: MAX_ROWS }),
-    loadTree({ baseline, filter }),
-    loadTree({ r: baseline, baseline: result, metric, filter }),
-    ask("overview", { r: baseline }),
-  ]);
-  const tools = [
-    menu(
-      "Baseline",
-      [...new Set([...others.map(({ name }) => name), baseline])].map((name) => [name, name]),
-      baseline,
-      (name) => go({ baseline: name }),
-    ),
-    button("Swap", () => go({ r: baseline, baseline: result, zoom: null, row: null }), {
-      title: "Shows the code that is gone",
+  if (!baseline)
+    return layout(
+      [baselineMenu(others, baseline)],
+      empty("No other result here ran the same command on the same target. Choose a baseline."),
+    );
+  const { kind } = overview.metrics[lead];
+  const [parameters, order] = [{ ...treeParameters(false), baseline }, get("sort")];
+  const limit = Number(get("rows")) || FIRST_ROWS;
+  const [table, { root, focus }] = await Promise.all([
+    ask("report", {
+      ...parameters,
+      name: "hotspots",
+      limit: `${limit}`,
+      search: get("search"),
+      [order.startsWith("-") ? "sort-desc" : "sort-asc"]: order.replace(/^-/, ""),
     }),
+    loadBoxes(parameters),
+  ]);
+  if (!isWanted()) return empty();
+  const tools = [
+    baselineMenu(others, baseline),
+    button("Swap", () => swap(result, baseline), { title: "Shows the code that is gone" }),
+    groupingMenu(overview),
     searchBox(),
     el(
       "span",
       "legend",
-      el("span", {}, el("i", "dot worse"), "Grew"),
-      el("span", {}, el("i", "dot better"), "Shrank"),
-      el("span", {}, el("i", "dot none"), "Within noise, or unmatched"),
+      ...LEGEND.map(([name, text]) => el("span", {}, el("i", `dot ${name}`), text)),
     ),
-    ...table.notices.map((text) => el("p", "notice", text)),
+    ...table.notices.map((text) => el("p", "notice", sentence(text))),
   ];
-  const side = el("aside", "butterfly scroll", differences(table));
-  if (!root?.total[lead]) return layout(tools, empty("No samples match the filters."), side);
-  const oldLead = oldOverview.metrics.findIndex(({ title }) => title === metric);
-  const before = matchUp([root], old.root ? [old.root] : [], { lead, oldLead });
+  const side = el(
+    "aside",
+    { className: "butterfly wider scroll", id: "scroll-differences" },
+    differences(table, limit),
+  );
+  /** @param {...HTMLElement} graph */
+  const arrange = (...graph) =>
+    el(
+      "div",
+      "pane",
+      el("div", "tools", ...tools),
+      el("div", "split", el("div", "pane", ...graph), side),
+    );
+  if (!root?.total[lead]) return arrange(empty("No samples match the filters."));
   const flame = new Flame({
     root,
+    zoomed: focus,
     lead,
     kind,
-    paint: (node) => {
-      if (node.name.unmatched) return UNMATCHED;
-      const { weight = 0, noise = 0 } = before.get(node) ?? {};
-      return paint(node.total[lead] ?? 0, weight, Math.hypot(noise, node.noise), kind);
-    },
+    paint: (node) => paint(node, lead, kind),
   });
-  return layout([...tools, flame.readout], flame.element, side);
+  flame.select(flame.selected);
+  return arrange(
+    el("div", "tools", flame.readout),
+    el("div", { className: "scroll", id: "scroll-compare" }, flame.element),
+  );
 }

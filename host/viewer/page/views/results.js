@@ -1,14 +1,34 @@
 // The results in the viewer's folder.
 import { el, empty } from "../dom.js";
-import { encode, get } from "../state.js";
-import { flatTable } from "../widgets/table.js";
+import { encode, get, go } from "../state.js";
+import { compare, flatTable } from "../widgets/table.js";
 
-/** @import { Column, Result } from "../types.js" */
+/** @import { Column, Result, Value } from "../types.js" */
 
 const TITLES = ["Result", "Analysis", "Application", "Target", "Started", "Size", "Compare"];
 
-/** @param {Result[]} results */
-export function drawResults(results) {
+/** @type {Value[]} the names, as they are shown */
+let shownOrder = [];
+
+/**
+ * While the list refreshes by itself, no row moves, and new ones come last.
+ * @param {Value[][]} rows
+ * @param {string} order
+ * @param {boolean} isRefresh
+ */
+function arrange(rows, order, isRefresh) {
+  const [by, sign] = [TITLES.indexOf(order.replace(/^-/, "")), order.startsWith("-") ? -1 : 1];
+  rows.sort((a, b) => sign * compare(a[by], b[by]));
+  const names = [...new Set([...(isRefresh ? shownOrder : []), ...rows.map(([name]) => name)])];
+  const places = new Map((shownOrder = names).map((name, index) => [name, index]));
+  return rows.sort(([a], [b]) => Number(places.get(a)) - Number(places.get(b)));
+}
+
+/**
+ * @param {Result[]} results
+ * @param {boolean} isRefresh
+ */
+export function drawResults(results, isRefresh) {
   if (!results.length)
     return empty(
       "There are no results in this folder yet. ",
@@ -32,10 +52,12 @@ export function drawResults(results) {
     bytes,
     open && name !== open.name && analysis === open.analysis ? `Baseline for ${open.name}` : "",
   ]);
+  const order = get("sort") || "-Started";
   const table = flatTable(
-    { columns, rows },
+    { columns, rows: arrange(rows, order, isRefresh) },
     {
       label: "Results",
+      sorting: { order, choose: (sort) => go({ sort }) },
       content: (value, { title }, [name]) => {
         const changes =
           title === "Result"
@@ -50,5 +72,5 @@ export function drawResults(results) {
       decorate: (line, [name]) => (line.ariaSelected = `${name === open?.name}`),
     },
   );
-  return el("div", "scroll", table);
+  return el("div", { className: "scroll", id: "scroll-results" }, table);
 }

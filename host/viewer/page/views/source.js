@@ -1,125 +1,147 @@
 // A function's lines or instructions, with their heat.
 import { ask } from "../api.js";
-import { checkbox, el, empty, menu, styled } from "../dom.js";
-import { brief } from "../format.js";
-import { chosenFunction, get, go, isSameFunction, ofFunction, selection } from "../state.js";
-import { loadTree, outermost, stackTo } from "../tree.js";
+import { button, checkbox, el, empty, menu, styled } from "../dom.js";
+import { brief, format } from "../format.js";
+import { chosenFunction, filtersWith, get, go, note, ofFunction, selection } from "../state.js";
 import { StackPane } from "../widgets/stack_pane.js";
 import { flatTable } from "../widgets/table.js";
 import { layout, nothingSelected } from "../widgets/tools.js";
 
-/** @import { Callee, Scene, Table } from "../types.js" */
+/** @import { Callee, Calls, Scene, Table, Value } from "../types.js" */
 
-const MAX_CHOICES = 200;
+const MAX_CHOICES = 50;
+const CODE_TITLES = ["Source", "Assembly"];
+
+/**
+ * The code comes last, so that a long line pushes no figure out of sight. Only the chosen metric
+ * stays, so that the figures leave it room.
+ * @param {Table} table
+ * @param {Scene} scene
+ * @returns {Table}
+ */
+function withCodeLast({ columns, rows }, { overview, lead }) {
+  const others = overview.metrics.filter((_, index) => index !== lead).map(({ title }) => title);
+  /** @param {number} index */
+  const rank = (index) =>
+    CODE_TITLES.includes(columns[index].title)
+      ? 2
+      : index && columns[index].title !== "Total"
+        ? 1
+        : 0;
+  const order = [...columns.keys()].sort((a, b) => rank(a) - rank(b));
+  return {
+    columns: order
+      .map((index) => columns[index])
+      .map((one) => ({ ...one, detail: one.detail || others.includes(one.title) })),
+    rows: rows.map((row) => order.map((index) => row[index])),
+  };
+}
 
 /**
  * @param {Table} table
  * @param {Scene} scene
  */
 function listing(table, { overview }) {
-  const shareIndex = table.columns.findIndex(({ title }) => title === "Share");
-  const most = table.rows.reduce((most, row) => Math.max(most, Number(row[shareIndex])), 0);
-  const figures = ["Share", ...overview.metrics.map(({ title }) => title)];
+  /** @param {string} title */
+  const reader = (title) => {
+    const index = table.columns.findIndex((column) => column.title === title);
+    return (/** @type {Value[]} */ row) => row[index];
+  };
+  const [total, share, line, file] = ["Total", "Share", "Source Line", "Source File"].map(reader);
+  /** @type {(rows: Value[][], read: (row: Value[]) => Value) => Value[] | undefined} */
+  const heaviest = (rows, read) =>
+    rows.filter(read).sort((a, b) => Number(read(b)) - Number(read(a)))[0];
+  const asked = table.rows.filter((row) => get("line").endsWith(`${file(row) ?? ""}:${line(row)}`));
+  const hottest = heaviest(table.rows, total);
+  const target = heaviest(asked, total) ?? heaviest(table.rows, share) ?? hottest;
+  const figures = ["Share", "Total", ...overview.metrics.map(({ title }) => title)];
   const element = flatTable(table, {
     label: "Listing",
     fixed: true,
     content: (value, { title }) => (value === null || (figures.includes(title) && !value)) && "",
-    decorate: (line, row) => {
-      styled(line, { "--heat": most && Number(row[shareIndex]) / most });
-      line.classList.toggle("target", row[shareIndex] === most);
+    decorate: (element, row) => {
+      styled(element, { "--heat": hottest ? Number(total(row)) / Number(total(hottest)) : 0 });
+      element.classList.toggle("target", row === target);
     },
   });
   element.className = "listing";
-  const code = table.columns.findIndex(({ title }) => ["Source", "Assembly"].includes(title));
-  for (const line of element.rows) line.cells[code].classList.add("wide");
   return element;
 }
 
 /**
- * @param {Callee[]} functions
+ * @param {Calls} calls
  * @param {Callee} chosen
  */
-function functionMenu(functions, chosen) {
-  const others = functions
-    .filter((one) => one.self && one.origin !== "none")
-    .filter((one) => !isSameFunction(one, chosen))
-    .sort((a, b) => b.self - a.self);
-  const all = [chosen, ...others.slice(0, MAX_CHOICES)];
-  return menu(
-    "Function",
-    all.map(({ name, module }, index) => [`${index}`, `${brief(name).slice(0, 80)} (${module})`]),
-    "0",
-    (index) => go(ofFunction(all[Number(index)])),
+function functionMenu({ functions, more }, chosen) {
+  const all = [chosen, ...functions.filter(({ key }) => key !== chosen.key)];
+  /** @type {[string, string][]} */
+  const options = all.map(({ name, module }, index) => [
+    `${index}`,
+    `${brief(name).slice(0, 80)} (${module})`,
+  ]);
+  const left = functions.length + more.functions.count - all.length;
+  if (left) options.push(["", `${left} more, under Caller/callee`]);
+  return menu("Function", options, "0", (index) =>
+    go(index ? ofFunction(all[Number(index)]) : { view: "calls" }),
   );
 }
 
 /**
- * @param {Callee} chosen
- * @param {number} lead
+ * Each target may have run another build, so their lines and instructions stay apart.
+ * @param {Calls["targets"]} targets
+ * @param {import("../types.js").Kind} kind
  */
-async function stacksOf(chosen, lead) {
-  const { root } = await loadTree();
-  const calls = root && outermost(root, ({ name }) => isSameFunction(name, chosen));
-  const stacks = calls?.map((node) => stackTo(node, lead)) ?? [];
-  const omitted = stacks.reduce((left, { weight }) => left - weight, chosen.total);
-  if (stacks.length && omitted > chosen.total * 1e-6)
-    stacks.push({ frames: stacks[0].frames.slice(0, 1), weight: omitted, isCut: true });
-  return stacks;
+function chooseTarget(targets, kind) {
+  if (targets.length < 2) return { parameters: selection(), targetMenu: null };
+  const { name } = targets.find((one) => one.name === get("on")) ?? targets[0];
+  const targetMenu = menu(
+    "On",
+    targets.map((one) => [one.name, `${one.name} (${format(one.total, kind)})`]),
+    name,
+    (on) => go({ on }),
+  );
+  return { parameters: { ...selection(), ...filtersWith("target", name) }, targetMenu };
 }
 
 /** @param {Scene} scene */
 export async function drawSource(scene) {
-  const wanted = chosenFunction();
-  const { found, functions, chosen } = await ask("calls", { ...selection(), ...wanted });
+  const { kind } = scene.overview.metrics[scene.lead];
+  const calls = await ask("calls", {
+    ...selection(),
+    ...chosenFunction(),
+    "functions-sort": "-self",
+    "functions-limit": `${MAX_CHOICES}`,
+    "callers-limit": "0",
+    "callees-limit": "0",
+  });
+  const { found, chosen, targets } = calls;
+  if (!scene.isWanted()) return empty();
   if (!chosen) return nothingSelected(scene);
   if (!found)
-    return layout(
-      [
-        el(
-          "a",
-          {
-            href: location.hash,
-            onclick: () => (go({ function: null, module: null, start: null }), false),
-          },
-          "Show the hottest function",
-        ),
-      ],
-      empty(`${wanted.function} has no samples in this selection.`),
+    return empty(
+      `${brief(get("function"))} has no samples in this selection. `,
+      button("Show the hottest function", () => go(ofFunction({}))),
     );
+  // A growing result may get another hottest function.
+  note({ ...ofFunction(chosen), line: get("line") });
   const isAssembly = !!get("assembly");
-  const filter = [
-    ...selection().filter.filter((text) => !text.startsWith("module=")),
-    `module=${chosen.module}`,
-  ];
-  if (
-    chosen.file &&
-    functions.some((one) => one.function === chosen.function && one.file !== chosen.file)
-  )
-    filter.push(`source-file=${chosen.file}`);
-  const object = {
-    "source-object": `function=${chosen.function}`,
-    "group-by": isAssembly ? "address" : null,
-  };
-  const table =
-    chosen.self && chosen.origin !== "none"
-      ? await ask("report", { ...selection(), name: "hotspots", filter, ...object })
-      : null;
-  const pane = new StackPane(scene.overview.metrics[scene.lead].kind);
-  // The listing does not wait for this, unless the pane would flicker each second.
-  const stacks = stacksOf(chosen, scene.lead).then(
-    (all) => pane.show(all),
-    () => pane.show([]),
-  );
-  if (scene.overview.running) await stacks;
-  const fileIndex = table?.columns.findIndex(({ title }) => title === "Source File") ?? -1;
+  const { parameters, targetMenu } = chooseTarget(targets, kind);
+  const subject = { ...parameters, ...chosenFunction() };
+  const pane = new StackPane(kind);
+  const [table] = await Promise.all([
+    chosen.origin !== "none" &&
+      ask("report", { ...subject, name: "hotspots", "group-by": isAssembly ? "address" : null }),
+    pane.show(subject),
+  ]);
   const tools = [
-    functionMenu(functions, chosen),
+    functionMenu(calls, chosen),
+    targetMenu,
     checkbox("Assembly", isAssembly, (on) => go({ assembly: on ? "1" : null })),
-    el("span", "faint", `${table?.rows[0]?.[fileIndex] ?? ""}`),
-    ...(table?.notices ?? []).map((text) => el("p", "notice", text)),
+    el("span", { className: "faint", title: chosen.file }, chosen.file?.split("/").pop()),
+    ...(table ? table.notices : []).map((text) => el("p", "notice", text)),
   ];
-  const reason = chosen.self
-    ? `${chosen.name} stands for no code.`
-    : `${chosen.name} has no weight of its own: all of it is in the functions that it calls.`;
-  return layout(tools, table ? listing(table, scene) : empty(reason), pane.element);
+  const content = table
+    ? listing(withCodeLast(table, scene), scene)
+    : empty(`${chosen.name} stands for no code.`);
+  return layout(tools, content, pane.element);
 }

@@ -2,13 +2,14 @@
 import { ask } from "../api.js";
 import { el } from "../dom.js";
 import { brief, format } from "../format.js";
-import { filtersWith, link, selection } from "../state.js";
+import { filtersWith, get, go, link, selection } from "../state.js";
 import { stagesChart } from "../widgets/stages.js";
-import { flatTable } from "../widgets/table.js";
+import { flatTable, grown } from "../widgets/table.js";
 
 /** @import { Item, Scene, Table, Value } from "../types.js" */
 
 const STAGE_COUNT = "100";
+const USER_ONLY = "libraries count for their callers";
 
 /**
  * A function leads to its callers, and any other name filters.
@@ -32,6 +33,7 @@ function linkedTable(label, table, { overview, lead }) {
     { ...table, columns },
     {
       label,
+      showMore: () => go({ rows: `${2 * grown(table.rows.length)}` }),
       content: (value, { title }, row) => {
         const dimension = overview.dimensions.find((one) => one.title === title);
         if (!dimension || !value || (title === "Module" && table.columns[0].title !== title))
@@ -43,6 +45,8 @@ function linkedTable(label, table, { overview, lead }) {
                 function: cell(row, "Function (Full)") || `${value}`,
                 module: cell(row, "Module"),
                 start: cell(row, "Start Address"),
+                key: null,
+                stacks: table.user_only ? "user-only" : get("stacks"),
                 metric: metricFor(row),
               }
             : { view: "bottom-up", ...filtersWith(dimension.name, `${value}`) };
@@ -52,9 +56,17 @@ function linkedTable(label, table, { overview, lead }) {
   );
 }
 
+/** @param {{note?: string}} item */
+const noteOf = ({ note }) => note && el("small", "note", ` ${note}`);
+
 /** @param {Item} item */
-const fact = ({ label, value, kind }) =>
-  el("div", {}, el("dt", {}, label), el("dd", {}, format(value, kind)));
+const fact = (item) =>
+  el(
+    "div",
+    {},
+    el("dt", {}, item.label),
+    el("dd", {}, format(item.value, item.kind), noteOf(item)),
+  );
 
 /**
  * @param {Item[]} items
@@ -76,7 +88,13 @@ function cards(items, scene) {
         el(
           "section",
           isWide ? "card wide" : "card",
-          el("h2", {}, item.label),
+          el(
+            "h2",
+            {},
+            item.label,
+            noteOf(item),
+            item.table?.user_only && noteOf({ note: USER_ONLY }),
+          ),
           table,
           (facts = el("dl")),
         ),
@@ -88,11 +106,14 @@ function cards(items, scene) {
 
 /** @param {Scene} scene */
 export async function drawSummary(scene) {
+  const metric = scene.overview.metrics[scene.lead];
   const [{ items, notices }, stages] = await Promise.all([
-    ask("report", { ...selection(), name: "summary" }),
+    ask("report", { ...selection(), name: "summary", metric: metric.title, limit: get("rows") }),
     ask("stages", { ...selection(), bins: STAGE_COUNT }),
   ]);
-  const findings = items.filter(({ type }) => type === "finding");
+  const findings = items.filter(
+    ({ type, value }) => type === "finding" && !scene.overview.faults.includes(`${value}`),
+  );
   const rest = items.filter(({ type }) => type !== "finding");
   const headlines = rest.splice(
     0,
@@ -107,9 +128,9 @@ export async function drawSummary(scene) {
       el(
         "ul",
         { className: "findings wide", ariaLabel: "Findings" },
-        ...findings.map(({ value }) => el("li", {}, `${value}`)),
+        ...findings.map((item) => el("li", {}, `${item.value}`, noteOf(item))),
       ),
-    stages.series.length > 0 && stagesChart(stages, scene.overview.metrics[scene.lead]),
+    stages.series.length > 0 && stagesChart(stages, metric),
     ...cards(rest, scene),
   );
 }

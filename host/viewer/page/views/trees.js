@@ -1,20 +1,26 @@
 // Bottom-up and top-down.
 import { empty } from "../dom.js";
 import { percent } from "../format.js";
-import { filtersWith, get, go, note, ofFunction, selection } from "../state.js";
-import * as trees from "../tree.js";
+import { chosenFunction, filtersWith, get, go, note, ofFunction, redraw } from "../state.js";
+import { ancestry, loadTree, treeParameters } from "../tree.js";
 import { StackPane } from "../widgets/stack_pane.js";
-import { groupingMenu, layout, nothingSelected, omissions, searchBox } from "../widgets/tools.js";
-import { foldKey, TreeTable } from "../widgets/tree_table.js";
+import { grown } from "../widgets/table.js";
+import { groupingMenu, layout, nothingSelected, searchBox } from "../widgets/tools.js";
+import { TreeTable } from "../widgets/tree_table.js";
 
 /** @import { Scene } from "../types.js" */
 /** @import { TreeNode } from "../tree.js" */
 /** @import { TreeColumn } from "../widgets/tree_table.js" */
 
-const MAX_REVEALED = 30;
+const ROOT_ID = "0";
+const FIRST_ROWS = 60;
+const FIRST_CHILDREN = 12; // as in folds.c
 
-/** The open rows outlast drawing, until another tree is asked for. */
-let folds = { subject: "", open: /** @type {Set<string>} */ (new Set()) };
+/**
+ * How many children each open row shows, by its ID. It outlasts drawing, until another tree is
+ * asked for. `unfold` is a row that is about to open.
+ */
+let folds = { subject: "", counts: /** @type {Map<string, number>} */ (new Map()), unfold: "" };
 
 /**
  * @param {Scene} scene
@@ -25,37 +31,21 @@ let folds = { subject: "", open: /** @type {Set<string>} */ (new Set()) };
 function columnsOf({ overview, lead }, root, isTopDown) {
   const columns = overview.metrics.flatMap(({ title, kind, detail, unavailable }, index) => {
     /** @type {TreeColumn} */
-    const total = {
-      title: isTopDown && index === lead ? `${title}: Total` : title,
-      kind,
-      value: (node) => node.total[index],
-      sort: () => go({ metric: title }),
-      isSorted: index === lead,
-    };
-    if (index !== lead) return detail || unavailable ? [] : [total];
+    const total = { title, kind, value: (total) => total[index], order: "total" };
+    const ranking = { order: "", choose: () => go({ metric: title, sort: null }) };
+    if (index !== lead) return detail || unavailable ? [] : [{ ...total, sorting: ranking }];
     /** @type {TreeColumn[]} */
-    const more = [
-      {
-        title: "Share",
-        kind: "percent",
-        value: (node) => percent(node.total[lead], root.total[lead]),
-      },
-      { title: "Self", kind, value: (node) => node.self[lead] },
+    const own = [
+      { ...total, title: isTopDown ? `${title}: Total` : title },
+      { title: "Share", kind: "percent", value: (total) => percent(total[lead], root.total[lead]) },
+      { title: "Self", kind, value: (_, node) => node?.self[lead], order: "self" },
     ];
-    return [total, ...more.slice(0, isTopDown ? 2 : 1)];
+    return own.slice(0, isTopDown ? 3 : 2);
   });
-  return [...columns, { title: "Module", kind: "text", value: (node) => node.name.module ?? "" }];
-}
-
-/**
- * The end of the path on which most of the weight lies.
- * @param {TreeNode} root
- * @param {number} lead
- */
-function hottest(root, lead) {
-  let node = root.children[0];
-  while (percent(node.children[0]?.total[lead], node.total[lead]) > 40) node = node.children[0];
-  return node;
+  return [
+    ...columns,
+    { title: "Module", kind: "text", value: (_, node) => node?.name.module, order: "module" },
+  ];
 }
 
 /** @param {TreeNode} node */
@@ -64,56 +54,78 @@ function activate({ name }) {
   else go({ ...filtersWith(name.dimension, name.name), group: null, row: null });
 }
 
+/** @param {TreeNode} node */
+const noteSelection = (node) => note({ row: node.id, ...ofFunction(node.name) });
+
+/** @param {TreeNode} node */
+function showMore({ id, children }) {
+  const count = folds.counts.get(id) ?? 0;
+  return children.length >= count && (() => (folds.counts.set(id, grown(count)), redraw()));
+}
+
+/** @param {boolean} isTopDown */
+function loadRows(isTopDown) {
+  const subject = JSON.stringify([get("r"), isTopDown, get("group"), get("search")]);
+  if (folds.subject !== subject) folds = { subject, counts: new Map(), unfold: "" };
+  const { counts, unfold } = folds;
+  return loadTree({
+    ...treeParameters(!isTopDown),
+    ...chosenFunction(),
+    open: [...(counts.size ? counts : [[ROOT_ID, FIRST_ROWS]])].map((pair) => pair.join(":")),
+    reveal: counts.size ? null : "1",
+    unfold,
+    row: get("row"),
+    sort: get("sort"),
+  });
+}
+
 /**
  * @param {Scene} scene
  * @param {boolean} isTopDown
  */
 async function drawTree(scene, isTopDown) {
-  const { lead, overview } = scene;
-  const [group, search] = [get("group"), get("search")];
-  const { root, omitted } = await trees.loadTree({
-    inverted: isTopDown ? "" : "1",
-    "group-by": group,
-  });
-  if (!root) return nothingSelected(scene);
-  const found = trees.outermost(root, (node) => trees.matches(node, search));
-  const isFlat = !isTopDown && root.children[0].name.origin;
-  const tops = root.children.filter(
-    (top) => !search || found.some((node) => (isFlat ? node : trees.ancestry(node).pop()) === top),
-  );
-  const named = trees.follow(root, get("row"));
-  const first = search && !isFlat ? found[0] : isTopDown ? hottest(root, lead) : tops[0];
-  const selected = named === root ? first : named;
-
-  const subject = JSON.stringify([selection().r, isTopDown, group, search]);
-  if (folds.subject !== subject) {
-    folds = { subject, open: new Set() };
-    for (const node of [selected, ...(isFlat ? [] : found.slice(0, MAX_REVEALED))])
-      for (const above of node ? trees.ancestry(node).slice(1) : []) folds.open.add(foldKey(above));
-  }
-  const pane = new StackPane(overview.metrics[lead].kind);
+  const { root, nodes, focus } = await loadRows(isTopDown);
+  if (!scene.isWanted()) return empty();
+  if (!root) return nothingSelected(scene, groupingMenu(scene.overview), searchBox());
+  if (!root.children.length)
+    return layout(
+      [groupingMenu(scene.overview), searchBox()],
+      empty("Nothing matches the search."),
+    );
+  folds.unfold = "";
+  for (const { id, children } of nodes)
+    if (children.length && !folds.counts.has(id))
+      folds.counts.set(id, id === ROOT_ID ? FIRST_ROWS : FIRST_CHILDREN);
+  const pane = new StackPane(scene.overview.metrics[scene.lead].kind);
   /** @param {TreeNode} node */
-  const showStacks = (node) =>
-    pane.show(isTopDown ? [trees.stackTo(node, lead)] : trees.stacksThrough(node, lead));
+  const select = (node) => {
+    noteSelection(node);
+    const hasStacks = node.name.origin || !isTopDown;
+    return pane.show(hasStacks ? { ...treeParameters(!isTopDown), row: node.id } : null);
+  };
+  const group = scene.overview.dimensions.slice(1).find(({ name }) => name === get("group"));
   const table = new TreeTable({
-    title: isTopDown ? "Call tree" : "Functions, then their callers",
-    tops,
+    title: isTopDown
+      ? "Call tree"
+      : group
+        ? `${group.title}, then its stacks`
+        : "Functions, then their callers",
+    root,
     columns: columnsOf(scene, root, isTopDown),
-    open: folds.open,
-    selected,
-    search,
-    select: (node) => {
-      note({ row: trees.pathOf(node), ...ofFunction(node.name) });
-      showStacks(node);
-    },
+    sorting: { order: get("sort") || "-total", choose: (sort) => go({ sort }) },
+    selected: focus,
+    select,
     activate,
+    showMore,
+    toggle(node) {
+      if (!node.children.length) folds.unfold = node.id;
+      else folds.counts.delete(node.id);
+      if (ancestry(table.selected).includes(node)) noteSelection(node);
+      redraw();
+    },
   });
-  if (selected) showStacks(selected);
-  return layout(
-    [groupingMenu(overview), searchBox(), omissions(omitted)],
-    tops.length ? table.element : empty("No function matches the search."),
-    pane.element,
-  );
+  await select(focus);
+  return layout([groupingMenu(scene.overview), searchBox()], table.element, pane.element);
 }
 
 /** @param {Scene} scene */

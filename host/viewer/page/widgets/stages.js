@@ -7,7 +7,7 @@ import { link, ofFunction } from "../state.js";
  * @param {import("../types.js").Stages} stages
  * @param {import("../types.js").Metric} metric
  */
-export function stagesChart({ begin_s, end_s, series }, { title, kind }) {
+export function stagesChart({ begin_s, end_s, series, user_only }, { title, kind }) {
   const count = series[0].weights.length;
   const width = (end_s - begin_s) / count;
   const sums = series[0].weights.map((_, bin) =>
@@ -59,8 +59,13 @@ export function stagesChart({ begin_s, end_s, series }, { title, kind }) {
     el(
       "h2",
       {},
-      `${title} by function, through the run `,
-      el("small", {}, `The highest bar is ${rate(most)}.`),
+      `${title} by function, over time `,
+      el(
+        "small",
+        {},
+        `The highest bar is ${rate(most)}.`,
+        user_only && " Libraries count for their callers.",
+      ),
     ),
     el("div", { className: "stages", role: "img", ariaLabel: `${title} over time` }, ...columns),
     axis,

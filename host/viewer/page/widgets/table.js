@@ -1,5 +1,5 @@
 // Cells, and the flat table that every report is shown in.
-import { el, fill, styled } from "../dom.js";
+import { button, el, fill, styled } from "../dom.js";
 import { brief, format } from "../format.js";
 
 /** @import { Child } from "../dom.js" */
@@ -37,25 +37,69 @@ export function stepByKey(event, index, count) {
  * @param {Value} a
  * @param {Value} b
  */
-function compare(a, b) {
+export function compare(a, b) {
   return typeof a === "string" && typeof b === "string"
-    ? b.localeCompare(a, "en", { numeric: true })
+    ? a.localeCompare(b, "en", { numeric: true })
     : Number(a) - Number(b);
 }
 
-/** @type {Map<string, {title: string, isFirst: boolean}>} by table, so that it outlasts drawing */
-const sortings = new Map();
+/**
+ * An order is a column's name, after a minus sign if it falls.
+ * @typedef {{order: string, choose: (order: string) => unknown}} Sorting
+ */
 
 /**
- * Columns of details are left out. A click on a title sorts, unless the order is fixed.
- * @param {Table} table
- * @param {object} options
- * @param {string} options.label
- * @param {boolean} [options.fixed]
- * @param {(value: Value, column: Column, row: Value[]) => Child} [options.content] of a cell
- * @param {(element: HTMLElement, row: Value[]) => unknown} [options.decorate]
+ * A first click sorts names rising, and figures falling.
+ * @param {{title: string, kind: Kind}} column
+ * @param {string | undefined} name in an order, if the column has one
+ * @param {Sorting | undefined} sorting
  */
-export function flatTable({ columns, rows }, { label, fixed, content, decorate }) {
+export function titleCell({ title, kind }, name, sorting) {
+  const head = el("th", kind === "text" ? "text" : "number", title);
+  if (!sorting || !name) return head;
+  const [first, second] = kind === "text" ? [name, `-${name}`] : [`-${name}`, name];
+  if (sorting.order === name) head.ariaSort = "ascending";
+  if (sorting.order === `-${name}`) head.ariaSort = "descending";
+  fill(
+    head,
+    button(title, () => sorting.choose(sorting.order === first ? second : first), { id: "" }),
+  );
+  return head;
+}
+
+/**
+ * @param {number} count of the rows that it stands for
+ * @param {(() => unknown) | false | undefined} showMore
+ */
+export function moreLabel(count, showMore) {
+  const text = `${count} more`;
+  return showMore ? button(text, showMore, { className: "link", title: "Show more" }) : text;
+}
+
+/** @param {number} count of the rows that are shown */
+export const grown = (count) => Math.max(3 * count, 30);
+
+/** @type {Map<string, string>} by table, so that it outlasts drawing */
+const localOrders = new Map();
+
+/**
+ * @typedef {object} Options
+ * @property {string} label
+ * @property {boolean} [fixed] in its order
+ * @property {Sorting & {names?: Record<string, string>}} [sorting] by the caller. A column's name is
+ *   its title, unless `names` is given.
+ * @property {(() => unknown) | false} [showMore]
+ * @property {(value: Value, column: Column, row: Value[]) => Child} [content] of a cell
+ * @property {(element: HTMLElement, row: Value[]) => unknown} [decorate]
+ */
+
+/**
+ * Columns of details are left out. Only a table that has all its rows sorts them itself.
+ * @param {Table} table
+ * @param {Options} options
+ */
+export function flatTable({ columns, rows, more }, options) {
+  const { label, fixed, showMore, content, decorate } = options;
   const shown = [...columns.entries()].filter(([, column]) => !column.detail);
   const elements = new Map(
     rows.map((row) => {
@@ -71,21 +115,31 @@ export function flatTable({ columns, rows }, { label, fixed, content, decorate }
       return [row, element];
     }),
   );
-  const body = el("tbody", {}, ...elements.values());
-  const titles = shown.map(([index, { title, kind }]) => {
-    const head = el("th", kind === "text" ? "text" : "number");
-    /** @param {boolean} isFirst as a first click does: names rising, and figures falling */
-    const sort = (isFirst) => {
-      sortings.set(label, { title, isFirst });
-      for (const other of head.parentElement?.children ?? []) other.ariaSort = null;
-      head.ariaSort = isFirst === (kind === "text") ? "ascending" : "descending";
-      const sorted = [...rows].sort((a, b) => compare(a[index], b[index]) * (isFirst ? -1 : 1));
-      fill(body, ...sorted.map((row) => elements.get(row)));
-    };
-    const onclick = () => sort(!head.ariaSort || !sortings.get(label)?.isFirst);
-    if (sortings.get(label)?.title === title) sort(!!sortings.get(label)?.isFirst);
-    fill(head, fixed ? title : el("button", { onclick }, title));
-    return head;
+  const [head, body] = [el("tr"), el("tbody")];
+  /** @param {string} order */
+  const arrange = (order) => {
+    const isLocal = !options.sorting && !fixed && !more?.count;
+    const sorting = isLocal ? { order, choose: arrange } : options.sorting;
+    const names = options.sorting?.names;
+    fill(
+      head,
+      ...shown.map(([, one]) => titleCell(one, names ? names[one.title] : one.title, sorting)),
+    );
+    localOrders.set(label, order);
+    const sign = order.startsWith("-") ? -1 : 1;
+    const by = isLocal ? columns.findIndex(({ title }) => title === order.replace(/^-/, "")) : -1;
+    const sorted = by < 0 ? rows : rows.toSorted((a, b) => sign * compare(a[by], b[by]));
+    body.replaceChildren();
+    for (const row of sorted) body.append(elements.get(row) ?? "");
+  };
+  arrange(localOrders.get(label) ?? "");
+  const element = el("table", { ariaLabel: label }, el("thead", {}, head), body);
+  if (!more?.count) return element;
+  const sums = shown.slice(1).map(([index, column]) => {
+    const value = more.values[index];
+    return value === null ? el("td") : cell(value, column.kind);
   });
-  return el("table", { ariaLabel: label }, el("thead", {}, el("tr", {}, ...titles)), body);
+  const rest = el("tr", "more", el("td", "text", moreLabel(more.count, showMore)), ...sums);
+  element.createTFoot().append(rest);
+  return element;
 }

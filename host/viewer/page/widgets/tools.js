@@ -1,6 +1,6 @@
 // The pieces that several views have around them.
 import { button, el, empty, menu } from "../dom.js";
-import { get, getAll, go, note } from "../state.js";
+import { get, getAll, go, note, redraw } from "../state.js";
 
 /** @import { Child } from "../dom.js" */
 
@@ -14,7 +14,7 @@ export function searchBox() {
     autocomplete: "off",
     oninput: () => {
       note({ search: input.value, row: null });
-      dispatchEvent(new Event("hashchange"));
+      redraw();
     },
   });
   return input;
@@ -26,24 +26,21 @@ export function groupingMenu({ dimensions }) {
     "Group by",
     dimensions.map(({ name, title }) => [name, title]),
     get("group") || "function",
-    (group) => go({ group, row: null, zoom: null }),
+    (group) => go({ group, row: null, zoom: null, sort: null }),
   );
 }
 
-/** @param {number} count */
-export function omissions(count) {
-  const title = "They still count for their callers. A filter or a time range brings them out.";
-  return count > 0 && el("span", { className: "faint", title }, `${count} light rows left out`);
-}
-
-/** @param {import("../types.js").Scene} scene */
-export function nothingSelected({ overview }) {
-  if (getAll("filter").length || get("time"))
-    return empty(
-      "No samples match the filters. ",
-      button("Clear the filters", () => go({ filter: null, time: null })),
-    );
-  return empty(overview.running ? "Waiting for the first samples…" : "The result has no samples.");
+/**
+ * @param {import("../types.js").Scene} scene
+ * @param {...Child} tools that stay, since what they hold stays in force
+ */
+export function nothingSelected({ overview }, ...tools) {
+  const clear = button("Clear the filters", () => go({ filter: null, time: null }));
+  const message =
+    getAll("filter").length || get("time")
+      ? empty("No samples match the filters. ", clear)
+      : empty(overview.running ? "Waiting for the first samples…" : "The result has no samples.");
+  return tools.length ? layout(tools, message) : message;
 }
 
 /**

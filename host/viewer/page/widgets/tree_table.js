@@ -1,150 +1,131 @@
 // A call tree as a table whose rows fold.
-import { button, el, fill, styled } from "../dom.js";
+import { el, styled } from "../dom.js";
 import { brief } from "../format.js";
-import { ancestry, matches } from "../tree.js";
-import { cell, stepByKey } from "./table.js";
+import { cell, moreLabel, stepByKey, titleCell } from "./table.js";
 
 /** @import { TreeNode } from "../tree.js" */
+/** @import { Sorting } from "./table.js" */
+/** @import { Kind, Value, Weights } from "../types.js" */
 /**
  * @typedef {object} TreeColumn
  * @property {string} title
- * @property {import("../types.js").Kind} kind
- * @property {(node: TreeNode) => import("../types.js").Value} value
- * @property {() => unknown} [sort]
- * @property {boolean} [isSorted]
+ * @property {Kind} kind
+ * @property {(total: Weights, node?: TreeNode) => Value | undefined} value also for a row of sums
+ * @property {string} [order] its name in one
+ * @property {Sorting} [sorting] in place of the table's
  */
 /**
  * @typedef {object} Setup
  * @property {string} title
- * @property {TreeNode[]} tops
+ * @property {TreeNode} root
  * @property {TreeColumn[]} columns
- * @property {Set<string>} open the folds, which the table changes
- * @property {TreeNode | undefined} selected
- * @property {string} search
+ * @property {Sorting} sorting
+ * @property {TreeNode} selected
  * @property {(node: TreeNode) => unknown} select
  * @property {(node: TreeNode) => unknown} activate
+ * @property {(node: TreeNode) => unknown} toggle
+ * @property {(node: TreeNode) => (() => unknown) | false} showMore of its children, if it can
  */
-
-const PAGE_ROWS = 70;
-
-/** @param {TreeNode} node */
-export const foldKey = (node) =>
-  ancestry(node)
-    .map(({ key }) => key)
-    .join("\n");
-
-/** @param {TreeColumn} column */
-function titleCell({ title, kind, sort, isSorted }) {
-  return el(
-    "th",
-    { className: kind === "text" ? "text" : "number", ariaSort: isSorted ? "descending" : null },
-    sort ? el("button", { onclick: sort, title: "Rank by this" }, title) : title,
-  );
-}
 
 export class TreeTable {
   /** @param {Setup} setup */
   constructor(setup) {
     this.setup = setup;
     this.selected = setup.selected;
-    this.limit = PAGE_ROWS;
     /** @type {Map<TreeNode, HTMLElement>} */
     this.rows = new Map();
     this.body = el("tbody");
-    const titles = [el("th", "text name", setup.title), ...setup.columns.map(titleCell)];
+    const { title, columns, sorting } = setup;
+    const titles = [
+      titleCell({ title, kind: "text" }, "name", sorting),
+      ...columns.map((column) => titleCell(column, column.order, column.sorting ?? sorting)),
+    ];
+    titles[0].classList.add("name");
     this.element = el(
       "table",
-      { id: "tree", role: "treegrid", ariaLabel: setup.title, className: "tree", tabIndex: 0 },
+      { id: "tree", role: "treegrid", ariaLabel: title, className: "tree", tabIndex: 0 },
       el("thead", {}, el("tr", {}, ...titles)),
       this.body,
     );
     this.element.onkeydown = (event) => event.target === this.element && this.press(event);
-    this.draw();
+    this.addChildren(setup.root);
   }
 
   /** @param {TreeNode} node */
-  isOpen(node) {
-    return node.children.length > 0 && this.setup.open.has(foldKey(node));
+  addChildren(node) {
+    for (const child of node.children) {
+      this.rows.set(child, this.body.appendChild(this.row(child)));
+      if (child.children.length) this.addChildren(child);
+    }
+    if (!node.more) return;
+    const label = moreLabel(node.more.count, this.setup.showMore(node));
+    this.body.append(
+      el(
+        "tr",
+        { className: "more", ariaLevel: `${node.depth + 1}` },
+        styled(el("td", "text name", el("span", "twisty"), label), { "--depth": node.depth }),
+        ...this.cells(node.more.total),
+      ),
+    );
   }
 
   /**
-   * @param {TreeNode[]} nodes
-   * @returns {TreeNode[]}
+   * @param {Weights} total
+   * @param {TreeNode} [node]
    */
-  visible(nodes) {
-    return nodes.flatMap((node) => [
-      node,
-      ...(this.isOpen(node) ? this.visible(node.children) : []),
-    ]);
-  }
-
-  draw() {
-    const all = this.visible(this.setup.tops);
-    this.limit = Math.max(this.limit, this.selected ? all.indexOf(this.selected) + 2 : 0);
-    this.rows = new Map(all.slice(0, this.limit).map((node) => [node, this.row(node)]));
-    const left = all.length - this.rows.size;
-    const more = button(`Show more of ${left} rows`, () => ((this.limit *= 3), this.draw()));
-    fill(this.body, ...this.rows.values(), left > 0 && el("tr", {}, el("td", "text", more)));
+  cells(total, node) {
+    return this.setup.columns.map(({ value, kind }) => {
+      const own = value(total, node);
+      return own === undefined ? el("td") : cell(own, kind);
+    });
   }
 
   /** @param {TreeNode} node */
   row(node) {
-    const { name, function: full, origin } = node.name;
-    const twisty = el("span", { className: "twisty", onclick: () => this.toggle(node) });
+    const { name, function: full, origin, matches } = node.name;
+    const twisty = el("span", "twisty");
+    twisty.onclick = (event) => (event.stopPropagation(), this.setup.toggle(node));
     twisty.ondblclick = (event) => event.stopPropagation();
     const label = el(
       "td",
       { className: "text name", title: full ?? name },
       twisty,
       origin && el("span", `dot ${origin}`),
-      el(matches(node, this.setup.search) ? "mark" : "span", "label", brief(name)),
+      el(matches ? "mark" : "span", "label", brief(name)),
       node.guessed && el("span", { className: "tag", title: "Unwound without tables" }, "guessed"),
     );
     return el(
       "tr",
       {
         ariaLevel: `${node.depth}`,
-        ariaExpanded: node.children.length ? `${this.isOpen(node)}` : null,
+        ariaExpanded: node.children.length ? "true" : node.more ? "false" : null,
         ariaSelected: `${node === this.selected}`,
         onclick: () => this.select(node),
         ondblclick: () => this.setup.activate(node),
       },
       styled(label, { "--depth": node.depth - 1 }),
-      ...this.setup.columns.map(({ value, kind }) => cell(value(node), kind)),
+      ...this.cells(node.total, node),
     );
   }
 
   /** @param {TreeNode} node */
   select(node) {
-    this.selected = node;
-    for (const [other, row] of this.rows) row.ariaSelected = `${other === node}`;
-    if (!this.rows.has(node)) this.draw();
+    this.rows.get(this.selected)?.setAttribute("aria-selected", "false");
+    this.rows.get(node)?.setAttribute("aria-selected", "true");
     this.rows.get(node)?.scrollIntoView({ block: "nearest" });
-    this.setup.select(node);
-  }
-
-  /**
-   * Opening goes on through frames that have only one child.
-   * @param {TreeNode} node
-   */
-  toggle(node) {
-    if (!this.setup.open.delete(foldKey(node)))
-      for (let at = node; at; at = at.children[0]) {
-        this.setup.open.add(foldKey(at));
-        if (at.children.length !== 1) break;
-      }
-    this.draw();
+    this.setup.select((this.selected = node));
   }
 
   /** @param {KeyboardEvent} event */
   press(event) {
-    const all = this.visible(this.setup.tops);
-    const node = this.selected ?? all[0];
-    const index = stepByKey(event, this.selected ? all.indexOf(node) : -1, all.length);
+    const [all, node] = [[...this.rows.keys()], this.selected];
+    const isOpen = node.children.length > 0;
+    const index = stepByKey(event, all.indexOf(node), all.length);
+    if (event.key === "ArrowLeft" || event.key === "ArrowRight") event.preventDefault();
     if (index !== undefined) this.select(all[index]);
     else if (event.key === "Enter") this.setup.activate(node);
-    else if (event.key === "ArrowRight" && this.isOpen(node)) this.select(node.children[0]);
-    else if (event.key === (this.isOpen(node) ? "ArrowLeft" : "ArrowRight")) this.toggle(node);
+    else if (event.key === "ArrowRight" && isOpen) this.select(node.children[0]);
+    else if (event.key === (isOpen ? "ArrowLeft" : "ArrowRight")) this.setup.toggle(node);
     else if (event.key === "ArrowLeft" && node.parent?.parent) this.select(node.parent);
     return true;
   }

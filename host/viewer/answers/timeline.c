@@ -2,11 +2,13 @@
 #include "host/query/activity.h"
 #include "host/query/journal.h"
 #include "host/query/lanes.h"
-#include "host/viewer/answers.h"
+#include "host/viewer/answers/answers.h"
+#include "host/viewer/answers/names.h"
 #include "proto/format.h"
 
 enum {
-    MAX_LANES = 512,
+    USUAL_LANES = 512,
+    MAX_BINS = 4096,
     MAX_SERIES = 6,
     MAX_MARKS = 500,
     MAX_CELLS = 1 << 24,
@@ -44,8 +46,8 @@ static double full_weight(const struct query *query, int metric, const GPtrArray
     return most;
 }
 
-static json_t *describe_lane(const struct query *query, const struct lane *lane,
-                             size_t metric_count, uint32_t bin_count, double full)
+static json_t *describe_levels(const struct lane *lane, size_t metric_count, uint32_t bin_count,
+                               double full)
 {
     json_t *levels = json_array();
     g_autofree char *letters = g_malloc(bin_count);
@@ -55,6 +57,34 @@ static json_t *describe_lane(const struct query *query, const struct lane *lane,
                            ceil(MIN(lane->weights[i * bin_count + bin] / full, 1) * LEVELS - 0.01);
         json_array_append_new(levels, json_stringn_nocheck(letters, bin_count));
     }
+    return levels;
+}
+
+// The lanes from `first` on become one, which shows their mean.
+static json_t *describe_rest(const struct query *query, const GPtrArray *lanes, size_t first,
+                             const int *metrics, size_t metric_count, uint32_t bin_count,
+                             double full)
+{
+    if (first >= lanes->len)
+        return json_null();
+    struct lane *sum = lanes->pdata[first];
+    json_t *totals = json_array();
+    for (size_t i = first + 1; i < lanes->len; i++) {
+        const struct lane *lane = lanes->pdata[i];
+        for (size_t j = 0; j < metric_count; j++)
+            sum->totals[j] += lane->totals[j];
+        for (size_t j = 0; j < metric_count * bin_count; j++)
+            sum->weights[j] += lane->weights[j];
+    }
+    for (size_t j = 0; j < metric_count; j++)
+        json_array_append_new(totals, answer_weight(profile_metric(query->profile, metrics[j]),
+                                                    round(sum->totals[j])));
+    return json_pack("{so so}", "totals", totals, "levels",
+                     describe_levels(sum, metric_count, bin_count, full * (lanes->len - first)));
+}
+
+static json_t *describe_lane(const struct query *query, const struct lane *lane, json_t *levels)
+{
     const struct profile_thread *thread = profile_thread(query->profile, lane->point.thread);
     const struct profile_process *process = profile_process(query->profile, thread->process);
     const struct profile_target *target = profile_target(query->profile, process->target);
@@ -86,7 +116,7 @@ static void add_tasks(const struct query *query, Pb__Journal__Kind kind, json_t 
     }
 }
 
-static json_t *describe_marks(const struct query *query)
+static json_t *describe_marks(const struct query *query, size_t *omitted)
 {
     json_t *marks = json_array();
     g_autoptr(GArray) commands = activity_marks(query->profile),
@@ -100,6 +130,7 @@ static json_t *describe_marks(const struct query *query)
             marks, json_pack("[fo]", marker->time_ns / 1e9,
                              page_text(profile_label(query->profile, marker->label)->name)));
     }
+    *omitted = commands->len + markers->len - json_array_size(marks);
     return marks;
 }
 
@@ -157,14 +188,18 @@ static void arrange(const struct profile *profile, GPtrArray *lanes)
     g_autofree double *totals = g_new0(double, profile->processes->len);
     for (size_t i = 0; i < lanes->len; i++) {
         const struct lane *lane = lanes->pdata[i];
-        totals[profile_thread(profile, lane->point.thread)->process] += lane->total;
+        totals[profile_thread(profile, lane->point.thread)->process] += lane->totals[0];
     }
     g_ptr_array_sort_with_data(lanes, compare_places, &(struct ranking){profile, totals});
 }
 
-json_t *answer_lanes(const struct query *selected, uint32_t bin_count)
+json_t *answer_lanes(const struct request *request, const struct report_request *report,
+                     GError **error)
 {
-    struct query query = *selected;
+    size_t bin_count = 0, limit = report->limit ?: USUAL_LANES;
+    if (!request_count(request, "bins", 1, MAX_BINS, &bin_count, error))
+        return NULL;
+    struct query query = report->query;
     const struct profile *profile = query.profile;
     bin_count = CLAMP(MAX_CELLS / MAX(profile->threads->len, 1), 1, bin_count);
     lanes_divide(&query, bin_count);
@@ -172,7 +207,9 @@ json_t *answer_lanes(const struct query *selected, uint32_t bin_count)
     size_t metric_count = choose_metrics(&query, metrics);
     g_autoptr(GPtrArray) lanes =
         lanes_new(&query, dimension_find("thread", NULL), metrics, metric_count, bin_count);
-    size_t omitted = lanes->len - MIN(lanes->len, MAX_LANES);
+    double full = full_weight(&query, metrics[0], lanes, bin_count);
+    size_t omitted = lanes->len - MIN(lanes->len, limit);
+    json_t *rest = describe_rest(&query, lanes, limit, metrics, metric_count, bin_count, full);
     g_ptr_array_set_size(lanes, lanes->len - omitted);
     arrange(profile, lanes);
 
@@ -180,33 +217,39 @@ json_t *answer_lanes(const struct query *selected, uint32_t bin_count)
     for (size_t i = 0; i < metric_count; i++)
         json_array_append_new(titles, page_text(profile_metric(profile, metrics[i])->name));
     g_autofree json_t **by_thread = g_new0(json_t *, profile->threads->len);
-    double full = full_weight(&query, metrics[0], lanes, bin_count);
     for (size_t i = 0; i < lanes->len; i++) {
         const struct lane *lane = lanes->pdata[i];
-        json_array_append_new(rows, by_thread[lane->point.thread] =
-                                        describe_lane(&query, lane, metric_count, bin_count, full));
+        json_array_append_new(
+            rows, by_thread[lane->point.thread] = describe_lane(
+                      &query, lane, describe_levels(lane, metric_count, bin_count, full)));
     }
     add_tasks(&query, PB__JOURNAL__KIND__TASK, by_thread);
     add_tasks(&query, PB__JOURNAL__KIND__REGION, by_thread);
     g_autoptr(GArray) levels = journal_list_levels(profile);
     for (size_t i = 0; i < levels->len; i++)
         add_level(gauges, &query, &g_array_index(levels, struct journal_level, i), bin_count);
-    return json_pack("{sf sf so so so so so si}", "begin_s", query.begin_ns / 1e9, "end_s",
+    size_t omitted_marks = 0;
+    json_t *marks = describe_marks(&query, &omitted_marks);
+    return json_pack("{sf sf so so so so so si so si}", "begin_s", query.begin_ns / 1e9, "end_s",
                      (query.begin_ns + query.bin_ns * bin_count) / 1e9, "metrics", titles, "lanes",
-                     rows, "gauges", gauges, "marks", describe_marks(&query), "pauses",
-                     describe_pauses(profile), "omitted", (int)omitted);
+                     rows, "gauges", gauges, "marks", marks, "pauses", describe_pauses(profile),
+                     "omitted", (int)omitted, "more", rest, "omitted_marks", (int)omitted_marks);
 }
 
 // The lightest become one series, which has no dimension.
-json_t *answer_stages(const struct query *selected, uint32_t bin_count)
+json_t *answer_stages(const struct request *request, const struct report_request *report,
+                      GError **error)
 {
-    struct query query = *selected;
+    size_t bin_count = 0;
+    if (!request_count(request, "bins", 1, MAX_BINS, &bin_count, error))
+        return NULL;
+    struct query query = report->query;
     bin_count = CLAMP(MAX_CELLS / MAX(query.profile->functions->len, 1), 1, bin_count);
     lanes_divide(&query, bin_count);
     // As in the summary's tables.
     if (query_lead_metric(&query)->leads)
         query.stack_mode = query.stack_mode ?: STACK_USER_ONLY;
-    const struct dimension *by = dimension_find("function", NULL);
+    const struct dimension *by = DIMENSION_FUNCTION;
     g_autoptr(GPtrArray) lanes = lanes_new(&query, by, (int[]){query_lead(&query)}, 1, bin_count);
     for (size_t i = MAX_SERIES + 1; i < lanes->len; i++)
         for (uint32_t bin = 0; bin < bin_count; bin++)
@@ -216,14 +259,18 @@ json_t *answer_stages(const struct query *selected, uint32_t bin_count)
     for (size_t i = 0; i < MIN(lanes->len, MAX_SERIES + 1); i++) {
         const struct lane *lane = lanes->pdata[i];
         json_t *weights = json_array();
-        json_t *series = i < MAX_SERIES ? answer_name(query.profile, by, &lane->point)
-                                        : json_pack("{ss ss}", "name", "Others", "dimension", "");
+        json_t *series =
+            i < MAX_SERIES
+                ? names_describe(query.profile, by, &lane->point)
+                : json_pack("{so ss}", "name", json_sprintf("%u more", lanes->len - MAX_SERIES),
+                            "dimension", "");
         for (uint32_t bin = 0; bin < bin_count; bin++)
             json_array_append_new(
                 weights, answer_weight(query_lead_metric(&query), llroundf(lane->weights[bin])));
         json_object_set_new(series, "weights", weights);
         json_array_append_new(all, series);
     }
-    return json_pack("{sf sf so}", "begin_s", query.begin_ns / 1e9, "end_s",
-                     (query.begin_ns + query.bin_ns * bin_count) / 1e9, "series", all);
+    return json_pack("{sf sf so sb}", "begin_s", query.begin_ns / 1e9, "end_s",
+                     (query.begin_ns + query.bin_ns * bin_count) / 1e9, "series", all, "user_only",
+                     query.stack_mode != report->query.stack_mode);
 }

@@ -1,6 +1,7 @@
 // What there is to choose: a profile's metrics and filters, and the analyses.
 #include "host/analysis/analysis.h"
-#include "host/viewer/answers.h"
+#include "host/analysis/quality.h"
+#include "host/viewer/answers/answers.h"
 
 enum {
     MAX_CHOICES = 1000
@@ -20,18 +21,21 @@ static json_t *describe_metrics(const struct profile *profile)
     return metrics;
 }
 
-// Heaviest first.
-static json_t *list_values(const struct profile *profile, const struct dimension *dimension)
+// Heaviest first. `*more` counts those that are left out.
+static json_t *list_values(const struct profile *profile, const struct dimension *dimension,
+                           int *more)
 {
     json_t *values = json_array();
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) groups = query_groups(&(struct query){.profile = profile}, &dimension, 1);
-    for (size_t i = 0; i < groups->len && json_array_size(values) < MAX_CHOICES; i++) {
+    for (size_t i = 0; i < groups->len; i++) {
         g_autofree char *label =
             dimension->attributes[0].text(profile, &((struct group *)groups->pdata[i])->point);
-        if (!g_str_equal(label, "[none]") && g_hash_table_add(seen, g_strdup(label)))
+        if (!g_str_equal(label, "[none]") && g_hash_table_add(seen, g_strdup(label)) &&
+            json_array_size(values) < MAX_CHOICES)
             json_array_append_new(values, page_text(label));
     }
+    *more = g_hash_table_size(seen) - json_array_size(values);
     return values;
 }
 
@@ -51,10 +55,12 @@ static json_t *describe_dimensions(const struct profile *profile)
             continue;
         bool is_listed =
             dimension->part & (POINT_THREAD | POINT_TAGS) || g_str_equal(dimension->name, "module");
-        json_t *values = is_listed ? list_values(profile, dimension) : json_array();
+        int more = 0;
+        json_t *values = is_listed ? list_values(profile, dimension, &more) : json_array();
         if (json_array_size(values) || dimension->part != POINT_TAGS)
-            json_array_append_new(all, json_pack("{ss ss sO}", "name", dimension->name, "title",
-                                                 dimension->attributes[0].title, "values", values));
+            json_array_append_new(all, json_pack("{ss ss sO si}", "name", dimension->name, "title",
+                                                 dimension->attributes[0].title, "values", values,
+                                                 "more", more));
         json_decref(values);
     }
     return all;
@@ -66,13 +72,24 @@ static bool is_paused(const struct profile *profile)
     return facts->n_pauses_ns && facts->pauses_ns[facts->n_pauses_ns - 1] >= facts->end_ns;
 }
 
+static json_t *list_faults(const struct profile *profile)
+{
+    json_t *faults = json_array();
+    g_autoptr(GPtrArray) findings = findings_new();
+    quality_find_faults(profile, findings);
+    for (size_t i = 0; i < findings->len; i++)
+        json_array_append_new(faults, page_text(((struct finding *)findings->pdata[i])->text));
+    return faults;
+}
+
 json_t *answer_overview(const struct profile *profile, bool is_running)
 {
-    return json_pack("{so sf sb sb so si so}", "analysis",
+    return json_pack("{so sf sb sb so si so so}", "analysis",
                      page_text(profile_target(profile, 0)->facts->analysis), "end_s",
                      profile_end_ns(profile) / 1e9, "running", is_running, "paused",
                      is_running && is_paused(profile), "metrics", describe_metrics(profile), "lead",
-                     profile->lead, "dimensions", describe_dimensions(profile));
+                     profile->lead, "dimensions", describe_dimensions(profile), "faults",
+                     list_faults(profile));
 }
 
 json_t *answer_analyses(void)
