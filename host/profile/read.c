@@ -1,8 +1,5 @@
 // Reads a stored profile into the merged tables, checking and renumbering every reference.
-#include <malloc.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include "host/base/large_array.h"
 #include "host/base/message.h"
 #include "host/profile/merge.h"
 #include "host/profile/spans.h"
@@ -10,8 +7,6 @@
 #include "host/profile/time_axis.h"
 #include "host/result/frame_file.h"
 #include "proto/format.h"
-
-#define MANY_SAMPLES ((32 << 20) / sizeof(struct profile_sample))
 
 struct reading {
     struct profile *profile;
@@ -143,17 +138,6 @@ static void read_stacks(struct reading *reading, const Pb__Stacks *stacks, bool 
     }
 }
 
-// Faulting in small pages is otherwise a third of reading a large profile. A block of this size
-// has a mapping to itself, which keeps the advice as it grows.
-static void ask_for_huge_pages(GArray *samples, size_t old_count)
-{
-    if (old_count >= MANY_SAMPLES || samples->len < MANY_SAMPLES)
-        return;
-    size_t lead_bytes = (uintptr_t)samples->data % getpagesize();
-    madvise(samples->data - lead_bytes, lead_bytes + malloc_usable_size(samples->data),
-            MADV_HUGEPAGE);
-}
-
 // Samples come before the tables, so their references are settled at the end.
 static void read_samples(struct reading *reading, const Pb__Samples *samples, GArray *table)
 {
@@ -166,8 +150,7 @@ static void read_samples(struct reading *reading, const Pb__Samples *samples, GA
     if (reading->damaged)
         return;
     size_t first = table->len;
-    g_array_set_size(table, first + count);
-    ask_for_huge_pages(table, first);
+    g_array_set_size(large_array_reserve(table, first + count), first + count);
     uint64_t time_ns = 0;
     for (size_t i = 0; i < count; i++)
         g_array_index(table, struct profile_sample, first + i) = (struct profile_sample){

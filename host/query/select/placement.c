@@ -1,5 +1,6 @@
 #include "host/query/select/placement.h"
 
+#include "host/base/large_array.h"
 #include "host/profile/spans.h"
 
 enum {
@@ -174,7 +175,8 @@ static uint32_t choose_lane(const struct packing *packing, const struct item *it
 // From the end, each as late as it can be. A CPU's first samples may then begin before the start.
 static GArray *pack_backwards(struct packing *packing)
 {
-    GArray *placed = g_array_sized_new(false, false, sizeof(struct item), packing->items->len);
+    GArray *placed =
+        large_array_reserve(g_array_new(false, false, sizeof(struct item)), packing->items->len);
     while (packing->items->len) {
         struct item item = g_array_index(packing->items, struct item, packing->items->len - 1);
         int64_t length_ns = length_of(packing, item.sample);
@@ -336,9 +338,12 @@ GArray *placement_new(const struct profile *profile)
 {
     g_autoptr(GArray) items = g_array_new(false, false, sizeof(struct item)),
                       pieces = g_array_new(false, false, sizeof(struct item));
+    GArray *samples = g_array_new(false, false, sizeof(struct profile_sample));
+    large_array_reserve(samples, profile->samples->len);
+    large_array_reserve(items, profile->samples->len);
     struct packing packing = {
         .profile = profile,
-        .samples = g_array_copy(profile->samples),
+        .samples = g_array_append_vals(samples, profile->samples->data, profile->samples->len),
         // Each real sample and each piece can leave a hole that divides a piece.
         .max_samples = 2 * (size_t)profile->samples->len + 4 * MAX_PIECES,
         .piece_ns = choose_piece_ns(profile),
