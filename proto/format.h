@@ -58,6 +58,7 @@ static inline bool metric_is_of_cpu(const char *name)
 
 // Functions that stand for no code. Their module is MODULE_NONE.
 #define FUNCTION_TRUNCATED "[truncated]"
+#define FAULT_STILL_RUNNING "the collection is still running"
 #define FUNCTION_UNSAMPLED "[unsampled]"
 #define FUNCTION_UNKNOWN "[unknown]"
 #define MODULE_NONE "[none]"

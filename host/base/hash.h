@@ -5,7 +5,7 @@
 
 static inline uint64_t hash_number(uint64_t hash, uint64_t number)
 {
-    hash = (hash ^ number) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+    hash = (hash * UINT64_C(0xff51afd7ed558ccd) + number + 1) * UINT64_C(0x9e3779b97f4a7c15);
     return hash ^ hash >> 29;
 }
 

@@ -5,8 +5,7 @@
 #include <math.h>
 
 enum {
-    MAX_LEVELS = 64,
-    BRIEF_COPY_NS = 200000000,
+    MAX_LEVELS = 64
 };
 
 // The index of the first entry at or after a time.
@@ -167,21 +166,6 @@ struct journal_range journal_series_range(const struct query *query, uint32_t la
     return range;
 }
 
-// A child that is forked to start a program has its parent's pages, which must not count twice.
-static void drop_brief_copies(const struct profile *profile, GArray *entries)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < entries->len; i++) {
-        struct profile_entry entry = g_array_index(entries, struct profile_entry, i);
-        const struct profile_thread *thread = profile_thread(profile, entry.thread);
-        bool is_first = !thread->process || profile_process(profile, thread->process - 1)->target !=
-                                                profile_process(profile, thread->process)->target;
-        if (is_first || thread->continues || thread->end_ns - thread->start_ns >= BRIEF_COPY_NS)
-            g_array_index(entries, struct profile_entry, kept++) = entry;
-    }
-    g_array_set_size(entries, kept);
-}
-
 // A process holds nothing after its last thread has ended.
 static void add_ends(const struct profile *profile, GArray *entries)
 {
@@ -210,8 +194,6 @@ uint64_t *journal_levels(const struct query *query, const struct journal_level *
     g_autoptr(GArray) entries = journal_select(query, level->kind, false);
     if (!entries->len)
         return NULL;
-    if (level->kind == PB__JOURNAL__KIND__RSS_BYTES)
-        drop_brief_copies(profile, entries);
     if (level->is_size)
         add_ends(profile, entries);
     uint64_t *levels = g_new0(uint64_t, bin_count), sum = 0;

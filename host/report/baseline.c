@@ -102,8 +102,8 @@ struct table *baseline_tabulate(const struct report_request *request)
     if (totals->len && !g_array_index(totals, struct difference, 0).before &&
         query_is_partial(&request->query))
         notifier_say(&request->notifier, NOTICE_WARNING,
-                     "nothing in the baseline matches, so everything seems to have grown. "
-                     "Filter by names that both runs have.");
+                     "nothing in the baseline matches, so everything seems to have grown.%s",
+                     request->query.filter_count ? " Filter by names that both runs have." : "");
     for (size_t i = 0; i < differences->len; i++) {
         const struct difference *difference = &g_array_index(differences, struct difference, i);
         struct value *values = columns_add_row(table, difference->profile, request->group_by,

@@ -3,6 +3,7 @@
 #include "host/analysis/analysis.h"
 #include "host/base/choice.h"
 #include "host/profile/states.h"
+#include "host/query/select/counterparts.h"
 #include "host/request/report_request.h"
 #include "host/result/mailbox.h"
 #include "host/viewer/answers/answers.h"
@@ -76,6 +77,19 @@ static bool find_function(const struct profile *profile, const struct wanted_fun
     return error_fail(error, "the result has no function %s.", wanted->name);
 }
 
+// As the page writes them.
+static json_t *spell_baseline_filters(const struct call *call)
+{
+    json_t *texts = json_array();
+    g_autofree struct filter *filters =
+        counterparts_of_filters(&call->report.query, call->baseline);
+    for (size_t i = 0; i < call->report.query.filter_count; i++) {
+        g_autofree char *text = filter_describe(&filters[i]);
+        json_array_append_new(texts, page_text(text));
+    }
+    return texts;
+}
+
 static json_t *get_report(struct call *call, GError **error)
 {
     const struct report *report = report_find(parameter(call, "name") ?: "", error);
@@ -89,8 +103,11 @@ static json_t *get_report(struct call *call, GError **error)
     request.code = code_files_finder(call->opened->code_files);
     request.style = (struct style){.format = FORMAT_PAGE};
     g_autoptr(GString) out = g_string_new("");
-    return report_write(report, &request, out, error) ? json_loadb(out->str, out->len, 0, NULL)
-                                                      : NULL;
+    json_t *answer =
+        report_write(report, &request, out, error) ? json_loadb(out->str, out->len, 0, NULL) : NULL;
+    if (answer && call->baseline)
+        json_object_set_new(answer, "baseline_filters", spell_baseline_filters(call));
+    return answer;
 }
 
 static json_t *get_run(struct call *call, GError **error)
@@ -145,7 +162,7 @@ static json_t *post_collect(struct call *call, GError **error)
     g_auto(GStrv) words = NULL;
     if (!g_shell_parse_argv(parameter(call, "line") ?: "", NULL, &words, NULL) ||
         g_strcmp0(words[1], "collect") != 0) {
-        error_usage(error, "write a sonde collect command, with each quote closed.");
+        error_usage(error, words ? "write a sonde collect command." : "a quote is not closed.");
         return NULL;
     }
     owned(arguments) checked = arguments_parse(words, error);

@@ -14,7 +14,7 @@ enum {
     TOKEN_BYTES = 16,
     MAX_CONNECTIONS = 64,
     IDLE_LIMIT_S = 30,
-    REQUEST_BYTES = 256 << 10, // a filter can hold a long C++ name
+    REQUEST_BYTES = 1 << 20, // for the open rows of the deepest tree
 };
 
 struct server {

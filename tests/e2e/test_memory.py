@@ -96,10 +96,11 @@ def test_steady_allocation_has_no_bursts(sonde, heap):
     assert sum(0.7 < int(row["Allocation Size"]) / due < 1.3 for row in bins) > 60
 
 
+@pytest.mark.alone
 def test_starting_a_program_does_not_double_the_resident_size(sonde, heap):
     sonde("collect", "memory-consumption", heap, "helpers")
     most = max(int(row["Resident Size"]) for row in sonde.rows(report="timeline"))
-    assert 64 * MIB < most < 70 * MIB
+    assert 72 * MIB < most < 90 * MIB
 
 
 def test_every_block(sonde, heap):

@@ -55,6 +55,10 @@ def test_its_recording_gives_the_same_totals(opened, stored):
     """The binaries are gone, so the names may be."""
     (opened.cwd / "r000" / "0.prof").unlink()
     then = json.loads((stored / "summary.json").read_text())
-    keys = {"complete", "elapsed_s", "cpu_s", "samples", "threads", "wait_s", "allocated_bytes"}
+    keys = {"complete", "cpu_s", "samples", "threads", "wait_s", "allocated_bytes"}
     keys |= {"allocations", "gpu_s", "transfer_bytes"}
-    assert_holds(opened.summary("-r", "r000"), {key: then[key] for key in keys & then.keys()})
+    now = opened.summary("-r", "r000")
+    assert_holds(now, {key: then[key] for key in keys & then.keys()})
+    # Both ends are known only as well as the two clocks were related.
+    error_s = 2 * then["targets"][0]["clock_error_s"]
+    assert now["elapsed_s"] == pytest.approx(then["elapsed_s"], abs=error_s)

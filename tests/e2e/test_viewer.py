@@ -8,11 +8,12 @@ import pytest
 
 from harness import BUILD, ROOT
 
+ALONE = pytest.mark.alone
 BROWSERS = ["chromium", pytest.param("firefox-esr", marks=pytest.mark.full)]
 
 
 @pytest.mark.parametrize("browser", BROWSERS)
-@pytest.mark.parametrize("name", ["views", "safety", "live", "large"])
+@pytest.mark.parametrize("name", [pytest.param("views", marks=ALONE), "safety", "live", "large"])
 def test_in_a_browser(sshd, name, browser, pytestconfig):
     subprocess.run([ROOT / "cross" / "packages", browser], check=True)
     settings = {
@@ -23,7 +24,7 @@ def test_in_a_browser(sshd, name, browser, pytestconfig):
     }
     done = subprocess.run(
         ["node", "--test-reporter=spec", ROOT / "tests" / "viewer" / f"{name}.test.js"],
-        env={**settings, **os.environ},
+        env={**os.environ, **settings},
         timeout=900,
     )
     assert done.returncode == 0

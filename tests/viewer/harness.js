@@ -32,6 +32,12 @@ export function sshOptions(prefix = "") {
   return [...words.slice(0, -1), prefix + words.at(-1)];
 }
 
+export const unquote = (cell) =>
+  cell
+    .trim()
+    .replace(/^"(.*)"$/, "$1")
+    .replaceAll('""', '"');
+
 /** A scratch folder, with a cache of its own. */
 export class Folder {
   constructor() {
@@ -61,11 +67,6 @@ export class Folder {
   /** A CSV report, as objects. A tree's depth is dropped. */
   rows(...args) {
     const text = this.sonde("report", ...args, "-format", "csv", "-csv-delimiter", "tab");
-    const unquote = (cell) =>
-      cell
-        .trim()
-        .replace(/^"(.*)"$/, "$1")
-        .replaceAll('""', '"');
     const [titles, ...rows] = text
       .replace(/\n$/, "")
       .split("\n")

@@ -26,7 +26,8 @@ const faults = [];
 const browser = await launchBrowser();
 const page = await newPage(browser, faults);
 const { click, press, search, table, tree, frames } = actions(page);
-let url, sleeper;
+const sleepers = {};
+let url;
 
 before(async () => {
   const collect = (analysis, name, ...command) =>
@@ -34,7 +35,7 @@ before(async () => {
   const compile = ["g++", "-O2", "-c", join(WORKLOADS, "regex.cpp")];
   collect("hotspots", "compiler", ...compile);
   for (const name of ["earlier", "server"])
-    sleeper = collect(
+    sleepers[name] = collect(
       "threading",
       name,
       "/usr/bin/python3",
@@ -87,8 +88,8 @@ function drawChoices(r, { metrics, dimensions, end_s }, seed) {
 for (const [index, r] of ["compiler", "server", "offload"].entries())
   test(`every view of the ${r} equals the reports, whatever is chosen`, async () => {
     const overview = await api("overview", { r });
-    let compared = 0;
-    for (let seed = 1; compared < DRAWS; seed++) {
+    let [compared, listings] = [0, 0];
+    for (let seed = 1; compared < DRAWS || !listings; seed++) {
       assert.ok(seed < 20 * DRAWS, "too few choices select anything");
       const choices = drawChoices(r, overview, (1000 * index + seed) * 104729);
       const oracle = new Oracle(folder, page, choices);
@@ -113,9 +114,10 @@ for (const [index, r] of ["compiler", "server", "offload"].entries())
               `${new URLSearchParams([...choices, ["baseline", "earlier"], ["view", VIEWS[key]]])}`,
             ),
           );
-        await oracle[check]("earlier").catch((error) => {
+        const wasListed = await oracle[check]("earlier").catch((error) => {
           throw new Error(`${check} of ${JSON.stringify(choices)}`, { cause: error });
         });
+        if (wasListed) listings++;
       }
     }
   });
@@ -183,12 +185,27 @@ test("sorting and paging cover the whole result", async () => {
   assert.ok(Math.abs(parseFloat(rows.at(-1).Self) - sum(expected.slice(60), "CPU Time")) < 0.002);
 });
 
+test("a recursion thousands deep can be searched and sorted", async () => {
+  folder.write(
+    "deep.c",
+    `#include "burn.h"
+    __attribute__((noinline)) void bottom(void) { BURN(0.05, 400001); }
+    __attribute__((noinline)) int dive(int depth) { return depth ? dive(depth - 1) + 1 : (bottom(), 0); }
+    int main(void) { return dive(3000) != 3000; }`,
+  );
+  folder.run("gcc", "-O1", `-I${WORKLOADS}`, "deep.c", "-o", "deep.out");
+  folder.sonde("collect", "hotspots", "-r", "deep", "./deep.out");
+  await open({ r: "deep", view: "top-down", search: "bottom" });
+  await settle(page, () => page.locator("th button", { hasText: "Self" }).click());
+  assert.ok((await page.getAttribute("[aria-selected=true]", "aria-level")) > 3000);
+});
+
 test("the timeline keeps the longest waiter, and sums the threads that it leaves out", async () => {
   const threads = folder.rows("hotspots", "-r", "server", "-group-by", "thread");
   assert.ok(threads.length > REQUESTS);
   const { lanes, more } = await api("lanes", { r: "server", bins: 100 });
   const drawn = new Set(lanes.map(({ thread }) => thread));
-  assert.ok(drawn.has(`python3 (TID: ${sleeper})`));
+  assert.ok(drawn.has(`python3 (TID: ${sleepers.server})`));
   const rest = threads.filter((row) => !drawn.has(row.Thread));
   assert.ok(Math.abs(more.totals[2] / sum(rest, "Wait Time") - 1) < 0.01);
   await open({ r: "server" });
@@ -202,13 +219,9 @@ test("the timeline keeps the longest waiter, and sums the threads that it leaves
 });
 
 test("a comparison keeps to the chosen one of many namesakes", async () => {
-  const thread = `python3 (TID: ${sleeper})`;
+  const thread = `python3 (TID: ${sleepers.server})`;
   const waited = (r) =>
-    folder
-      .rows("hotspots", "-r", r, "-group-by", "thread")
-      .filter((row) => row["Wait Time"] > 0)
-      .sort((a, b) => a.TID - b.TID)[1];
-  assert.equal(waited("server").Thread, thread);
+    folder.rows("hotspots", "-r", r, "-group-by", "thread", "-filter", `thread=${sleepers[r]}`)[0];
   await open({ r: "server", view: "compare", filter: `thread=${thread}`, group: "thread" });
   const [row] = await table("Differences");
   assertShows(row["Wait Time"], waited("server")["Wait Time"]);
@@ -217,6 +230,8 @@ test("a comparison keeps to the chosen one of many namesakes", async () => {
     /was (\S*),/.exec(await page.textContent("main .readout"))[1],
     waited("earlier")["Wait Time"],
   );
+  await click("button", "Swap");
+  assertShows((await table("Differences"))[0].Baseline, waited("server")["Wait Time"]);
 });
 
 test("the summary as one file says what it is, and is small and well filled", async () => {

@@ -35,7 +35,7 @@ test("an empty folder leads to the form, which explains what it refuses", async 
   await settle(page, () => page.getByText("Start a new analysis").click());
   for (const [application, duration, words] of [
     ["true > out", "", /put > in single quotes/],
-    ["'open", "", /each quote closed/],
+    ["'open", "", /quote is not closed/],
     ["./missing", "", /^Cannot run \.\/missing/],
     ["", "", /Fill in “Application”, or “Running process”/],
     ["true", "soon", /^“Duration” takes a number/],
@@ -59,6 +59,7 @@ test("a run is started, followed, marked, paused, resumed and stopped", async ()
   assert.equal(line, "sonde collect hotspots -knob sampling-interval=2 -- './my split' plain 100");
   await click("Start");
   await page.getByRole("link", { name: "sixty" }).first().waitFor();
+  assert.equal(await page.textContent("#condition"), "");
   const first = await page.textContent(CPU_TIME);
   await page.locator(CPU_TIME, { hasNotText: first }).waitFor();
   await settle(page, () => page.keyboard.press("2"));

@@ -1,7 +1,7 @@
 // Compares each view with the command line's report under the same options.
 import assert from "node:assert/strict";
 import { brief } from "../../host/viewer/page/format.js";
-import { actions, assertShows } from "./harness.js";
+import { actions, assertShows, unquote } from "./harness.js";
 
 const OPTIONS = {
   r: "-r",
@@ -39,7 +39,7 @@ function assertSum(text, total, count) {
 export class Oracle {
   /** `choices` are the pairs of the page's URL. */
   constructor(folder, page, choices) {
-    Object.assign(this, { folder, page, ...actions(page) });
+    Object.assign(this, { folder, page, trees: {}, ...actions(page) });
     this.options = choices.flatMap(([name, value]) =>
       name in OPTIONS ? [OPTIONS[name], value] : [],
     );
@@ -53,6 +53,10 @@ export class Oracle {
 
   /** The top-down report, as linked nodes whose total is a percentage. */
   callTree(group) {
+    return (this.trees[group] ??= this.readTree(group));
+  }
+
+  readTree(group) {
     const text = this.folder.sonde(
       ...["report", "top-down", ...this.options, "-group-by", group, "-format", "csv"],
       ...["-csv-delimiter", "tab"],
@@ -69,12 +73,9 @@ export class Oracle {
     for (const cells of lines) {
       const [depth, [total, self, ...facts]] = [
         cells[0].search(/\S/),
-        places.map((at) => cells[at]),
+        places.map((at) => unquote(cells[at] ?? "")),
       ];
-      const name = cells[0]
-        .trim()
-        .replace(/^"(.*)"$/, "$1")
-        .replaceAll('""', '"');
+      const name = unquote(cells[0]);
       path[depth] = { name, key: `${name} ${facts}`, total: +total, self: +self, children: [] };
       path[depth - 1]?.children.push(path[depth]);
     }
@@ -159,45 +160,87 @@ export class Oracle {
   }
 
   async calls() {
-    const totals = new Map();
-    const add = (node, above) => {
-      const known = totals.get(node.key) ?? { name: node.name, total: 0, count: 0 };
-      const isOutermost = !above.has(node.key);
-      if (isOutermost)
-        totals.set(node.key, { ...known, total: known.total + node.total, count: known.count + 1 });
-      above.add(node.key);
-      for (const child of node.children) add(child, above);
-      if (isOutermost) above.delete(node.key);
+    // By function: its total, and what it has under each caller. Recursion counts once.
+    const functions = new Map();
+    const add = (node, parent, above) => {
+      if (!functions.has(node.key))
+        functions.set(node.key, {
+          name: node.name,
+          nodes: [],
+          callers: new Map(),
+          callees: new Map(),
+        });
+      const [own, edge] = [functions.get(node.key), `${parent?.key}\n${node.key}`];
+      const fresh = [node.key, edge].filter((key) => !above.has(key));
+      if (fresh.includes(node.key)) own.nodes.push(node);
+      if (parent && fresh.includes(edge)) {
+        const call = own.callers.get(parent.key) ?? { name: parent.name, nodes: [] };
+        call.nodes.push(node);
+        own.callers.set(parent.key, call);
+        functions.get(parent.key).callees.set(node.key, { name: node.name, nodes: call.nodes });
+      }
+      for (const key of fresh) above.add(key);
+      for (const child of node.children) add(child, node, above);
+      for (const key of fresh) above.delete(key);
     };
-    for (const child of this.callTree("function").children) add(child, new Set());
-    const expected = [...totals.values()].sort((a, b) => b.total - a.total);
-    const rows = (await this.table("Function")).filter((row) => !isMore(row));
-    for (const [index, row] of rows.entries())
-      assertSum(row.Share, expected[index].total, expected[index].count);
+    for (const child of this.callTree("function").children) add(child, null, new Set());
     const [heaviest] = this.report("hotspots");
-    assertShows(
-      /self ([^,]*),/.exec(
-        await this.page.locator(".chosen").evaluate((box) => box.childNodes[1].data),
-      )[1],
-      heaviest[this.metric],
-    );
+    const [name, facts] = await this.page
+      .locator(".chosen")
+      .evaluate((box) => [box.firstChild.firstChild.title, box.childNodes[1].data]);
+    assertShows(/self ([^,]*),/.exec(facts)[1], heaviest[this.metric]);
+    await this.assertRanked("Function", functions, 100);
+    const module = /, in (.*)\. $/.exec(facts)[1];
+    const start = await this.parameter("start");
+    const [, chosen] = [...functions].find(([key]) => key.includes(` ${name},${module},${start},`));
+    await this.assertRanked("Caller", chosen.callers, sum(chosen.nodes, "total"));
+    await this.assertRanked("Callee", chosen.callees, sum(chosen.nodes, "total"));
   }
 
+  /** Equals may stand in any order. */
+  async assertRanked(label, entries, whole) {
+    const expected = [...entries.values()]
+      .map(({ name, nodes }) => ({ name: brief(name), share: (100 * sum(nodes, "total")) / whole }))
+      .filter(({ share }) => share)
+      .sort((a, b) => b.share - a.share);
+    const rows = expected.length ? await this.table(label) : [];
+    const listed = rows.filter((row) => !isMore(row));
+    assert.equal(parseInt(firstCell(rows.find(isMore) ?? [0])), expected.length - listed.length);
+    for (const [index, row] of listed.entries()) {
+      const isNear = ({ share }) => Math.abs(share - parseFloat(row.Share)) < 0.06;
+      assert.ok(isNear(expected[index]), `${label} ${firstCell(row)}: ${row.Share}`);
+      assert.ok(
+        expected.some((one) => one.name === firstCell(row) && isNear(one)),
+        firstCell(row),
+      );
+    }
+  }
+
+  /** Returns whether the command line could name the same function. */
   async source() {
     const name = await this.parameter("function");
-    const namesakes = this.report("hotspots").filter((row) =>
-      [row.Function, row["Function (Full)"]].includes(name),
-    );
-    if (namesakes.length > 1 || name.startsWith("[")) return;
+    const all = [...this.keysIn(this.callTree("function"))];
+    if (
+      name.startsWith("[") ||
+      all.filter((key) => key.startsWith(`${name} `) || key.includes(` ${name},`)).length > 1
+    )
+      return false;
     const target = await this.page
       .getByLabel("On", { exact: true })
       .evaluateAll((all) => all.map(({ value }) => `-filter=target=${value}`));
     const expected = this.report("hotspots", "-source-object", `function=${name}`, ...target);
-    const rows = await this.table("Listing");
-    const selves = (all) => all.filter((row) => parseFloat(row[this.metric]));
-    assert.equal(selves(rows).length, selves(expected).length);
-    for (const [index, row] of selves(rows).entries())
-      assertShows(row[this.metric], selves(expected)[index][this.metric]);
+    const weighed = (rows) => rows.filter((row) => parseFloat(row.Total));
+    const rows = weighed(await this.table("Listing"));
+    assert.equal(rows.length, weighed(expected).length);
+    for (const [index, row] of rows.entries())
+      for (const title of [this.metric, "Total"])
+        assertShows(row[title] || "0s", weighed(expected)[index][title]);
+    return true;
+  }
+
+  keysIn(node, keys = new Set()) {
+    for (const child of node.children) this.keysIn(child, keys.add(child.key));
+    return keys;
   }
 
   async compare(baseline) {

@@ -135,8 +135,9 @@ test("the flame graph zooms, searches and inverts", async () => {
   await click("checkbox", "Invert");
   assert.equal(await page.locator(".box").nth(1).textContent(), "sixty");
   await page.focus("#flame");
-  for (const key of ["ArrowDown", "ArrowRight"]) await page.keyboard.press(key);
   assert.equal((await frames())[0], "thirty");
+  await page.keyboard.press("ArrowLeft");
+  assert.equal((await frames())[0], "sixty");
 });
 
 test("callers and callees", async () => {
@@ -296,6 +297,9 @@ test("from the list of results to a comparison", async () => {
   assert.match(await box("sixty").getAttribute("style"), /--worse\) [1-9]/);
   await click("button", "Swap");
   assert.match(await box("sixty").getAttribute("style"), /--better\) [1-9]/);
+  assert.match(await page.textContent("main .notice"), /baseline ran something else: .*plain 1,/);
+  await click("link", "thirty");
+  assert.deepEqual([await parameter("view"), (await frames())[0]], ["source", "thirty"]);
 });
 
 test("empty and failed states say what to do", async () => {
@@ -395,6 +399,28 @@ test("namesakes stay apart", async () => {
   assert.equal((await table("Listing")).length, 1);
 });
 
+test("overloads show their parameters, and a long listing only its hot parts", async () => {
+  folder.write(
+    "pair.cpp",
+    `#include "burn.h"
+    __attribute__((noinline)) void work(int) { BURN(0.1, 400001); asm(".rept 9000; nop; .endr"); }
+    __attribute__((noinline)) void work(double) { BURN(0.05, 400002); }
+    int main() { work(1); work(1.0); }`,
+  );
+  folder.run("g++", "-O1", "-g", `-I${WORKLOADS}`, "pair.cpp", "-o", "pair.out");
+  folder.sonde("collect", "hotspots", "-r", "overloads", "./pair.out");
+  for (const view of ["summary", "calls", "bottom-up"]) {
+    await open(`r=overloads&view=${view}`);
+    const suffixes = await page
+      .locator("[data-suffix]")
+      .evaluateAll((all) => all.map(({ dataset }) => dataset.suffix));
+    assert.deepEqual(suffixes, ["(int)", "(double)"]);
+  }
+  await open("r=overloads&view=source&assembly=1");
+  const rows = await table("Listing");
+  assert.ok(rows.length < 100 && rows.some((row) => /^\d{4} more/.test(row.Assembly)));
+});
+
 test("a result that is collected again replaces the old one", async () => {
   await open("r=twins&view=bottom-up");
   folder.run("rm", "-r", "twins");
@@ -454,7 +480,7 @@ test("a frame of a stack opens at its line, which can be scrolled to its end", a
   folder.sonde("collect", "hotspots", "-r", "sites", "./sites.out");
   folder.sonde("archive", "-r", "sites", "-source-search-dir", ".");
   await open("r=sites&view=bottom-up&search=work");
-  assert.equal(await page.locator(".stacks li small").nth(1).textContent(), "sites.c:7…");
+  assert.equal(await page.locator(".stacks li").nth(1).textContent(), "mainsites.c:7…");
   await settle(page, () => page.locator(".stacks li a", { hasText: /^main$/ }).click());
   assert.match(await page.textContent(".target"), /work\(0\.1\)/);
   const totals = Object.fromEntries(
@@ -516,6 +542,9 @@ test("a time range can be typed", async () => {
   await page.keyboard.type("0.5");
   await press("Enter");
   assert.equal(await page.locator(".headlines dd").first().textContent(), "0.250s");
+  await page.getByLabel("From (seconds)").fill("0.6");
+  await page.getByLabel("To (seconds)").focus();
+  assert.equal(await parameter("time"), "0.25:0.5");
 });
 
 test("a device's queue has a lane, and regions filter", async () => {

@@ -141,12 +141,13 @@ static void allocate_steadily(void)
     }
 }
 
-// Holds 64 MiB, and starts programs that hold next to nothing.
+// Holds 64 MiB, and starts helpers in turn, each of which takes 16 MiB more for a moment.
 static void start_helpers(void)
 {
     use(malloc(64 * MIB), 64 * MIB);
-    for (int i = 0; i < 10; i++)
+    for (int i = 0; i < 5; i++)
         if (fork() == 0) {
+            use(malloc(16 * MIB), 16 * MIB);
             usleep(30000);
             execlp("true", "true", NULL);
         } else {

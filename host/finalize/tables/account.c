@@ -106,7 +106,7 @@ static char *find_fault(const struct account *account, bool growing)
     if (account->footer && *account->footer->fault)
         return account->footer->fault;
     if (!account->footer && growing)
-        return "the collection is still running";
+        return FAULT_STILL_RUNNING;
     if (!account->footer || !account->end)
         return "the recording ends early: sonde was killed, or could not write it";
     return account->damaged ? "part of the recording is damaged and was left out" : "";

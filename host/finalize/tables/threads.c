@@ -73,6 +73,13 @@ Pb__Thread *threads_row(const struct threads *threads, const struct thread *thre
     return builder_row(threads->builder, TABLE_THREADS, thread->row);
 }
 
+uint32_t threads_row_at(const struct threads *threads, const struct thread *thread,
+                        uint64_t time_ns)
+{
+    const Pb__Thread *row = threads_row(threads, thread);
+    return row->continues && time_ns < row->start_ns ? thread->row_before : thread->row;
+}
+
 const char *threads_process_name(const struct threads *threads, const struct thread *thread)
 {
     return ((Pb__Process *)builder_row(threads->builder, TABLE_PROCESSES,
@@ -90,7 +97,8 @@ static struct thread *add_row(struct threads *threads, struct thread *thread,
     row.name = keep_name(threads, name);
     row.continues = thread || !row.tid;
     row.start_ns = event->time_ns;
-    if (!thread) {
+    bool is_new = !thread;
+    if (is_new) {
         thread = g_new0(struct thread, 1);
         thread->number = threads->all->len;
         g_ptr_array_add(threads->all, thread);
@@ -98,7 +106,9 @@ static struct thread *add_row(struct threads *threads, struct thread *thread,
     }
     thread->is_named = false;
     thread->task = 0;
-    thread->row = builder_add(threads->builder, TABLE_THREADS, &row.base);
+    uint32_t number = builder_add(threads->builder, TABLE_THREADS, &row.base);
+    thread->row_before = is_new ? number : thread->row;
+    thread->row = number;
     return thread;
 }
 

@@ -6,7 +6,7 @@
 #include "proto/wire.pb-c.h"
 
 struct thread {
-    uint32_t row;
+    uint32_t row, row_before;    // the second is that before its last exec, if there was one
     const struct thread *parent; // that started it, or NULL
     uint32_t number;             // from 0, for as long as it lives
     bool in_exec;                // no sample has been in the new program yet
@@ -26,6 +26,10 @@ struct thread *threads_find(struct threads *threads, uint32_t tid);
 
 // The same, or NULL.
 struct thread *threads_known(const struct threads *threads, uint32_t tid);
+
+// For a record that may come after an exec, and yet lie before it.
+uint32_t threads_row_at(const struct threads *threads, const struct thread *thread,
+                        uint64_t time_ns);
 
 Pb__Thread *threads_row(const struct threads *threads, const struct thread *thread);
 const char *threads_process_name(const struct threads *threads, const struct thread *thread);

@@ -5,6 +5,7 @@
 // A process is taken as its first thread.
 struct task {
     uint32_t id;
+    bool is_main;
     const char *name, *process_name;
 };
 
@@ -14,8 +15,9 @@ static GArray *list_tasks(const struct profile *profile, bool of_processes)
     for (uint32_t i = 0; i < profile->threads->len; i++) {
         const struct profile_thread *thread = profile_thread(profile, i);
         const struct profile_process *process = profile_process(profile, thread->process);
-        struct task task = {thread->tid, of_processes ? "" : thread->name, process->name};
-        if (!of_processes || thread->tid == process->pid)
+        struct task task = {thread->tid, thread->tid == process->pid,
+                            of_processes ? "" : thread->name, process->name};
+        if (!of_processes || task.is_main)
             g_array_append_val(tasks, task);
     }
     return tasks;
@@ -32,7 +34,8 @@ static const struct task *find_task(const GArray *tasks, uint32_t id)
 
 static bool are_namesakes(const struct task *a, const struct task *b)
 {
-    return g_str_equal(a->name, b->name) && g_str_equal(a->process_name, b->process_name);
+    return a->is_main == b->is_main && g_str_equal(a->name, b->name) &&
+           g_str_equal(a->process_name, b->process_name);
 }
 
 static GPtrArray *list_namesakes(const GArray *tasks, const struct task *task)
@@ -53,7 +56,7 @@ static uint32_t counterpart_id(const GArray *tasks, const GArray *others, uint32
     g_autoptr(GPtrArray) here = list_namesakes(tasks, task), there = list_namesakes(others, task);
     unsigned place = 0;
     g_ptr_array_find(here, task, &place);
-    return here->len == there->len ? ((struct task *)there->pdata[place])->id : id;
+    return place < there->len ? ((struct task *)there->pdata[place])->id : id;
 }
 
 static const char *translate(const struct filter *filter, const struct profile *profile,

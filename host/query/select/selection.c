@@ -22,6 +22,11 @@ bool filter_matches(const struct filter *filter, const struct profile *profile,
     return false;
 }
 
+char *filter_describe(const struct filter *filter)
+{
+    return g_strconcat(filter->dimension->name, filter->excludes ? "!=" : "=", filter->value, NULL);
+}
+
 static bool passes_dimension(const struct query *query, const struct dimension *dimension,
                              const struct point *point)
 {
@@ -88,11 +93,8 @@ const char *query_explain_scope(const struct query *query, enum scope scope)
 char *query_describe(const struct query *query)
 {
     g_autoptr(GPtrArray) parts = g_ptr_array_new_null_terminated(1, g_free, true);
-    for (size_t i = 0; i < query->filter_count; i++) {
-        const struct filter *filter = &query->filters[i];
-        g_ptr_array_add(parts, g_strdup_printf("%s%s=%s", filter->dimension->name,
-                                               filter->excludes ? "!" : "", filter->value));
-    }
+    for (size_t i = 0; i < query->filter_count; i++)
+        g_ptr_array_add(parts, filter_describe(&query->filters[i]));
     if (query->end_ns && query->end_ns < profile_end_ns(query->profile))
         g_ptr_array_add(parts, g_strdup_printf("from %.9g s to %.9g s", query->begin_ns / 1e9,
                                                query->end_ns / 1e9));

@@ -58,6 +58,9 @@ enum point_part query_path_part(const struct dimension *dimension);
 bool filter_matches(const struct filter *filter, const struct profile *profile,
                     const struct point *point);
 
+// As it is written after -filter.
+char *filter_describe(const struct filter *filter);
+
 // Whether the filters on these parts of a point let it pass.
 bool query_admits(const struct query *query, const struct point *point, enum point_part parts);
 

@@ -4,7 +4,7 @@
 
 // A C++ name or a command line can be longer than all the rest.
 enum {
-    CELL_WIDTH = 300,
+    CELL_WIDTH = 200,
     PROSE_WIDTH = 1500,
 };
 
@@ -27,7 +27,7 @@ static const char head[] =
     "section{overflow-x:auto}table{border-collapse:collapse}th,td{padding:.2em "
     ".8em;border-bottom:1px solid #dde2ea;text-align:left}tfoot{color:#5b6676}"
     ".n{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}"
-    "td:not(:hover){max-width:30em;overflow:hidden;text-overflow:ellipsis;white-space:nowrap}"
+    "td:first-child{min-width:12em;max-width:36em}"
     "h1,p,td,aside{overflow-wrap:anywhere}</style>\n";
 
 // `tag` may have attributes. `note` may be NULL.
@@ -81,7 +81,10 @@ static void append_item(GString *out, const struct item *item)
         append_element(out, "b", item->value, item->note);
         g_string_append(out, "</p>");
     } else {
-        append_element(out, item->level ? "h3" : "h2", value_borrow(item->label), item->note);
+        append_element(out, item->level ? "h3" : "h2", value_borrow(item->label),
+                       item->table && item->table->is_user_only
+                           ? "libraries count for their callers"
+                           : item->note);
     }
     g_string_append_c(out, '\n');
     if (item->table)

@@ -84,7 +84,7 @@ struct row *table_model(struct table *table, size_t number)
 static void add_to_rest(struct table *table, const struct row *row)
 {
     table->rest = table->rest ?: row_new(table);
-    table->rest_count++;
+    table->rest_count += table->indents || !row->depth;
     for (size_t i = 0; i < row->count && !table->is_tree; i++)
         if (table_column(table, i)->adds_up)
             table->rest->values[i] = value_number(
@@ -103,10 +103,17 @@ void table_limit(struct table *table, size_t count)
         g_ptr_array_set_size(table->rows, kept);
 }
 
-static bool has_text(const struct row *row, const char *text)
+static bool is_searched(const struct column *column, const char *text)
+{
+    return column->role == COLUMN_KEY || g_str_equal(column->title, "Module") ||
+           (g_str_equal(column->title, "Function (Full)") && strchr(text, '('));
+}
+
+static bool has_text(const struct table *table, const struct row *row, const char *text)
 {
     for (size_t i = 0; i < row->count; i++)
-        if (row->values[i].text && text_contains(row->values[i].text, text))
+        if (row->values[i].text && is_searched(table_column(table, i), text) &&
+            text_contains(row->values[i].text, text))
             return true;
     return false;
 }
@@ -116,7 +123,7 @@ void table_search(struct table *table, const char *text)
     size_t kept = 0;
     for (size_t i = 0; i < table->rows->len; i++) {
         struct row *row = table_row(table, i);
-        if (!table->is_tree && !has_text(row, text)) {
+        if (!table->is_tree && !has_text(table, row, text)) {
             add_to_rest(table, row);
             continue;
         }

@@ -68,5 +68,6 @@ static inline struct row *table_row(const struct table *table, size_t index)
 // Keeps the first rows. 0 keeps all.
 void table_limit(struct table *table, size_t count);
 
-// Keeps the rows of a flat table that have this in a text, in any case.
+// Keeps the rows of a flat table whose label or module holds this, in any case. With a ( in it, a
+// function's parameters count too.
 void table_search(struct table *table, const char *text);

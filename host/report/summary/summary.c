@@ -95,8 +95,8 @@ static bool add_top_hotspots(struct outline *outline, const struct report_reques
     struct report_request limited = *request;
     struct query *query = &limited.query;
     limited.limit = limited.limit ?: TOP_ROWS;
-    // Waits have a table of their own.
-    if (!query->metric && !request->baseline_count)
+    // Waits have a table of their own. On a page, this one goes with the flame graph.
+    if (!query->metric && !request->baseline_count && request->style.format != FORMAT_HTML)
         query->metric = profile_find_metric(profile, METRIC_CPU_TIME) + 1;
     // A wait or an allocation says little until it is charged to the user's own code.
     if (query_lead_metric(query)->leads)
@@ -134,6 +134,8 @@ static void add_baseline(struct outline *outline, const struct report_request *r
         elapsed_ns += (double)activity_elapsed_ns(&query) * result_runs / runs;
     }
     outline_section(outline, "Baseline", "baseline");
+    outline_fact(outline, 1, request->style.format == FORMAT_HTML ? "Baseline's Run" : NULL, NULL,
+                 value_text(platform_title(*request->baselines)));
     outline_fact(outline, 1, runs > 1 ? "Runs Averaged" : NULL, "runs",
                  value_number(VALUE_COUNT, runs));
     outline_fact(outline, 1, result_runs > 1 ? "Multiplied by the Result's Runs" : NULL,
@@ -204,11 +206,26 @@ static void add_quality(struct outline *outline, const struct query *query)
                  value_number(VALUE_COUNT, guessed));
 }
 
-static void write_page(GString *out, const struct outline *outline, const struct query *query)
+static void write_page(GString *out, const struct outline *outline,
+                       const struct report_request *request)
 {
+    const struct query *query = &request->query;
     g_autoptr(GString) graph = g_string_new("");
-    flamegraph_write_overview(query, graph);
-    g_autofree char *title = platform_title(query->profile), *selection = query_describe(query);
+    struct query drawn = *query;
+    if (query_lead_metric(query)->leads)
+        drawn.stack_mode = drawn.stack_mode ?: STACK_USER_ONLY;
+    flamegraph_write_overview(&drawn, graph);
+    g_autofree char *run = platform_title(query->profile), *own = query_describe(query);
+    const GPtrArray *paths = request->baseline_count ? (*request->baselines)->result_paths : NULL;
+    g_autofree char *title = g_strconcat(run, paths && paths->len ? ", compared with " : NULL,
+                                         paths && paths->len ? paths->pdata[0] : NULL, NULL);
+    bool cuts_baseline = request->baseline_count && query_is_partial(query);
+    g_autofree char *selection = g_strconcat(
+        own,
+        cuts_baseline
+            ? ". This also selects in the baseline, with times counted from its own start."
+            : NULL,
+        NULL);
     html_write(out, outline, &(struct html_page){title, selection, graph->str});
 }
 
@@ -239,7 +256,7 @@ static bool write_summary(const struct report_request *request, GString *out, GE
     add_quality(outline, &request->query);
     platform_describe(outline, &request->query);
     if (request->style.format == FORMAT_HTML)
-        write_page(out, outline, &request->query);
+        write_page(out, outline, request);
     else
         outline_render(out, outline, &request->style);
     return true;

@@ -6,6 +6,7 @@
 enum {
     FIRST_CHILDREN = 12, // as in the page
     MAX_REVEALED_ROWS = 150,
+    MAX_CHAIN = 100, // of rows that open by themselves, one below the other
 };
 
 // The hot path goes on while a child has this much of its parent's weight.
@@ -74,7 +75,7 @@ static struct tree_node *find_hottest(struct tree *tree, bool is_inverted)
     do {
         tree_unfold(tree, node);
         tree_unfold(tree, node = *node->children);
-    } while (!is_inverted && node->child_count &&
+    } while (!is_inverted && node->child_count && node->depth < MAX_CHAIN &&
              (*node->children)->total[lead] > HOT_SHARE * node->total[lead]);
     return node;
 }
@@ -116,14 +117,14 @@ static void open_row(struct folding *folding, const struct tree_node *node)
     *count = *count ?: FIRST_CHILDREN;
 }
 
-// Each is "ID:COUNT".
-static void read_open_rows(struct folding *folding, const struct request *request)
+// As "ID:COUNT,ID:COUNT".
+static void read_open_rows(struct folding *folding, const char *text)
 {
-    for (size_t i = 0; i < request->parameters->len; i += 2) {
-        const char *value = request->parameters->pdata[i + 1], *colon = strchr(value, ':');
-        if (g_str_equal(request->parameters->pdata[i], "open"))
-            *count_of(folding, names_read_id(value)) =
-                colon ? MIN(g_ascii_strtoull(colon + 1, NULL, 10), UINT32_MAX) : FIRST_CHILDREN;
+    g_auto(GStrv) rows = g_strsplit(text, ",", -1);
+    for (char **row = rows; *row; row++) {
+        const char *colon = strchr(*row, ':');
+        *count_of(folding, names_read_id(*row)) =
+            colon ? MIN(g_ascii_strtoull(colon + 1, NULL, 10), UINT32_MAX) : FIRST_CHILDREN;
     }
 }
 
@@ -182,14 +183,15 @@ bool folds_show(const struct nodes *nodes, const struct request *request, const 
     struct folding folding = {nodes, .depths = depths};
     if (!ordering_read(request, "sort", &folding.ordering, error))
         return false;
-    read_open_rows(&folding, request);
+    read_open_rows(&folding, request_parameter(request, "open"));
     *selected = find_selected(&folding, request, is_inverted);
     tree_show(*selected ?: nodes->tree->root);
-    for (struct tree_node *node = *selected; node && node->parent; node = node->parent)
-        open_row(&folding, node->parent);
+    for (struct tree_node *at = *selected; at && at->parent; at = at->parent)
+        open_row(&folding, at->parent);
     // Opening goes on through rows that have only one child.
     uint64_t id = names_read_id(request_parameter(request, "unfold"));
-    for (struct tree_node *node = id ? nodes_find(nodes, id) : NULL; node;) {
+    struct tree_node *node = id ? nodes_find(nodes, id) : NULL;
+    for (int i = 0; node && i < MAX_CHAIN; i++) {
         open_row(&folding, node);
         tree_unfold(nodes->tree, node);
         node = node->child_count == 1 ? *node->children : NULL;

@@ -67,12 +67,21 @@ uint64_t names_key(const struct profile *profile, const struct dimension *dimens
     if (dimension == DIMENSION_FUNCTION)
         return function_key(
             profile, profile_function(profile, profile_frame(profile, point->frame)->function));
-    uint64_t key = 0;
-    for (const struct attribute *at = dimension->attributes; at->title; at++) {
-        g_autofree char *text = at->filters ? at->text(profile, point) : NULL;
-        key = hash_text(key, text ?: "");
+    g_autofree char *label = dimension_label(dimension, profile, point);
+    uint64_t key = hash_text(0, label);
+    if (dimension->naming == NAMED_BY_ADDRESS)
+        return hash_text(
+            key, profile_module(profile, profile_frame(profile, point->frame)->module)->name);
+    if (dimension->naming == NAMED_BY_LINES)
+        return hash_text(
+            key, profile->source_files->pdata[profile_frame(profile, point->frame)->source_file]);
+    if (g_str_equal(dimension->name, "thread") || g_str_equal(dimension->name, "process")) {
+        const struct profile_process *process =
+            profile_process(profile, profile_thread(profile, point->thread)->process);
+        return hash_number(hash_number(key, process->target), process->pid);
     }
-    return key;
+    g_autofree char *detail = dimension->namesake ? dimension->namesake(profile, point) : NULL;
+    return hash_text(key, detail ?: "");
 }
 
 bool names_match(const struct profile *profile, const struct dimension *dimension,

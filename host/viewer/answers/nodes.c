@@ -15,7 +15,7 @@ struct nodes *nodes_new(const struct request *request, const struct report_reque
         nodes.keys[i] = names_key(tree->query.profile, name->dimension, &name->point);
         bool added;
         *pair_map_slot(&seen, nodes.keys[i], (uintptr_t)name->dimension, &added) = 0;
-        // Such as two threads of one name and number, on two targets.
+        // Such as a thread before and after it runs its own program again.
         if (!added)
             nodes.keys[i] =
                 hash_number(nodes.keys[i], name->dimension->key(tree->query.profile, &name->point));

@@ -77,8 +77,11 @@ static json_t *list_faults(const struct profile *profile)
     json_t *faults = json_array();
     g_autoptr(GPtrArray) findings = findings_new();
     quality_find_faults(profile, findings);
-    for (size_t i = 0; i < findings->len; i++)
-        json_array_append_new(faults, page_text(((struct finding *)findings->pdata[i])->text));
+    for (size_t i = 0; i < findings->len; i++) {
+        const struct finding *finding = findings->pdata[i];
+        if (!strstr(finding->text, FAULT_STILL_RUNNING))
+            json_array_append_new(faults, page_text(finding->text));
+    }
     return faults;
 }
 

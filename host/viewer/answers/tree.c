@@ -16,7 +16,6 @@ struct writing {
     struct tree_comparison *comparison; // NULL without a baseline
     uint32_t *name_rows;                // plus 1
     json_t *names, *rows, *details;
-    json_int_t omitted;
 };
 
 static json_t *describe_weights(const struct profile *profile, const uint64_t *weights)
@@ -68,7 +67,6 @@ static void write_node(struct writing *writing, struct tree_node *node)
     json_t *details = json_pack("{so}", "id", names_spell_id(nodes_id(writing->nodes, node)));
     uint64_t rest[PROFILE_MAX_METRICS];
     uint32_t count = tree_sum_hidden(tree, node, rest);
-    writing->omitted += count;
     if (count)
         json_object_set_new(details, "more",
                             json_pack("{si so sb}", "count", count, "total",
@@ -101,6 +99,9 @@ static bool show_heaviest(const struct nodes *nodes, const struct request *reque
     *top =
         nodes_find(nodes, names_read_id(request_parameter(request, "zoom"))) ?: nodes->tree->root;
     tree_show_heaviest(nodes->tree, *top, limit ?: USUAL_LIMIT, parts ? 1.0 / parts : 0);
+    // Where nothing is too narrow, the top level outlasts the levels below it.
+    for (size_t i = 0; !parts && i < MIN((*top)->child_count, limit ?: USUAL_LIMIT); i++)
+        tree_show((*top)->children[i]);
     return true;
 }
 
@@ -134,15 +135,20 @@ json_t *answer_tree(const struct request *request, const struct report_request *
     g_autofree uint32_t *name_rows = g_new0(uint32_t, tree->names->len);
     g_autofree uint32_t *depths =
         report->search ? nodes_match_depths(nodes, matches, UINT32_MAX) : NULL;
-    struct writing writing = {nodes,        matches,      depths,       comparison, name_rows,
-                              json_array(), json_array(), json_array(), 0};
+    struct writing writing = {nodes,     matches,      depths,       comparison,
+                              name_rows, json_array(), json_array(), json_array()};
     g_autoptr(GPtrArray) shown = tree_list(tree, true);
     for (size_t i = 0; i < shown->len; i++)
         write_node(&writing, shown->pdata[i]);
+    // Counting all nodes would cost the page more than its whole answer.
+    bool is_for_page =
+        request_parameter(request, "open") || request_parameter(request, "resolution");
+    g_autoptr(GPtrArray) all = is_for_page ? NULL : tree_list(tree, false);
     unsigned index = 0;
     g_ptr_array_find(shown, focus, &index);
     return json_pack(
-        "{so so so sI si so}", "names", writing.names, "nodes", writing.rows, "details",
-        writing.details, "omitted", writing.omitted, "focus", index, "matched",
+        "{so so so so* si so}", "names", writing.names, "nodes", writing.rows, "details",
+        writing.details, "omitted", all ? json_integer(all->len - shown->len) : NULL, "focus",
+        index, "matched",
         answer_weight(query_lead_metric(&report->query), weigh_matches(nodes, depths)));
 }

@@ -132,6 +132,17 @@ export function checkbox(label, checked, choose) {
   return el("label", {}, input, label);
 }
 
+/**
+ * Shows something faintly after an element, as no part of its text.
+ * @template {HTMLElement} Suffixed
+ * @param {Suffixed} element
+ * @param {string} suffix
+ */
+export function suffixed(element, suffix) {
+  if (suffix) element.dataset.suffix = suffix;
+  return element;
+}
+
 /** @param {...Child} children */
 export function empty(...children) {
   return el("p", "empty", ...children);

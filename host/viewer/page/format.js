@@ -72,3 +72,16 @@ export function brief(name) {
   }
   return depth ? name : short;
 }
+
+/**
+ * The parameters of those functions whose name another in the list has too.
+ * @param {{name: string, function?: string}[]} functions
+ * @returns {(one: {name: string, function?: string}) => string}
+ */
+export function overloads(functions) {
+  const byName = Map.groupBy(functions, ({ name }) => name);
+  return ({ name, function: full = name }) => {
+    const isShared = byName.get(name)?.some((other) => other.function !== full);
+    return isShared ? brief(full.slice(Math.max(full.indexOf(name), 0) + name.length)) : "";
+  };
+}

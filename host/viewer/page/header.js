@@ -20,7 +20,7 @@ export const TABS = [
 
 /** A row, or an order of rows, means nothing in another view. */
 export const toTab = (/** @type {string} */ view) =>
-  link({ view, row: null, zoom: null, sort: null, rows: null });
+  link({ view, row: null, sort: null, rows: null });
 
 /** @param {string | null} theme or none for the system's */
 export function applyTheme(theme) {

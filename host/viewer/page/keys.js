@@ -43,6 +43,7 @@ export function press(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog")) return;
   if (target instanceof HTMLElement && target.matches("select, input:not([type=checkbox])")) {
+    if (target.matches("select") && key === "Escape") undo();
     if (target.id === "search" && key === "Escape") {
       event.preventDefault();
       go({ search: null });

@@ -248,7 +248,10 @@ const rangeInputs = ["From", "To"].map((label) =>
     placeholder: label,
     onchange() {
       const values = rangeInputs.map(({ value }) => value);
-      go({ time: values.some(Boolean) ? values.join(":") : null });
+      // Moving a range changes one end before the other.
+      const isBackwards = values.every(Boolean) && Number(values[0]) >= Number(values[1]);
+      rangeInputs[1].setCustomValidity(isBackwards ? "To must lie after From." : "");
+      if (!isBackwards) go({ time: values.some(Boolean) ? values.join(":") : null });
     },
   }),
 );
@@ -297,7 +300,9 @@ export async function drawTimeline(scene) {
   const isFolded = section.children[1].toggleAttribute("hidden", !!get("folded"));
   const [before, , , after] = section.children[0].children;
   rangeInputs.forEach((input, index) => {
-    if (input !== document.activeElement) input.value = get("time").split(":")[index] ?? "";
+    if (rangeInputs.some((one) => one === document.activeElement)) return;
+    input.value = get("time").split(":")[index] ?? "";
+    input.setCustomValidity("");
   });
   refill(
     before,

@@ -25,7 +25,7 @@
  * @typedef {{id: string, more?: {count: number, total: Weights, matches: boolean},
  *   before?: {total: number, noise: number}}} Details
  * @typedef {{names: Name[], nodes: [number, number, boolean, Weights, Weights, number][],
- *   details: Details[], omitted: number, focus: number, matched: number}} Tree
+ *   details: Details[], omitted?: number, focus: number, matched: number}} Tree
  * @typedef {Name & {guessed: boolean, line?: string, lines?: number}} Frame
  * @typedef {{count: number, index: number, total: number, weight: number, frames: Frame[]}} Stack
  * @typedef {Name & {self: number, total: number}} Callee
@@ -43,7 +43,7 @@
  *   user_only: boolean}} Stages
  * @typedef {{running: boolean, status: number, messages: string[]}} Run
  * @typedef {{results: {results: Result[]}, analyses: {analyses: Analysis[]}, overview: Overview,
- *   report: Table & {items: Item[]}, tree: Tree, stack: Stack, calls: Calls, lanes: Lanes,
+ *   report: Table & {items: Item[], baseline_filters?: string[]}, tree: Tree, stack: Stack, calls: Calls, lanes: Lanes,
  *   stages: Stages, run: Run}} Routes
  */
 

@@ -1,5 +1,6 @@
 // Each probe's heap, page faults and resident sizes.
 #include "host/finalize/sources/heap/process_heap.h"
+#include "host/finalize/sources/heap/resident.h"
 #include "host/finalize/sources/source.h"
 
 enum {
@@ -17,6 +18,7 @@ static const struct metric_row metrics[] = {
 
 struct heaps {
     const struct finalize_context *context;
+    struct resident *resident;
     GHashTable *by_probe;
     GHashTable
         *unprobed; // the names of processes that have called exec, by their first thread's row
@@ -32,6 +34,7 @@ static void *heaps_open(const struct finalize_context *context)
     struct heaps *heaps = g_new0(struct heaps, 1);
     heaps->context = context;
     heaps->first_metric = metrics_add(context->builder, metrics, G_N_ELEMENTS(metrics));
+    heaps->resident = resident_new(context);
     heaps->by_probe = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)process_heap_free);
     heaps->unprobed = g_hash_table_new(NULL, NULL);
     heaps->unprobed_names = g_ptr_array_new();
@@ -43,6 +46,7 @@ static void *heaps_open(const struct finalize_context *context)
 static void heaps_close(void *self)
 {
     struct heaps *heaps = self;
+    resident_free(heaps->resident);
     g_hash_table_unref(heaps->by_probe);
     g_hash_table_unref(heaps->unprobed);
     g_ptr_array_unref(heaps->unprobed_names);
@@ -190,12 +194,12 @@ static void take_record(void *self, const struct source_record *seen)
     struct sample_row place;
     switch (record->kind) {
     case TRACE_RSS:
-        builder_add_entry(builder, PB__JOURNAL__KIND__RSS_BYTES, record->time_ns, thread->row, 0,
-                          record->values[0]);
+        resident_add(heaps->resident, thread, record->time_ns, record->values[0]);
         heaps->facts.peak_rss_bytes = MAX(heaps->facts.peak_rss_bytes, record->values[1]);
         break;
     case TRACE_FAULTS:
         place = place_of(heaps, thread, record, process);
+        place.thread = threads_row_at(heaps->context->threads, thread, record->time_ns);
         place.metric = heaps->first_metric + MEMORY_PAGE_FAULTS;
         place.weight = record->values[0];
         if (!heaps->holds_own_fault)
@@ -220,6 +224,7 @@ static void take_record(void *self, const struct source_record *seen)
 static void finish(void *self, Pb__Target *target)
 {
     struct heaps *heaps = self;
+    resident_finish(heaps->resident, target->end_ns);
     GHashTableIter all;
     g_hash_table_iter_init(&all, heaps->by_probe);
     for (void *heap; g_hash_table_iter_next(&all, NULL, &heap);)

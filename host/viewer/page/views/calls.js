@@ -37,6 +37,7 @@ function functionTable(calls, list, kind) {
       { title: "Share", kind: "percent", detail: false },
       { title: "Self", kind, detail: !isAll },
       { title: "Module", kind: "text", detail: false },
+      { title: "Function (Full)", kind: "text", detail: true },
     ],
     rows: functions.map((one) => [
       one.name,
@@ -44,6 +45,7 @@ function functionTable(calls, list, kind) {
       percent(one.total, whole),
       one.self,
       one.module ?? "",
+      one.function ?? "",
     ]),
     // The totals of all functions overlap, so they have no sum.
     more: {
@@ -81,6 +83,8 @@ function allowKeys(list) {
     const at = rows.findIndex((row) => row.ariaSelected === "true");
     const index = stepByKey(event, at, rows.length);
     if (index === undefined) return;
+    if (index === rows.length - 1)
+      list.querySelector("tfoot")?.scrollIntoView({ block: "nearest" });
     rows[index].scrollIntoView({ block: "nearest" });
     rows[index].querySelector("a")?.click();
   };

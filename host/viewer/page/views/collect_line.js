@@ -83,6 +83,8 @@ export function commandLine(analysis) {
 
 /** A pasted command line would do something else with these. */
 export function checkTyping() {
+  if (/^[^-]/.test(field("options")))
+    throw new Error("“More options” must begin with an option, such as -sudo.");
   const bare = `${field("options")} ${field("application")}`.replace(
     /\\.|'[^']*'|"(?:\\.|[^"\\$`])*"/g,
     "_",
@@ -109,7 +111,7 @@ export function inFormWords(message) {
       if (knob && !ownWords.includes(knob)) return `the knob “${knob}”`;
       const own = FIELDS.find(({ flags }) => flags?.includes(word));
       if ((own?.flags ?? [word.split(" ")[0]]).some((flag) => ownWords.includes(flag))) return word;
-      needsOptions ||= !own;
+      needsOptions ||= !own && word.length > 2 && !message.includes("“More options”");
       return own ? `“${own.label}”` : word;
     });
   return needsOptions ? `${text} Options go under “More options”.` : text;

@@ -1,8 +1,8 @@
 // This result against a baseline: the report's table, and a flame graph coloured by the difference.
 import { ask } from "../api.js";
 import { button, el, empty, menu } from "../dom.js";
-import { format, sentence, signed } from "../format.js";
-import { get, getAll, go } from "../state.js";
+import { brief, format, sentence, signed } from "../format.js";
+import { get, go, link, ofFunction } from "../state.js";
 import { treeParameters } from "../tree.js";
 import { Flame, loadBoxes } from "../widgets/flame.js";
 import { flatTable, grown } from "../widgets/table.js";
@@ -46,13 +46,26 @@ function differences(table, limit) {
     ...column,
     detail: column.detail || (column.title === "Module" && index > 0),
   }));
+  /** @param {import("../types.js").Value[]} row */
+  const sourceOf = (row) => {
+    const [name, module, start] = ["Function (Full)", "Module", "Start Address"].map(
+      (title) => `${row[columns.findIndex((one) => one.title === title)] ?? ""}`,
+    );
+    return link({
+      view: "source",
+      ...ofFunction({ function: name || `${row[0]}`, module, start }),
+    });
+  };
   return flatTable(
     { ...table, columns },
     {
       label: "Differences",
       sorting: { order: get("sort"), choose: (sort) => go({ sort }) },
       showMore: table.rows.length >= limit && (() => go({ rows: `${grown(limit)}` })),
-      content: (value, { title, kind }) => title === "Difference" && signed(Number(value), kind),
+      content: (value, { title, kind }, row) =>
+        title === "Function"
+          ? el("a", { href: sourceOf(row), title: "Show the source" }, brief(`${value}`))
+          : title === "Difference" && signed(Number(value), kind),
       decorate: (line, row) =>
         (line.className = /^(worse|better)$/.exec(`${row[verdict]}`)?.[0] ?? "faint"),
     },
@@ -85,16 +98,6 @@ function baselineMenu(others, baseline) {
   return menu("Baseline", [...labels], baseline, (name) => go({ baseline: name }));
 }
 
-/**
- * A thread's number is one of this result's, so a filter by it cannot be swapped.
- * @param {string} result
- * @param {string} baseline
- */
-function swap(result, baseline) {
-  const filter = getAll("filter").filter((text) => !/ \(TID: \d+\)$/.test(text));
-  go({ r: baseline, baseline: result, filter, zoom: null, row: null });
-}
-
 /** @param {Scene} scene */
 export async function drawCompare({ result, results, overview, lead, isWanted }) {
   const own = results.find(({ name }) => name === result);
@@ -121,9 +124,17 @@ export async function drawCompare({ result, results, overview, lead, isWanted })
     loadBoxes(parameters),
   ]);
   if (!isWanted()) return empty();
+  const swapped = { r: baseline, baseline: result, filter: table.baseline_filters };
+  const other = others.find(({ name }) => name === baseline);
+  const unlike =
+    own && other && workOf(own) !== workOf(other)
+      ? [`The baseline ran something else: ${other.command || "an attach"}, on ${other.target}.`]
+      : [];
   const tools = [
     baselineMenu(others, baseline),
-    button("Swap", () => swap(result, baseline), { title: "Shows the code that is gone" }),
+    button("Swap", () => go({ ...swapped, zoom: null, row: null, run: null }), {
+      title: "Shows the code that is gone",
+    }),
     groupingMenu(overview),
     searchBox(),
     el(
@@ -131,7 +142,7 @@ export async function drawCompare({ result, results, overview, lead, isWanted })
       "legend",
       ...LEGEND.map(([name, text]) => el("span", {}, el("i", `dot ${name}`), text)),
     ),
-    ...table.notices.map((text) => el("p", "notice", sentence(text))),
+    ...[...unlike, ...table.notices].map((text) => el("p", "notice", sentence(text))),
   ];
   const side = el(
     "aside",

@@ -1,7 +1,7 @@
 // A function's lines or instructions, with their heat.
 import { ask } from "../api.js";
 import { button, checkbox, el, empty, menu, styled } from "../dom.js";
-import { brief, format } from "../format.js";
+import { brief, format, overloads } from "../format.js";
 import { chosenFunction, filtersWith, get, go, note, ofFunction, selection } from "../state.js";
 import { StackPane } from "../widgets/stack_pane.js";
 import { flatTable } from "../widgets/table.js";
@@ -10,6 +10,8 @@ import { layout, nothingSelected } from "../widgets/tools.js";
 /** @import { Callee, Calls, Scene, Table, Value } from "../types.js" */
 
 const MAX_CHOICES = 50;
+const MAX_WHOLE_ROWS = 1500;
+const CONTEXT_ROWS = 4;
 const CODE_TITLES = ["Source", "Assembly"];
 
 /**
@@ -38,6 +40,31 @@ function withCodeLast({ columns, rows }, { overview, lead }) {
 }
 
 /**
+ * A stripped program can seem one function of a hundred thousand instructions. Of a long listing,
+ * only the rows near those with weight stay, and one row stands for each stretch between them.
+ * @param {Value[][]} rows
+ * @param {(row: Value[]) => Value} total
+ */
+function withoutColdRows(rows, total) {
+  if (rows.length <= MAX_WHOLE_ROWS) return rows;
+  const context = rows.filter(total).length * CONTEXT_ROWS > MAX_WHOLE_ROWS ? 0 : CONTEXT_ROWS;
+  /** @type {Value[][]} */
+  const kept = [];
+  let left = 0;
+  const closeGap = () => {
+    if (left) kept.push([...rows[0].slice(1).fill(""), `${left} more, without samples`]);
+    left = 0;
+  };
+  rows.forEach((row, index) => {
+    if (!rows.slice(Math.max(index - context, 0), index + context + 1).some(total)) return left++;
+    closeGap();
+    kept.push(row);
+  });
+  closeGap();
+  return kept;
+}
+
+/**
  * @param {Table} table
  * @param {Scene} scene
  */
@@ -55,15 +82,19 @@ function listing(table, { overview }) {
   const hottest = heaviest(table.rows, total);
   const target = heaviest(asked, total) ?? heaviest(table.rows, share) ?? hottest;
   const figures = ["Share", "Total", ...overview.metrics.map(({ title }) => title)];
-  const element = flatTable(table, {
-    label: "Listing",
-    fixed: true,
-    content: (value, { title }) => (value === null || (figures.includes(title) && !value)) && "",
-    decorate: (element, row) => {
-      styled(element, { "--heat": hottest ? Number(total(row)) / Number(total(hottest)) : 0 });
-      element.classList.toggle("target", row === target);
+  const element = flatTable(
+    { ...table, rows: withoutColdRows(table.rows, total) },
+    {
+      label: "Listing",
+      fixed: true,
+      content: (value, { title }) =>
+        (value === null ? title !== "Source Line" : figures.includes(title) && !value) && "",
+      decorate: (element, row) => {
+        styled(element, { "--heat": hottest ? Number(total(row)) / Number(total(hottest)) : 0 });
+        element.classList.toggle("target", row === target);
+      },
     },
-  });
+  );
   element.className = "listing";
   return element;
 }
@@ -74,10 +105,11 @@ function listing(table, { overview }) {
  */
 function functionMenu({ functions, more }, chosen) {
   const all = [chosen, ...functions.filter(({ key }) => key !== chosen.key)];
+  const suffixOf = overloads(all);
   /** @type {[string, string][]} */
-  const options = all.map(({ name, module }, index) => [
+  const options = all.map((one, index) => [
     `${index}`,
-    `${brief(name).slice(0, 80)} (${module})`,
+    `${(brief(one.name) + suffixOf(one)).slice(0, 80)} (${one.module})`,
   ]);
   const left = functions.length + more.functions.count - all.length;
   if (left) options.push(["", `${left} more, under Caller/callee`]);
@@ -120,6 +152,7 @@ export async function drawSource(scene) {
   if (!found)
     return empty(
       `${brief(get("function"))} has no samples in this selection. `,
+      get("inline") === "off" && "If it was inlined, it now counts for its caller. ",
       button("Show the hottest function", () => go(ofFunction({}))),
     );
   // A growing result may get another hottest function.

@@ -71,7 +71,9 @@ function loadRows(isTopDown) {
   return loadTree({
     ...treeParameters(!isTopDown),
     ...chosenFunction(),
-    open: [...(counts.size ? counts : [[ROOT_ID, FIRST_ROWS]])].map((pair) => pair.join(":")),
+    open: [...(counts.size ? counts : [[ROOT_ID, FIRST_ROWS]])]
+      .map((pair) => pair.join(":"))
+      .join(),
     reveal: counts.size ? null : "1",
     unfold,
     row: get("row"),
@@ -92,10 +94,10 @@ async function drawTree(scene, isTopDown) {
       [groupingMenu(scene.overview), searchBox()],
       empty("Nothing matches the search."),
     );
+  const open = nodes.filter(({ children }) => children.length);
+  const usual = (/** @type {string} */ id) => (id === ROOT_ID ? FIRST_ROWS : FIRST_CHILDREN);
+  folds.counts = new Map(open.map(({ id }) => [id, folds.counts.get(id) ?? usual(id)]));
   folds.unfold = "";
-  for (const { id, children } of nodes)
-    if (children.length && !folds.counts.has(id))
-      folds.counts.set(id, id === ROOT_ID ? FIRST_ROWS : FIRST_CHILDREN);
   const pane = new StackPane(scene.overview.metrics[scene.lead].kind);
   /** @param {TreeNode} node */
   const select = (node) => {

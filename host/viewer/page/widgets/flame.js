@@ -50,8 +50,11 @@ export class Flame {
     });
     for (const node of [setup.root, ...ancestry(setup.zoomed).reverse()]) this.place(node, 0, 100);
     styled(this.element, { "--depth": this.depth + 1 });
-    const row = get("row");
-    this.selected = [...this.boxes.keys()].find(({ id }) => id === row) ?? setup.zoomed;
+    const [row, key, all] = [get("row"), get("key"), [...this.boxes.keys()]];
+    const [chosen] = all
+      .filter(({ name, depth }) => name.key === key && depth >= setup.zoomed.depth)
+      .sort((a, b) => this.weight(b) - this.weight(a));
+    this.selected = all.find(({ id }) => id === row) ?? chosen ?? setup.zoomed;
     note({ zoom: setup.zoomed.parent && setup.zoomed.id });
   }
 
@@ -134,7 +137,7 @@ export class Flame {
 
   /** @param {TreeNode} node */
   zoom(node) {
-    go({ zoom: node.parent && node.id, row: null });
+    go({ zoom: node.parent && node.id, row: node.id });
   }
 
   /** @param {KeyboardEvent} event */

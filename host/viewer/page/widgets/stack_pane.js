@@ -18,7 +18,8 @@ function frameItem(frame) {
     el("span", `dot ${origin}`),
     frame.function && origin !== "none" ? el("a", { href }, brief(name)) : el("span", {}, name),
     guessed && el("span", "tag", "guessed"),
-    el("small", {}, line ? `${line}${lines > 1 ? "…" : ""}` : module),
+    el("small", {}, line ? line.replace(/:\d+$/, "") : module),
+    line && el("small", "line", `${line.slice(line.lastIndexOf(":"))}${lines > 1 ? "…" : ""}`),
   );
 }
 

@@ -42,8 +42,11 @@ export function stagesChart({ begin_s, end_s, series, user_only }, { title, kind
   });
   const legend = series.map((one, index) => {
     const entry = el("span", { title: one.function ?? "" }, styled(el("i", "dot"), colour(index)));
+    const total = one.weights.reduce((sum, weight) => sum + weight);
     const href = link({ view: "calls", ...ofFunction(one) });
-    entry.append(one.function ? el("a", { href }, brief(one.name)) : one.name);
+    entry.append(
+      one.function ? el("a", { href }, brief(one.name)) : `${one.name}: ${format(total, kind)}`,
+    );
     return entry;
   });
   const axis = el("div", "axis");

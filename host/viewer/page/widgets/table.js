@@ -1,6 +1,6 @@
 // Cells, and the flat table that every report is shown in.
-import { button, el, fill, styled } from "../dom.js";
-import { brief, format } from "../format.js";
+import { button, el, fill, styled, suffixed } from "../dom.js";
+import { brief, format, overloads } from "../format.js";
 
 /** @import { Child } from "../dom.js" */
 /** @import { Column, Kind, Table, Value } from "../types.js" */
@@ -101,6 +101,10 @@ const localOrders = new Map();
 export function flatTable({ columns, rows, more }, options) {
   const { label, fixed, showMore, content, decorate } = options;
   const shown = [...columns.entries()].filter(([, column]) => !column.detail);
+  const full = columns.findIndex(({ title }) => title === "Function (Full)");
+  /** @param {Value[]} row */
+  const nameOf = (row) => ({ name: `${row[0]}`, function: `${row[Math.max(full, 0)]}` });
+  const suffixOf = overloads(full < 0 ? [] : rows.map(nameOf));
   const elements = new Map(
     rows.map((row) => {
       const cells = shown.map(([index, column]) => {
@@ -108,7 +112,7 @@ export function flatTable({ columns, rows, more }, options) {
         const own = content?.(row[index], column, row);
         if (own || own === "") fill(element, own);
         else if (column.title === "Function") fill(element, brief(`${row[index]}`));
-        return element;
+        return suffixed(element, index ? "" : suffixOf(nameOf(row)));
       });
       const element = el("tr", {}, ...cells);
       decorate?.(element, row);

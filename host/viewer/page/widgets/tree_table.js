@@ -1,6 +1,6 @@
 // A call tree as a table whose rows fold.
-import { el, styled } from "../dom.js";
-import { brief } from "../format.js";
+import { el, styled, suffixed } from "../dom.js";
+import { brief, overloads } from "../format.js";
 import { cell, moreLabel, stepByKey, titleCell } from "./table.js";
 
 /** @import { TreeNode } from "../tree.js" */
@@ -53,8 +53,9 @@ export class TreeTable {
 
   /** @param {TreeNode} node */
   addChildren(node) {
+    const suffixOf = overloads(node.children.map(({ name }) => name));
     for (const child of node.children) {
-      this.rows.set(child, this.body.appendChild(this.row(child)));
+      this.rows.set(child, this.body.appendChild(this.row(child, suffixOf(child.name))));
       if (child.children.length) this.addChildren(child);
     }
     if (!node.more) return;
@@ -80,8 +81,11 @@ export class TreeTable {
     });
   }
 
-  /** @param {TreeNode} node */
-  row(node) {
+  /**
+   * @param {TreeNode} node
+   * @param {string} suffix
+   */
+  row(node, suffix) {
     const { name, function: full, origin, matches } = node.name;
     const twisty = el("span", "twisty");
     twisty.onclick = (event) => (event.stopPropagation(), this.setup.toggle(node));
@@ -91,7 +95,7 @@ export class TreeTable {
       { className: "text name", title: full ?? name },
       twisty,
       origin && el("span", `dot ${origin}`),
-      el(matches ? "mark" : "span", "label", brief(name)),
+      suffixed(el(matches ? "mark" : "span", "label", brief(name)), suffix),
       node.guessed && el("span", { className: "tag", title: "Unwound without tables" }, "guessed"),
     );
     return el(
@@ -112,6 +116,8 @@ export class TreeTable {
   select(node) {
     this.rows.get(this.selected)?.setAttribute("aria-selected", "false");
     this.rows.get(node)?.setAttribute("aria-selected", "true");
+    const next = this.rows.get(node)?.nextElementSibling;
+    if (next?.matches(".more")) next.scrollIntoView({ block: "nearest" });
     this.rows.get(node)?.scrollIntoView({ block: "nearest" });
     this.setup.select((this.selected = node));
   }
@@ -122,7 +128,9 @@ export class TreeTable {
     const isOpen = node.children.length > 0;
     const index = stepByKey(event, all.indexOf(node), all.length);
     if (event.key === "ArrowLeft" || event.key === "ArrowRight") event.preventDefault();
-    if (index !== undefined) this.select(all[index]);
+    const showMore = this.setup.root.more && this.setup.showMore(this.setup.root);
+    if (event.key === "ArrowDown" && node === all.at(-1) && showMore) showMore();
+    else if (index !== undefined) this.select(all[index]);
     else if (event.key === "Enter") this.setup.activate(node);
     else if (event.key === "ArrowRight" && isOpen) this.select(node.children[0]);
     else if (event.key === (isOpen ? "ArrowLeft" : "ArrowRight")) this.setup.toggle(node);

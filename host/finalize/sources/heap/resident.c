@@ -1,0 +1,86 @@
+#include "host/finalize/sources/heap/resident.h"
+
+enum {
+    YOUNG_NS = 200000000
+};
+
+struct process_size {
+    uint32_t thread;
+    uint64_t size_bytes, inherited_bytes; // the second is 0 once it counts
+};
+
+struct resident {
+    const struct finalize_context *context;
+    GHashTable *by_process;
+};
+
+struct resident *resident_new(const struct finalize_context *context)
+{
+    struct resident resident = {context, g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    return g_memdup2(&resident, sizeof resident);
+}
+
+void resident_free(struct resident *resident)
+{
+    if (resident)
+        g_hash_table_unref(resident->by_process);
+    g_free(resident);
+}
+
+static const Pb__Thread *row_of(const struct resident *resident, uint32_t thread)
+{
+    return builder_row(resident->context->builder, TABLE_THREADS, thread);
+}
+
+// NULL before its first reading.
+static struct process_size *size_of(const struct resident *resident, uint32_t thread)
+{
+    return g_hash_table_lookup(resident->by_process,
+                               GUINT_TO_POINTER(row_of(resident, thread)->process));
+}
+
+static void add_level(const struct resident *resident, const struct process_size *size,
+                      uint64_t time_ns)
+{
+    builder_add_entry(resident->context->builder, PB__JOURNAL__KIND__RSS_BYTES, time_ns,
+                      size->thread, 0,
+                      size->size_bytes - MIN(size->inherited_bytes, size->size_bytes));
+}
+
+// A size is sent only when it changes, so this comes with the next reading, or at the end.
+static void come_of_age(const struct resident *resident, struct process_size *size, uint64_t now_ns)
+{
+    uint64_t grown_ns = row_of(resident, size->thread)->start_ns + YOUNG_NS;
+    if (!size->inherited_bytes || now_ns < grown_ns)
+        return;
+    size->inherited_bytes = 0;
+    add_level(resident, size, grown_ns);
+}
+
+void resident_add(struct resident *resident, const struct thread *thread, uint64_t time_ns,
+                  uint64_t size_bytes)
+{
+    uint32_t row = threads_row_at(resident->context->threads, thread, time_ns);
+    struct process_size *size = size_of(resident, row);
+    if (!size) {
+        const struct process_size *parent = thread->parent && !row_of(resident, row)->continues
+                                                ? size_of(resident, thread->parent->row)
+                                                : NULL;
+        size = g_memdup2(&(struct process_size){row, size_bytes,
+                                                parent ? MIN(parent->size_bytes, size_bytes) : 0},
+                         sizeof *size);
+        g_hash_table_insert(resident->by_process, GUINT_TO_POINTER(row_of(resident, row)->process),
+                            size);
+    }
+    come_of_age(resident, size, time_ns);
+    size->size_bytes = size_bytes;
+    add_level(resident, size, time_ns);
+}
+
+void resident_finish(struct resident *resident, uint64_t end_ns)
+{
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, resident->by_process);
+    for (struct process_size *size; g_hash_table_iter_next(&all, NULL, (void **)&size);)
+        come_of_age(resident, size, row_of(resident, size->thread)->end_ns ?: end_ns);
+}

@@ -1,0 +1,14 @@
+// Each process's resident size over time. A forked child begins with its parent's pages. Those are
+// left out while it is young, since most such children only start a program.
+#pragma once
+
+#include "host/finalize/tables/context.h"
+
+struct resident;
+
+struct resident *resident_new(const struct finalize_context *context);
+void resident_free(struct resident *resident);
+
+void resident_add(struct resident *resident, const struct thread *thread, uint64_t time_ns,
+                  uint64_t size_bytes);
+void resident_finish(struct resident *resident, uint64_t end_ns);
