@@ -7,6 +7,7 @@ option(SONDE_FUZZ "Build the fuzzers, with clang, and everything that they link 
 option(SONDE_WERROR "Treat warnings as errors" OFF)
 set(SONDE_AGENTS "" CACHE STRING
     "Architectures to cross-build agents for (set by cross/build); empty for a native agent")
+set(SONDE_AGENTS_FROM "" CACHE PATH "Another build directory, whose agents are copied in place of building them")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)

@@ -4,6 +4,16 @@
 include(ExternalProject)
 
 foreach(arch IN LISTS SONDE_AGENTS)
+  set(files sonde-agent-${arch} sonde-unpack-${arch} sonde-probe-${arch}.so sonde-probe-itt-${arch}.so)
+  foreach(file IN LISTS files)
+    install(PROGRAMS ${PROJECT_BINARY_DIR}/${file} DESTINATION libexec/sonde)
+    if(SONDE_AGENTS_FROM)
+      configure_file(${SONDE_AGENTS_FROM}/${file} ${PROJECT_BINARY_DIR}/${file} COPYONLY)
+    endif()
+  endforeach()
+  if(SONDE_AGENTS_FROM)
+    continue()
+  endif()
   ExternalProject_Add(agent-${arch}
     SOURCE_DIR ${PROJECT_SOURCE_DIR}
     PREFIX ${PROJECT_BINARY_DIR}/agents
@@ -25,7 +35,4 @@ foreach(arch IN LISTS SONDE_AGENTS)
   # Stops after the build step: the empty steps beyond it would announce themselves every time.
   add_custom_target(sonde-agent-${arch}-all ALL)
   add_dependencies(sonde-agent-${arch}-all agent-${arch}-build)
-  install(PROGRAMS ${PROJECT_BINARY_DIR}/sonde-agent-${arch}
-          ${PROJECT_BINARY_DIR}/sonde-unpack-${arch} ${PROJECT_BINARY_DIR}/sonde-probe-${arch}.so
-          ${PROJECT_BINARY_DIR}/sonde-probe-itt-${arch}.so DESTINATION libexec/sonde)
 endforeach()

@@ -13,7 +13,9 @@ from proxy import Proxy
 from sshd import Sshd
 
 ALONE = "attach counters cpu_time gate gpu hotspots hpc mpi offload periodic real_time".split()
-ALONE += "annotations sources thread_states threading viewer wakeups".split()
+ALONE += "annotations sources thread_states threading wakeups".split()
+# These repeat the others' paths through the host, with other programs.
+UNSANITIZED = "architectures hotspots mpi ptrace unwind".split()
 RARER_BOARDS = "armhf", "riscv64", "mipsel", "s390x"
 
 
@@ -128,7 +130,11 @@ def pytest_collection_modifyitems(config, items):
         is_rarer = item.path.stem != "test_arm" and any(value in RARER_BOARDS for value in values)
         if has_board and is_rarer:
             item.add_marker("full")
-        if item.path.stem.removeprefix("test_") in ALONE:
+        subject = item.path.stem.removeprefix("test_")
+        if subject in ALONE:
             item.add_marker("alone")
+        is_dear = item.get_closest_marker("board") or item.get_closest_marker("slow")
+        if not is_dear and subject not in UNSANITIZED:
+            item.add_marker("sanitized")
     if not config.getoption("--full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]

@@ -68,6 +68,7 @@ def test_spinning_belongs_to_its_region(sonde, program):
 
 
 @needs_root
+@pytest.mark.slow
 def test_240_threads(sonde, program):
     done = sonde(
         *COLLECT,
