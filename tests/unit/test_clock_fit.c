@@ -31,7 +31,8 @@ static void check(unsigned seed, double drift)
     Pb__Target target = {.start_ns = target_clock(1000 * SECOND, drift),
                          .end_ns = target_clock(1600 * SECOND, drift)};
     clock_fit_describe(fit, &target);
-    assert_in_range(target.clock_error_ns, 100000, 600000);
+    // Half of the slowest round trip, or all of it where one offset stands for every exchange.
+    assert_in_range(target.clock_error_ns, 100000, drift ? 600000 : 1000000);
     assert_true(target.n_clock_anchor_ns > 20);
     for (size_t i = 0; i < target.n_clock_anchor_ns; i++) {
         // Jitter alone must not stretch any time.

@@ -1,7 +1,7 @@
 #include "host/finalize/tables/clock_fit.h"
 
-#include <stdbool.h>
 #include <math.h>
+#include <stdbool.h>
 
 #include "proto/clock.h"
 
@@ -10,17 +10,19 @@
 
 enum {
     MAX_ANCHORS = 100000,
+    NEIGHBOURS = 4,
     TIME_RESOLUTION_NS = 1000, // of samples
 };
 
 struct clock_fit {
     GArray *anchors_ns, *offsets_ns, *errors_ns; // of 64-bit numbers
     GArray *fitted_ns;                           // the offsets that were last described
+    bool is_steady;                              // they are all the same
 };
 
 struct clock_fit *clock_fit_new(void)
 {
-    struct clock_fit *fit = g_new(struct clock_fit, 1);
+    struct clock_fit *fit = g_new0(struct clock_fit, 1);
     fit->anchors_ns = g_array_new(false, false, sizeof(uint64_t));
     fit->offsets_ns = g_array_new(false, false, sizeof(int64_t));
     fit->errors_ns = g_array_new(false, false, sizeof(uint64_t));
@@ -80,12 +82,31 @@ static int64_t *fit_offsets(struct clock_fit *fit)
         least_ns = MAX(least_ns, offset_ns - g_array_index(fit->errors_ns, uint64_t, i));
         most_ns = MIN(most_ns, offset_ns + g_array_index(fit->errors_ns, uint64_t, i));
     }
+    fit->is_steady = least_ns <= most_ns;
     int64_t *fitted_ns = (void *)g_array_set_size(fit->fitted_ns, fit->offsets_ns->len)->data;
     for (size_t i = 0; i < fit->offsets_ns->len; i++)
-        fitted_ns[i] = least_ns <= most_ns
+        fitted_ns[i] = fit->is_steady
                            ? (int64_t)(offsets_ns[0] + (uint64_t)llround((least_ns + most_ns) / 2))
                            : offsets_ns[i];
     return fitted_ns;
+}
+
+// How far the true offset at an anchor may lie above (side 1) or below (-1) the fitted one. The
+// exchanges next to it may limit that better than its own, unless the clocks drift apart.
+static double error_toward(const struct clock_fit *fit, size_t anchor, int side)
+{
+    const uint64_t *anchors_ns = &g_array_index(fit->anchors_ns, uint64_t, 0);
+    uint64_t fitted_ns = g_array_index(fit->fitted_ns, int64_t, anchor);
+    double error_ns = INFINITY;
+    size_t reach = fit->is_steady ? NEIGHBOURS : 0;
+    for (size_t i = anchor - MIN(anchor, reach); i < MIN(anchor + reach + 1, fit->anchors_ns->len);
+         i++) {
+        double above_ns = (int64_t)(g_array_index(fit->offsets_ns, int64_t, i) - fitted_ns);
+        double drift_ns = DRIFT * fabs((double)anchors_ns[i] - (double)anchors_ns[anchor]);
+        error_ns =
+            MIN(error_ns, side * above_ns + g_array_index(fit->errors_ns, uint64_t, i) + drift_ns);
+    }
+    return error_ns;
 }
 
 void clock_fit_describe(struct clock_fit *fit, Pb__Target *target)
@@ -103,10 +124,8 @@ void clock_fit_describe(struct clock_fit *fit, Pb__Target *target)
         // error.
         uint64_t held_ns = MAX(i == 0 ? anchor_ns - MIN(anchor_ns, target->start_ns) : 0,
                                i == count - 1 ? MAX(anchor_ns, target->end_ns) - anchor_ns : 0);
-        double moved_ns = (int64_t)((uint64_t)target->clock_offset_ns[i] -
-                                    g_array_index(fit->offsets_ns, int64_t, i));
-        error_ns = MAX(error_ns, g_array_index(fit->errors_ns, uint64_t, i) + fabs(moved_ns) +
-                                     DRIFT * held_ns);
+        error_ns =
+            MAX(error_ns, MAX(error_toward(fit, i, 1), error_toward(fit, i, -1)) + DRIFT * held_ns);
     }
     target->clock_error_ns = MIN(error_ns, (double)INT64_MAX) + TIME_RESOLUTION_NS;
 }
