@@ -203,11 +203,15 @@ test("a recursion thousands deep can be searched and sorted", async () => {
 test("the timeline keeps the longest waiter, and sums the threads that it leaves out", async () => {
   const threads = folder.rows("hotspots", "-r", "server", "-group-by", "thread");
   assert.ok(threads.length > REQUESTS);
-  const { lanes, more } = await api("lanes", { r: "server", bins: 100 });
+  const { lanes, more, metrics } = await api("lanes", { r: "server", bins: 100 });
   const drawn = new Set(lanes.map(({ thread }) => thread));
   assert.ok(drawn.has(`python3 (TID: ${sleepers.server})`));
   const rest = threads.filter((row) => !drawn.has(row.Thread));
-  assert.ok(Math.abs(more.totals[2] / sum(rest, "Wait Time") - 1) < 0.01);
+  // These threads may not have waited at all. The report rounds each to a microsecond.
+  metrics.forEach((metric, index) => {
+    const [shown, reported] = [more.totals[index], sum(rest, metric)];
+    assert.ok(Math.abs(shown - reported) <= rest.length * 1e-6, `${metric}: ${shown}, ${reported}`);
+  });
   await open({ r: "server" });
   await page.locator(".lane").last().scrollIntoViewIfNeeded();
   assert.match(
