@@ -69,6 +69,9 @@ class Setup:
         assert summary["complete"] and summary["lost_samples"] == 0
         assert target["sampler"] == ("ptrace" if "ptrace" in self.how else "perf")
         self.used_s = printed(output, "used")
+        if {"user", "attach"} <= set(self.how):
+            # A process's own events end before it does, and only its parent is told the rest.
+            self.used_s -= printed(output, "exits")
         self.cpu_s = sum(seconds.values()) if "system" in self.how else summary["cpu_s"]
         self.unsampled = seconds.get("[unsampled]", 0) / self.cpu_s
         total = sum(seconds.get(name, 0) for name in truth)

@@ -9,6 +9,7 @@
 //   fifo     under SCHED_FIFO                 private  not dumpable
 //   timed    prints each function's CPU time, for grid and loop. They go by the wall clock, so what
 //            a hypervisor's tick takes at one place in every period changes their shares.
+//            For forks, prints what the children used after they had called _exit.
 //
 // Prints the CPU time that the kernel has counted for all of it, by the program's own clocks.
 #include <pthread.h>
@@ -17,6 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -31,6 +33,7 @@ enum {
 static int64_t period_ns, period_steps, count;
 static int is_timed;
 static int64_t counted_ns, spent_ns[7]; // by each function's number
+static int64_t *before_exits_ns;        // shared with the children
 
 static inline __attribute__((always_inline)) int64_t read_ns(clockid_t clock)
 {
@@ -107,7 +110,10 @@ static void *work(void *mode)
             pthread_create(&thread, NULL, split_once, NULL);
             pthread_join(thread, NULL);
         } else if (fork() == 0) {
-            _exit(split_once(NULL) != NULL);
+            split_once(NULL);
+            if (is_timed)
+                *before_exits_ns += read_ns(CLOCK_THREAD_CPUTIME_ID);
+            _exit(0);
         } else {
             wait(NULL);
         }
@@ -122,12 +128,17 @@ static int has_option(char **words, const char *option)
     return *words != NULL;
 }
 
-static double used_s(void)
+static double children_s(void)
 {
     struct rusage children;
     getrusage(RUSAGE_CHILDREN, &children);
-    return read_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9 + children.ru_utime.tv_sec +
-           children.ru_stime.tv_sec + (children.ru_utime.tv_usec + children.ru_stime.tv_usec) / 1e6;
+    return children.ru_utime.tv_sec + children.ru_stime.tv_sec +
+           (children.ru_utime.tv_usec + children.ru_stime.tv_usec) / 1e6;
+}
+
+static double used_s(void)
+{
+    return read_ns(CLOCK_PROCESS_CPUTIME_ID) / 1e9 + children_s();
 }
 
 int main(int argc, char **argv)
@@ -137,6 +148,8 @@ int main(int argc, char **argv)
     period_ns = strtod(argv[3], NULL) * 1000;
     count = strtod(argv[2], NULL) * 1e9 / period_ns;
     is_timed = has_option(argv, "timed");
+    before_exits_ns = mmap(NULL, sizeof *before_exits_ns, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     count_steps();
     double before_s = 0;
     if (has_option(argv, "wait")) {
@@ -156,6 +169,8 @@ int main(int argc, char **argv)
     else if (pthread_create(&thread, NULL, work, argv[1]) == 0)
         pthread_join(thread, NULL);
     printf("used %f\n", used_s() - before_s);
+    if (is_timed)
+        printf("exits %f\n", children_s() - *before_exits_ns / 1e9);
     const char *names[] = {"sixty", "thirty", "ten", "sense", "steer"};
     for (int i = 0; i < 5; i++)
         if (spent_ns[i + 1])
