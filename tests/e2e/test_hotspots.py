@@ -69,8 +69,11 @@ def test_threads_shorter_than_the_interval(sonde, anywhere, split):
     assert summary["complete"] and summary["exit_code"] == 0
     assert summary["threads"] == 2001 and summary["lost_samples"] == 0
     assert summary["cpu_s"] == pytest.approx(printed(output, "rusage"), rel=0.05)
-    own = sonde.seconds("-call-stack-mode", "user-only", "-inline-mode", "off")["live_briefly"]
-    assert own == pytest.approx(printed(output, "brief"), abs=0.8 * share_bound(80, 800) / 80)
+    seconds = sonde.seconds("-call-stack-mode", "user-only", "-inline-mode", "off")
+    # Where interrupts are slow, they are unsampled until their CPU has got a clock of its own.
+    unsampled_s, bound_s = seconds.get("[unsampled]", 0), 0.8 * share_bound(80, 800) / 80
+    assert unsampled_s < 0.15 * summary["cpu_s"]
+    assert -bound_s - unsampled_s < seconds["live_briefly"] - printed(output, "brief") < bound_s
 
 
 def test_wrappers(sonde, split):

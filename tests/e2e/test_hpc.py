@@ -88,6 +88,8 @@ def test_240_threads(sonde, program):
         count for frames, count in sonde.stacks() if "main" in frames and "multiply" in frames
     )
     assert joined > 0.8 * sum(count for f, count in sonde.stacks() if "[unsampled]" not in f)
+    # With gcc each thread uses about one interval, and ends within a period of the fast clock.
+    assert sonde.seconds().get("[unsampled]", 0) < 0.4 * summary["cpu_s"]
 
 
 def test_the_matrix_sample_with_240_threads(sonde, workload):

@@ -23,6 +23,9 @@ enum {
     // In intervals. A new thread's first half period is never sampled: over 1% of a brief one.
     BRIEF_LIFE = 40,
     MIN_LIFE = 3, // in periods
+    // So many threads that have each used so few intervals may all turn out to be brief.
+    CROWD = 16,
+    YOUNG_LIFE = 16,
     MEMORY = 256,
     BACKUP_DOUBT = 8,
     LONG_BURST = 8, // of work between sleeps
@@ -284,12 +287,26 @@ static void lose(struct perf_source *base, int number, uint64_t time_ns, uint64_
     cpu->backed_ns = 0;
 }
 
+static void count_born(void *count, struct thread *thread)
+{
+    *(uint32_t *)count += thread->was_born && thread->cpu.total_ns;
+}
+
+// Exits would tell too late about threads that all end together.
+static bool has_young_crowd(const struct clock_source *source)
+{
+    uint32_t count = 0;
+    tasks_each(source->base.context->tasks, count_born, &count);
+    return count >= CROWD && source->sampled_ns < interval_ns(source) * YOUNG_LIFE * count;
+}
+
 // Returns how busy a CPU must be, in percent, to be given a clock of its own.
 static unsigned review_owners(struct clock_source *source, uint64_t now_ns)
 {
     bool is_launching = source->base.context->subject == PERF_FROM_EXEC &&
                         now_ns < source->opened_ns + LAUNCH_NS &&
                         source->sampled_ns < BRIEF_LIFE * interval_ns(source);
+    is_launching |= has_young_crowd(source);
     unsigned busy = NEVER_BUSY;
     for (size_t i = 0; i < BUFFER_COUNT(&source->owners, struct clock_owner); i++) {
         struct clock_owner *owner = clock_owner_at(source, i);
