@@ -187,7 +187,8 @@ uint64_t cpu_time_counted_ns(const struct cpu_time *time, uint64_t rusage_ns)
     double counted_ns = 0;
     EACH_TALLY (tally, time)
         counted_ns += tally->counted_ns;
-    return covers(rusage_ns, counted_ns, 0) ? rusage_ns : MIN(counted_ns, (double)INT64_MAX);
+    return covers(rusage_ns, counted_ns, 0) ? rusage_ns
+                                            : (uint64_t)MIN(counted_ns, (double)INT64_MAX);
 }
 
 static double maybe_stolen_ns(const struct thread_time *tally)
