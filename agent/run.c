@@ -102,7 +102,7 @@ static bool begin(struct run *run, struct problem *problem)
     started.counters = start->counters;
     started.n_counters = start->n_counters;
     recorder_set_paused(run->recorder, run->is_paused = start->paused);
-    if (!start->paused && (!app->pid || start->system_wide))
+    if (!start->paused && (!app->pid || start->system_wide || started.sees_bystanders))
         run->sampler->kind->set_on(run->sampler, true);
     if (app->pid && !app_release(app, problem))
         return false;
@@ -216,7 +216,7 @@ static void end_run(struct run *run)
     end.survivors = survivors.list;
     end.n_survivors = app->pid ? descendants_list_survivors(&run->descendants, &survivors) : 0;
     if (!run->missed_some && !end.n_survivors && start->follow_children && !start->n_cpus &&
-        !start->system_wide)
+        !start->system_wide && !run->sampler->started.sees_bystanders)
         end.rusage_cpu_ns = app->reaped_cpu_ns;
 
     for (size_t i = 0; i < end.n_survivors; i++)

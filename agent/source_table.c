@@ -2,7 +2,7 @@
 
 extern const struct perf_source_kind perf_clock_source, perf_fault_source, perf_task_source,
     perf_switch_source, perf_backup_source, perf_switch_stack_source, perf_wakeup_source,
-    perf_counter_source, perf_tracepoint_source, perf_tracepoint_stack_source;
+    perf_counter_source, perf_tracepoint_source, perf_tracepoint_stack_source, perf_machine_source;
 extern const struct polled_kind jit_source, file_source, resident_source;
 
 // Sampling is switched off in this order and on in the reverse, so that switches surround samples.
@@ -11,7 +11,7 @@ const struct source source_table[MAX_SOURCES] = {
     {.perf = &perf_task_source},       {.perf = &perf_backup_source},
     {.perf = &perf_counter_source},    {.perf = &perf_tracepoint_stack_source},
     {.perf = &perf_tracepoint_source}, {.perf = &perf_switch_stack_source},
-    {.perf = &perf_wakeup_source},     {.perf = &perf_switch_source},
-    {.polled = &jit_source},           {.polled = &file_source},
-    {.polled = &resident_source},
+    {.perf = &perf_wakeup_source},     {.perf = &perf_machine_source},
+    {.perf = &perf_switch_source},     {.polled = &jit_source},
+    {.polled = &file_source},          {.polled = &resident_source},
 };

@@ -21,7 +21,8 @@ static void append_values(GString *out, int option)
         g_string_append_printf(out, "%s ", g_array_index(names, struct name, i).name);
     bool is_dimension = option == OPTION_GROUP_BY || option == OPTION_FILTER;
     for (const struct dimension *by = dimensions; is_dimension && by->name; by++)
-        g_string_append_printf(out, "%s%s ", by->name, option == OPTION_FILTER ? "=" : "");
+        if (by->key || option == OPTION_FILTER)
+            g_string_append_printf(out, "%s%s ", by->name, option == OPTION_FILTER ? "=" : "");
     g_autofree char *value = g_strdelimit(g_strdup(options[option].value), "|", ' ');
     // Other capitals stand for something that cannot be listed.
     if (g_str_equal(value, "FILE") || g_str_equal(value, "DIR") || strchr(value, ' '))

@@ -52,6 +52,8 @@ static inline bool metric_is_of_cpu(const char *name)
 
 // The waker of a wait that had not ended when sampling did.
 #define WAKER_NONE_YET "[still waiting]"
+#define WAKER_INTERRUPT "[interrupt]"
+#define WAKER_STRANGER "[another process]"
 
 // Begins the name of a function without a symbol. Its address follows.
 #define FUNCTION_NAMELESS "func@0x"
@@ -84,6 +86,20 @@ enum agent_source {
     AGENT_OPENMP = 8,
     AGENT_OPENCL = 16,
     AGENT_PRELOADS = AGENT_HEAP | AGENT_OPENMP | AGENT_OPENCL,
+    AGENT_BYSTANDERS = 32, // the other tasks of the machine too, where that is allowed
+};
+
+// What the agent makes of a tracepoint of the whole machine.
+enum machine_use {
+    USE_EACH,
+    USE_CHANGES, // a hit whose first field differs from that of the last on its CPU
+    USE_SPAN_BEGIN,
+    USE_SPAN_END, // follows its beginning in the list
+    // These only add to what is said of wake-ups.
+    USE_LOOPBACK,     // the thread has sent a packet to this machine
+    USE_TIMER_START,  // fields: the timer, and when it is due
+    USE_TIMER_EXPIRY, // the timer, the time on its clock, and its function
+    USE_TIMER_END,    // of its function
 };
 
 enum {

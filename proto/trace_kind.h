@@ -9,7 +9,9 @@ enum trace_kind {
     TRACE_BLOCK = 2, // the address of its futex, if any
     TRACE_PREEMPT = 3,
     TRACE_GONE = 4,
-    TRACE_WAKE = 5, // by this thread, or 0 for an interrupt
+    // By this thread, or 0 for an interrupt. For a timer, then its CPU plus 1, and how many
+    // microseconds earlier it was due.
+    TRACE_WAKE = 5,
     TRACE_READY_TIME =
         6,             // nanoseconds for which it has waited for a CPU since its last such record
     TRACE_SUSPEND = 7, // nothing is known of any thread from now on
@@ -68,6 +70,21 @@ enum trace_kind {
     // From this distance above SP, the next sample's stack was read earlier. Only the first page of
     // that is known to be unchanged.
     TRACE_STACK_GAP = 46,
+    TRACE_ROLE = 47, // ROLE_CHOSEN or ROLE_SONDE, of its process
+    // Its index, its CPU, for a span the microseconds that it has lasted, then its fields.
+    TRACE_MACHINE_EVENT = 48,
+    // The thread did not wait for its timer, which was due so many nanoseconds earlier.
+    TRACE_TIMER_PASSED = 49,
+};
+
+// Where every task is followed, what a thread has to do with the run.
+enum thread_role {
+    ROLE_NONE, // they are not
+    ROLE_CHOSEN,
+    ROLE_WAKER,        // it has woken a chosen one,
+    ROLE_SECOND_WAKER, // or a waker
+    ROLE_BYSTANDER,
+    ROLE_SONDE, // the agent, or what carries its link
 };
 
 enum stack_role {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/os/procfs.h"
+#include "proto/format.h"
 
 enum {
     PID_LIMIT = 1 << 22, // the kernel's
@@ -166,7 +167,7 @@ void scope_rename(struct scope *scope, uint32_t pid, const char *name)
     if (!scope->sees_everything)
         return;
     look_for_agent(scope, pid, name);
-    if (is_wanted_name(scope, pid, name))
+    if (scope->start->observes && is_wanted_name(scope, pid, name))
         put(scope, SET_CHOSEN, pid, true);
 }
 
@@ -174,8 +175,16 @@ bool scope_has(const struct scope *scope, uint32_t pid)
 {
     const Pb__Start *start = scope->start;
     // Inherited events reach only descendants, so there even a lost record costs no samples.
-    bool all = scope->sees_everything ? start->system_wide : start->follow_children;
+    bool all = scope->sees_everything ? start->system_wide || start->sources & AGENT_BYSTANDERS
+                                      : start->follow_children;
     return pid && (all || is_in(scope, SET_CHOSEN, pid)) && !is_in(scope, SET_SONDE, pid);
+}
+
+enum thread_role scope_role(const struct scope *scope, uint32_t pid)
+{
+    return is_in(scope, SET_SONDE, pid)                                 ? ROLE_SONDE
+           : scope->start->system_wide || is_in(scope, SET_CHOSEN, pid) ? ROLE_CHOSEN
+                                                                        : ROLE_BYSTANDER;
 }
 
 bool scope_chose(const struct scope *scope, uint32_t pid)

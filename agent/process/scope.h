@@ -3,6 +3,7 @@
 
 #include "agent/os/problem.h"
 #include "proto/buffer.h"
+#include "proto/trace_kind.h"
 #include "proto/wire.pb-c.h"
 
 struct scope;
@@ -25,6 +26,9 @@ void scope_rename(struct scope *scope, uint32_t pid, const char *name);
 
 // Whether a process's samples are wanted.
 bool scope_has(const struct scope *scope, uint32_t pid);
+
+// Where the sampler sees everything.
+enum thread_role scope_role(const struct scope *scope, uint32_t pid);
 
 // Whether a process was asked for, or is a followed child of one.
 bool scope_chose(const struct scope *scope, uint32_t pid);

@@ -68,10 +68,17 @@ void recorder_set_paused(struct recorder *recorder, bool paused)
     recorder_event(recorder, paused ? TRACE_SUSPEND : TRACE_RESUME, 0, system_now_ns(), 0);
 }
 
+void recorder_tell_role(struct recorder *recorder, const struct thread *thread)
+{
+    if (thread->role == ROLE_CHOSEN || thread->role == ROLE_SONDE)
+        recorder_event(recorder, TRACE_ROLE, thread->id.tid, system_now_ns(), thread->role);
+}
+
 static void restate_thread(void *context, struct thread *thread)
 {
     struct thread_notes *notes = &thread->notes;
     *notes = (struct thread_notes){.last_change = notes->last_change, .last_cpu = notes->last_cpu};
+    recorder_tell_role(context, thread);
     if (notes->last_change)
         recorder_trace(context,
                        &(struct trace_record){TRACE_STATE, thread->id.tid, system_now_ns(), 2,

@@ -44,6 +44,9 @@ void recorder_trace(struct recorder *recorder, const struct trace_record *record
 void recorder_event(struct recorder *recorder, enum trace_kind kind, uint32_t tid, uint64_t time_ns,
                     uint64_t value);
 
+// For a thread that has a new one.
+void recorder_tell_role(struct recorder *recorder, const struct thread *thread);
+
 // Says that threads' states are unknown from now on, or were until now.
 void recorder_set_paused(struct recorder *recorder, bool paused);
 

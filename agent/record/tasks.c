@@ -274,6 +274,11 @@ struct jit_names **tasks_jit_names(const struct thread *thread)
     return &thread->process->jit_files.names;
 }
 
+void tasks_disown(const struct thread *thread)
+{
+    thread->process->jit_files.removes_map = false;
+}
+
 bool tasks_has_living(const struct thread *thread)
 {
     return thread->process->living_count;

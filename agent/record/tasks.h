@@ -66,6 +66,9 @@ struct thread {
     struct task_id id;
     bool ended;
     bool was_born; // during the run, so that all its CPU time is known
+    enum thread_role role;
+    bool has_switch_stacks;   // of its own, as a waker
+    uint64_t timer_offset_ns; // from the monotonic clock to that of the timer that last woke it
     struct cpu_time cpu;
     struct thread_clock clock;
     struct thread_notes notes;
@@ -99,6 +102,9 @@ void tasks_read_mappings(struct tasks *tasks, uint32_t pid);
 
 const struct address_space *tasks_code(const struct thread *thread);
 struct jit_names **tasks_jit_names(const struct thread *thread);
+
+// Its process is none of the application's, so its files are not the agent's to remove.
+void tasks_disown(const struct thread *thread);
 
 // Whether any thread of its process has not ended.
 bool tasks_has_living(const struct thread *thread);

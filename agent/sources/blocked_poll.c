@@ -57,7 +57,7 @@ struct sweep {
 static void sweep_thread(void *context, struct thread *thread)
 {
     const struct sweep *sweep = context;
-    if (thread->notes.state != THREAD_UNTOLD)
+    if (thread->notes.state != THREAD_UNTOLD || thread->role >= ROLE_BYSTANDER)
         return;
     affinity_follow(sweep->recorder, thread, 0);
     thread->notes.state = blocked_poll_locate(sweep->recorder, thread->id, sweep->stack_bytes)

@@ -162,3 +162,12 @@ int main(int argc, char **argv)
             return 1;
     return 0;
 }
+
+// musl's own start would be nearly half of this program. Only on i386 do its system calls need it.
+#ifndef __i386__
+int __libc_start_main(int (*run)(int, char **), int argc, char **argv); // NOLINT: musl calls it
+int __libc_start_main(int (*run)(int, char **), int argc, char **argv)  // NOLINT
+{
+    _exit(run(argc, argv));
+}
+#endif

@@ -15,11 +15,12 @@ enum {
 };
 
 extern const struct analysis analysis_hotspots, analysis_threading, analysis_memory, analysis_hpc,
-    analysis_uarch, analysis_memory_access, analysis_gpu;
+    analysis_uarch, analysis_memory_access, analysis_gpu, analysis_latency;
 
 const struct analysis *const analyses[] = {
-    &analysis_hotspots, &analysis_threading,     &analysis_memory, &analysis_hpc,
-    &analysis_uarch,    &analysis_memory_access, &analysis_gpu,    NULL};
+    &analysis_hotspots,      &analysis_threading, &analysis_latency,
+    &analysis_memory,        &analysis_hpc,       &analysis_uarch,
+    &analysis_memory_access, &analysis_gpu,       NULL};
 
 const struct analysis *analysis_find(const char *name, GError **error)
 {
@@ -57,6 +58,21 @@ static void poll_file(Pb__Start *start, char *path, uint32_t period_ms)
     start->polled[start->n_polled++] = g_memdup2(&file, sizeof file);
 }
 
+// The texts are static.
+static void add_machine_event(Pb__Start *start, const struct machine_event_row *row)
+{
+    Pb__Tracepoint point = PB__TRACEPOINT__INIT;
+    point.name = (char *)row->name;
+    point.use = row->use;
+    point.filter = (char *)row->filter;
+    point.fields = (char **)row->fields;
+    while (point.n_fields < G_N_ELEMENTS(row->fields) && row->fields[point.n_fields])
+        point.n_fields++;
+    start->machine_events =
+        g_renew(Pb__Tracepoint *, start->machine_events, start->n_machine_events + 1);
+    start->machine_events[start->n_machine_events++] = g_memdup2(&point, sizeof point);
+}
+
 // `events` replaces its own, unless that is NULL.
 static void add_source(const struct source *source, const char *events, Pb__Start *start,
                        Pb__Header *header)
@@ -77,6 +93,10 @@ static void add_source(const struct source *source, const char *events, Pb__Star
         }
     header->polled = start->polled;
     header->n_polled = start->n_polled;
+    for (const struct machine_event_row *row = source->machine_events; row && row->name; row++)
+        add_machine_event(start, row);
+    for (const char *const *name = source->needs; name && *name; name++)
+        add_source(source_find(*name, NULL), NULL, start, header);
 }
 
 static bool add_further_sources(char *const *lists, Pb__Start *start, Pb__Header *header,
@@ -144,6 +164,10 @@ bool analysis_configure(const struct analysis *analysis, struct analysis_choices
             return false;
     if (start->n_counters || start->hardware || start->sources & AGENT_OPENCL)
         add_source(source_find("frequency", NULL), NULL, start, header);
+    if (start->sources & AGENT_BYSTANDERS && start->sampler == PB__START__SAMPLER__PTRACE)
+        return error_usage(error, "latency takes perf events. Leave out -knob sampler=ptrace.");
+    if (start->sources & AGENT_BYSTANDERS)
+        start->sampler = PB__START__SAMPLER__PERF;
     return !start->n_tracepoints || start->sampler != PB__START__SAMPLER__PTRACE ||
            error_usage(error, "tracepoints take perf events. Leave out -knob sampler=ptrace.");
 }
@@ -157,6 +181,9 @@ void analysis_release(Pb__Start *start, Pb__Header *header)
         g_free(start->polled[i]->path);
         g_free(start->polled[i]);
     }
+    for (size_t i = 0; i < start->n_machine_events; i++)
+        g_free(start->machine_events[i]);
+    g_free(start->machine_events);
     g_free(start->tracepoints);
     g_free(start->polled);
     g_free(header->sources);
@@ -170,7 +197,7 @@ GPtrArray *analysis_findings(const struct query *query)
     for (size_t i = 0; i < MAX(facts->n_sources, 1); i++) {
         const struct analysis *analysis =
             i ? analysis_of(facts->sources[i]) : analysis_find(facts->analysis, NULL);
-        if (analysis && analysis->find)
+        if (analysis && analysis->find && !(i && facts->latency && analysis == &analysis_threading))
             analysis->find(query, findings);
     }
     hardware_find(query, findings);

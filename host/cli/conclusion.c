@@ -1,6 +1,7 @@
 #include "host/cli/conclusion.h"
 
 #include "host/cli/destination.h"
+#include "host/query/latency/latency.h"
 #include "host/report/report.h"
 
 bool conclusion_print(const struct arguments *arguments, const struct result *result,
@@ -13,9 +14,12 @@ bool conclusion_print(const struct arguments *arguments, const struct result *re
     };
     notifier_say(&request.notifier, NOTICE_STATUS, "the result is in %s", result_path(result));
     g_autoptr(GString) out = g_string_new("");
-    return !arguments_flag(arguments, OPTION_SUMMARY, true) ||
-           (report_write(report_find("summary", NULL), &request, out, error) &&
-            destination_write(arguments, out, error));
+    if (arguments_flag(arguments, OPTION_SUMMARY, true) &&
+        !(report_write(report_find("summary", NULL), &request, out, error) &&
+          destination_write(arguments, out, error)))
+        return false;
+    return !arguments_flag(arguments, OPTION_FAIL_ON_LATE, false) ||
+           latency_check_on_time(&request.query, error);
 }
 
 int conclusion_status(const struct arguments *arguments, const struct profile *profile)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "host/collect/terminal.h"
+#include "host/request/selection.h"
 #include "host/request/symbols.h"
 #include "proto/clock.h"
 #include "proto/format.h"
@@ -196,6 +197,18 @@ static bool read_ending(const struct arguments *arguments, Pb__Start *start, GEr
            error_usage(error, "-kill-after and -leave-running contradict each other. Give one.");
 }
 
+static bool read_deadline(const struct arguments *arguments, struct plan *plan, GError **error)
+{
+    int64_t deadline_ns = 0;
+    if (!selection_read_deadline(arguments, &deadline_ns, error))
+        return false;
+    plan->header.deadline_ns = deadline_ns;
+    return plan->start.sources & AGENT_BYSTANDERS ||
+           !(deadline_ns || arguments_flag(arguments, OPTION_FAIL_ON_LATE, false)) ||
+           error_usage(error, "-deadline and -fail-on-late go with the latency analysis. Use "
+                              "collect latency, or add -with latency.");
+}
+
 static void describe(struct planning *planning)
 {
     Pb__Header *header = &planning->plan.header;
@@ -244,6 +257,7 @@ struct planning *planning_new(const struct arguments *arguments, struct console 
         !read_launch(arguments, planning, error) || !read_subjects(arguments, planning, error) ||
         !read_agent(arguments, planning, error) || !read_limits(arguments, plan, error) ||
         !read_ending(arguments, &plan->start, error) || !read_files(arguments, plan, error) ||
+        !read_deadline(arguments, plan, error) ||
         !(planning->search_paths = symbols_search_paths(arguments, error)) ||
         !(planning->source_paths = symbols_source_paths(arguments, error)))
         return NULL;

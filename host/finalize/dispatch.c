@@ -25,6 +25,10 @@ struct dispatch *dispatch_new(const struct finalize_context *context)
     struct dispatch *dispatch = g_new0(struct dispatch, 1);
     dispatch->context = context;
     dispatch->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    const struct account *account = context->account;
+    if (account->started && account->started->sees_bystanders)
+        threads_expect_bystanders(context->threads,
+                                  account->kept_from_ns ? 0 : account->started->pid);
     g_autofree const struct source **named = sources_of_recording(context->account);
     for (size_t i = 0, count = 0; all_sources[i]; i++) {
         bool is_wanted = all_sources[i]->is_always_open;
@@ -87,6 +91,8 @@ void dispatch_record(struct dispatch *dispatch, const struct source_record *seen
 {
     if (seen->record->kind == TRACE_FILE_LINE || seen->record->kind == TRACE_FILE_READ)
         take_file_record(dispatch, seen->record);
+    if (seen->record->kind == TRACE_ROLE)
+        threads_take_role(dispatch->context->threads, seen->record);
     EACH_WITH (take_record, source, dispatch)
         source->kind->take_record(source->self, seen);
 }

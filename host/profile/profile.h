@@ -46,6 +46,7 @@ struct profile_target {
 struct profile_process {
     uint32_t target, pid;
     const char *name;
+    bool is_bystander, is_sonde, is_kernel; // see Process in profile.proto
 };
 
 struct profile_thread {
@@ -106,6 +107,7 @@ struct profile_entry {
     uint64_t value;
     uint32_t thread, label;
     Pb__Journal__Kind kind;
+    uint32_t cpu; // plus 1
 };
 
 struct profile_sample {
@@ -127,6 +129,7 @@ struct profile_cache {
 struct profile {
     GArray *metrics, *targets, *processes, *threads, *modules, *functions, *frames, *locations,
         *stacks, *samples, *labels, *tags, *journal;
+    GArray *bystander_samples;
     uint32_t lead;           // the metric that ranks, unless a query names another
     GPtrArray *source_files; // row 0 is "", for unknown
     GPtrArray *result_paths; // NULL-terminated; for its reader to fill in
@@ -162,6 +165,12 @@ static inline const struct profile_target *profile_target_of(const struct profil
 {
     return profile_target(
         profile, profile_process(profile, profile_thread(profile, thread)->process)->target);
+}
+
+static inline const struct profile_process *profile_process_of(const struct profile *profile,
+                                                               uint32_t thread)
+{
+    return profile_process(profile, profile_thread(profile, thread)->process);
 }
 
 // Whether another tool took its samples.

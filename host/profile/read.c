@@ -107,8 +107,10 @@ static void read_tasks(struct reading *reading, const Pb__ProfilePart *part)
 {
     struct profile *profile = reading->profile;
     for (size_t i = 0; i < part->n_processes; i++) {
-        struct profile_process row = {profile->targets->len, part->processes[i]->pid,
-                                      merge_text(profile->merge, part->processes[i]->name)};
+        const Pb__Process *process = part->processes[i];
+        struct profile_process row = {
+            profile->targets->len, process->pid,      merge_text(profile->merge, process->name),
+            process->is_bystander, process->is_sonde, process->is_kernel};
         g_array_append_val(profile->processes, row);
     }
     for (size_t i = 0; i < part->n_threads; i++) {
@@ -171,9 +173,13 @@ static void read_state_blocks(struct reading *reading, const Pb__ProfilePart *pa
     for (size_t i = 0; i < part->n_state_blocks && !reading->damaged; i++) {
         struct states *states = reading->states = reading->states ?: states_new();
         const Pb__StateBlock *stored = part->state_blocks[i];
-        struct state_block block = {
-            stored->begin_ns, stored->end_ns,      frame_reader_skip(reader, stored->frame_bytes),
-            stored->count,    stored->frame_bytes, .first_sum = states->sums->len};
+        struct state_block block = {stored->begin_ns,
+                                    stored->end_ns,
+                                    frame_reader_skip(reader, stored->frame_bytes),
+                                    stored->count,
+                                    stored->frame_bytes,
+                                    .first_sum = states->sums->len,
+                                    .is_of_bystanders = stored->is_of_bystanders};
         if (stored->sums)
             read_samples(reading, stored->sums, states->sums);
         block.sum_count = states->sums->len - block.first_sum;
@@ -185,12 +191,16 @@ static void read_journal(struct reading *reading, const Pb__Journal *journal)
 {
     size_t count = journal->n_value;
     reading->damaged |= journal->n_time_step_ns != count || journal->n_kind != count ||
-                        journal->n_thread != count || journal->n_label != count;
+                        journal->n_thread != count || journal->n_label != count ||
+                        (journal->n_cpu && journal->n_cpu != count);
     uint64_t time_ns = 0;
     for (size_t i = 0; i < count && !reading->damaged; i++) {
         struct profile_entry row = {time_ns += journal->time_step_ns[i],
-                                    MIN(journal->value[i], MAX_TIME_NS), journal->thread[i],
-                                    journal->label[i], journal->kind[i]};
+                                    MIN(journal->value[i], MAX_TIME_NS),
+                                    journal->thread[i],
+                                    journal->label[i],
+                                    journal->kind[i],
+                                    journal->n_cpu ? MIN(journal->cpu[i], UINT16_MAX) : 0};
         g_array_append_val(reading->profile->journal, row);
     }
 }
@@ -224,6 +234,8 @@ static void move_origin(struct reading *reading, int64_t start_wall_ns)
     }
     for (size_t i = 0; i < reading->first_sample && by_ns > 0; i++)
         g_array_index(profile->samples, struct profile_sample, i).time_ns += by_ns;
+    for (size_t i = 0; i < profile->bystander_samples->len && by_ns > 0; i++)
+        g_array_index(profile->bystander_samples, struct profile_sample, i).time_ns += by_ns;
     for (size_t i = 0; i < reading->first_entry && by_ns > 0; i++)
         g_array_index(profile->journal, struct profile_entry, i).time_ns += by_ns;
 }
@@ -253,6 +265,21 @@ static void settle_samples(struct reading *reading, const struct profile_target 
         reading->damaged |= !sample->stack;
         sample->stack = shift_stack(reading, sample->stack);
     }
+}
+
+// So that no total counts them.
+static void set_bystanders_aside(const struct reading *reading)
+{
+    struct profile *profile = reading->profile;
+    size_t kept = reading->first_sample;
+    for (size_t i = kept; i < profile->samples->len; i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        if (profile_process_of(profile, sample->thread)->is_bystander)
+            g_array_append_vals(profile->bystander_samples, sample, 1);
+        else
+            g_array_index(profile->samples, struct profile_sample, kept++) = *sample;
+    }
+    g_array_set_size(profile->samples, kept);
 }
 
 static void settle_states(struct reading *reading, const struct profile_target *target)
@@ -324,6 +351,8 @@ static void read_target(struct reading *reading, const Pb__Target *target)
             time_axis_ns(profile, target, thread->end_ns ?: (int64_t)target->end_ns, &anchor);
     }
     settle_samples(reading, &row, profile->samples, reading->first_sample);
+    if (target->latency && !reading->damaged)
+        set_bystanders_aside(reading);
     if (row.states)
         settle_states(reading, &row);
     settle_journal(reading, &row);

@@ -61,3 +61,15 @@ GArray *spans_intersect(const GArray *a, const GArray *b)
     }
     return common;
 }
+
+size_t spans_find(const GArray *spans, int64_t time_ns)
+{
+    size_t low = 0, size = g_array_get_element_size((GArray *)spans);
+    for (size_t high = spans->len, middle; low < high;)
+        if (((struct span *)(void *)(spans->data + size * (middle = (low + high) / 2)))->end_ns <=
+            time_ns)
+            low = middle + 1;
+        else
+            high = middle;
+    return low;
+}

@@ -20,3 +20,7 @@ int64_t spans_length_ns(const GArray *spans);
 
 // Returns a new set.
 GArray *spans_intersect(const GArray *a, const GArray *b);
+
+// The index of the first that ends after a time, or their count. The elements may be of any type
+// that begins as a span does.
+size_t spans_find(const GArray *spans, int64_t time_ns);

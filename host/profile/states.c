@@ -32,7 +32,10 @@ static const Pb__States *unpack(struct framer *framer, const struct states *stat
     size_t count = block->count;
     return rows && rows->n_end_step == count && rows->n_length == count &&
                    rows->n_thread == count && rows->n_state == count && rows->n_stack == count &&
-                   rows->n_tags == count && rows->n_idle == count && rows->n_waker == count
+                   rows->n_tags == count && rows->n_idle == count && rows->n_waker == count &&
+                   (!rows->n_priority || rows->n_priority == count) &&
+                   (!rows->n_timer_us || rows->n_timer_us == count) &&
+                   (!rows->n_preempted || rows->n_preempted == count)
                ? rows
                : NULL;
 }
@@ -69,7 +72,9 @@ void states_read_block(const struct profile *profile, const struct profile_targe
         uint64_t length_ns = MIN(state_time_unpack(stored->length[i]), (uint64_t)MAX_TIME_NS);
         int64_t first_ns = time_axis_ns(profile, target->facts, end_ns - length_ns, &anchor),
                 last_ns = time_axis_ns(profile, target->facts, end_ns, &anchor);
-        if ((stored->state[i] & 3) != STATE_RUNNING)
+        bool runs = (stored->state[i] & 3) == STATE_RUNNING;
+        uint16_t cpu = MIN(stored->state[i] >> 2, UINT16_MAX);
+        if (!runs)
             left_ns -= length_ns = MIN(length_ns, left_ns);
         last_ns = CLAMP(last_ns, block->begin_ns, block->end_ns);
         *row = (struct state_row){
@@ -81,7 +86,11 @@ void states_read_block(const struct profile *profile, const struct profile_targe
             .stack = stored->stack[i],
             .tags = stored->tags[i],
             .waker = stored->waker[i],
-            .cpu = MIN(stored->state[i] >> 2, UINT16_MAX),
+            .cpu = runs ? cpu : 0,
+            .other_cpu = runs ? 0 : cpu,
+            .timer_us = stored->n_timer_us ? stored->timer_us[i] : 0,
+            .priority = stored->n_priority ? MIN(stored->priority[i], PRIORITY_LAST) : 0,
+            .is_preempted = stored->n_preempted && stored->preempted[i],
             .state = stored->state[i] & 3,
         };
         is_valid &= renumber(states, row);

@@ -9,6 +9,7 @@ struct state_block {
     uint64_t offset;
     uint32_t count, frame_bytes;
     uint32_t first_sum, sum_count;
+    bool is_of_bystanders;
 };
 
 // Where the file's rows lie in a merged table.

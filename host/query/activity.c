@@ -4,15 +4,21 @@
 
 #include "proto/format.h"
 
+static GArray *select_time(const struct query *query)
+{
+    g_autoptr(GArray) range = spans_new();
+    spans_add(range, query->begin_ns, query->end_ns ?: INT64_MAX);
+    return query->mask ? spans_intersect(range, query->mask->any) : g_steal_pointer(&range);
+}
+
 static GArray *select_runs(const struct query *query, bool without_pauses)
 {
     const struct profile *profile = query->profile;
-    g_autoptr(GArray) spans = spans_new(), range = spans_new();
+    g_autoptr(GArray) spans = spans_new(), range = select_time(query);
     for (size_t i = 0; i < profile->targets->len; i++)
         if (!profile_observes(profile_target(profile, i)))
             profile_add_run(spans, profile_target(profile, i), without_pauses);
     spans_merge(spans);
-    spans_add(range, query->begin_ns, query->end_ns ?: INT64_MAX);
     return spans_intersect(spans, range);
 }
 
@@ -44,8 +50,7 @@ struct cpu_use activity_cpu_use(const struct query *query, double cpu_ns)
 {
     const struct profile *profile = query->profile;
     g_autofree bool *is_selected = select_machines(query);
-    g_autoptr(GArray) range = spans_new(), any = spans_new();
-    spans_add(range, query->begin_ns, query->end_ns ?: INT64_MAX);
+    g_autoptr(GArray) range = select_time(query), any = spans_new();
     double offered_ns = 0;
     for (size_t i = 0; i < profile->targets->len; i++) {
         if (!is_selected[i])

@@ -95,8 +95,7 @@ static void add_to_bins(struct summing *summing, const struct profile_sample *sa
     for (int64_t bin = first; bin <= last; bin++) {
         int64_t begin_ns = query->begin_ns + bin * query->bin_ns;
         struct profile_sample part =
-            sample->span_ns ? sample_filter_cut(sample, begin_ns, begin_ns + query->bin_ns)
-                            : *sample;
+            sample->span_ns ? sample_cut(sample, begin_ns, begin_ns + query->bin_ns) : *sample;
         add(summing, &part, bin, counts && bin == last);
     }
 }
@@ -109,7 +108,7 @@ take(struct summing *summing, const struct profile_sample *sample, bool counts)
         return;
     struct profile_sample part;
     if (sample->span_ns) {
-        part = sample_filter_cut(sample, filter->begin_ns, filter->end_ns);
+        part = sample_cut(sample, filter->begin_ns, filter->end_ns);
         sample = &part;
     }
     if (filter->query->bin_ns)
@@ -144,7 +143,7 @@ static GArray *sum_samples(const struct query *query, enum point_part wanted)
         uint32_t ahead = sample_filter_ahead(&summing.sample_filter, samples, i)->stack;
         if (summing.twins)
             __builtin_prefetch(&summing.twins[ahead]);
-        take(&summing, sample, i < profile->samples->len); // the rest are parts of those
+        take(&summing, sample, query->mask || i < profile->samples->len); // the rest are parts
     }
     states_each_wait(query, WAITS_TO_SUM, take_wait, &summing);
     for (size_t i = 0; i < anchor_count; i++)
@@ -181,9 +180,8 @@ static void pass_on(void *context, const struct profile_sample *sample)
     if (!sample_filter_passes(&passing->filter, sample))
         return;
     struct profile_sample part =
-        sample->span_ns
-            ? sample_filter_cut(sample, passing->filter.begin_ns, passing->filter.end_ns)
-            : *sample;
+        sample->span_ns ? sample_cut(sample, passing->filter.begin_ns, passing->filter.end_ns)
+                        : *sample;
     passing->visit(passing->context, &part);
 }
 
@@ -192,8 +190,9 @@ void query_each_sample(const struct query *query, bool with_waits,
                        void *context)
 {
     struct passing passing = {sample_filter_new(query), visit, context};
-    for (size_t i = 0; i < query->profile->samples->len; i++)
-        pass_on(&passing, profile_sample(query->profile, i));
+    const GArray *samples = query->mask ? query->mask->samples : query->profile->samples;
+    for (size_t i = 0; i < samples->len; i++)
+        pass_on(&passing, &g_array_index(samples, struct profile_sample, i));
     if (with_waits)
         states_each_wait(query, WAITS_TO_EXPORT, pass_on, &passing);
     sample_filter_release(&passing.filter);

@@ -33,7 +33,8 @@ GArray *journal_select(const struct query *query, Pb__Journal__Kind kind, bool i
         *verdict =
             *verdict
                 ?: 1 + query_admits(query, &(struct point){.thread = entry->thread}, POINT_THREAD);
-        if (*verdict == 2)
+        if (*verdict == 2 && (!query->mask || !in_range ||
+                              time_mask_touches(query->mask->any, entry->time_ns, entry->time_ns)))
             g_array_append_vals(entries, entry, 1);
     }
     return entries;

@@ -1,16 +1,19 @@
 #include "host/report/report.h"
 
 #include "host/base/choice.h"
+#include "host/query/latency/latency.h"
 #include "host/query/select/counterparts.h"
 #include "host/report/format/render.h"
 #include "host/report/gate.h"
 
 extern const struct report report_summary, report_hotspots, report_top_down, report_callstacks,
-    report_gprof_cc, report_hw_events, report_timeline, report_affinity;
+    report_gprof_cc, report_hw_events, report_timeline, report_affinity, report_latency,
+    report_late_cycles, report_critical_path;
 
-const struct report *const reports[] = {&report_summary,    &report_hotspots, &report_top_down,
-                                        &report_callstacks, &report_gprof_cc, &report_hw_events,
-                                        &report_timeline,   &report_affinity, NULL};
+const struct report *const reports[] = {
+    &report_summary,  &report_hotspots,    &report_top_down,      &report_callstacks,
+    &report_gprof_cc, &report_hw_events,   &report_timeline,      &report_affinity,
+    &report_latency,  &report_late_cycles, &report_critical_path, NULL};
 
 const struct report *report_find(const char *name, GError **error)
 {
@@ -42,7 +45,7 @@ static bool write_table(const struct report *report, const struct report_request
         return false;
     if (!table->rows->len && !table->rest)
         notifier_say(&request->notifier, NOTICE_WARNING, "%s",
-                     query_explain_empty(&request->query));
+                     report->if_empty ?: query_explain_empty(&request->query));
     if (report->write_text && request->style.format == FORMAT_TEXT)
         report->write_text(out, table);
     else
@@ -75,6 +78,9 @@ bool report_write(const struct report *report, const struct report_request *requ
     for (size_t run = 0; run < request->baseline_count; run++)
         g_ptr_array_add(filters, counterparts_of_filters(&request->query, request->baselines[run]));
     whole.baseline_filters = (struct filter **)filters->pdata;
+    if (request->baseline_count && request->query.mask)
+        return error_usage(error, "cycles of one run have no counterparts in another. Leave out "
+                                  "-baseline, or the filter on cycle.");
     const struct dimension *usual =
         report->grouping ? dimension_find(report->grouping, NULL) : NULL;
     if (!whole.group_count && usual) {
@@ -84,5 +90,6 @@ bool report_write(const struct report *report, const struct report_request *requ
     return (report->write ? report->write(&whole, out, error)
                           : write_table(report, &whole, out, error)) &&
            (!whole.baseline_count || whole.threshold_percent < 0 ||
-            gate_check(&whole, whole.threshold_percent, error));
+            gate_check(&whole, whole.threshold_percent, error)) &&
+           (!whole.fails_on_late || latency_check_on_time(&whole.query, error));
 }

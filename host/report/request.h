@@ -31,7 +31,7 @@ struct report_request {
     const char *search;
     size_t limit;     // 0: all rows
     size_t bin_count; // 0: the timeline's own choice
-    bool hides_findings;
+    bool hides_findings, fails_on_late;
     struct style style;
     struct spillway spillway;
     struct notifier notifier;
@@ -42,6 +42,7 @@ struct report {
     const char *name, *older_name;
     const char *description;
     const char *grouping; // the default, or NULL for none
+    const char *if_empty; // what to say if it has no rows, unless that is for lack of samples
     bool compares;        // with a baseline
     struct table *(*tabulate)(const struct report_request *request, GError **error);
     void (*write_text)(GString *out, const struct table *table); // for a layout of its own

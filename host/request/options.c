@@ -100,6 +100,10 @@ const struct option options[OPTION_COUNT] = {
         "Print the summary at the end (on; -no-summary turns it off)"},
     [OPTION_RETURN_APP_EXITCODE] = {"return-app-exitcode", 0, 0, COLLECT,
         "Exit with the application's status"},
+    [OPTION_DEADLINE] = {"deadline", 0, "MS", COLLECT | QUERY,
+        "For latency: a cycle is late if it is longer than this (its thread's period)", 1},
+    [OPTION_FAIL_ON_LATE] = {"fail-on-late", 0, 0, COLLECT | REPORT,
+        "For latency: exit with 1 if any cycle was late, or if none was found", 1},
 
     [OPTION_FORMAT] = {"format", 0, "text|csv|json|html", REPORT, "The default is text, and html is for the summary"},
     [OPTION_CSV_DELIMITER] = {"csv-delimiter", 0, "TEXT", REPORT,

@@ -58,6 +58,7 @@ bool report_request_read(const struct arguments *arguments, const struct selecti
     request->sort_by =
         arguments_all(arguments, request->sorts_descending ? OPTION_SORT_DESC : OPTION_SORT_ASC);
     request->threshold_percent = -1;
+    request->fails_on_late = arguments_flag(arguments, OPTION_FAIL_ON_LATE, false);
     if (request->sorts_descending && arguments_text(arguments, OPTION_SORT_ASC))
         return error_usage(error, "give either -sort-desc or -sort-asc.");
     if (arguments_text(arguments, OPTION_FAIL_ABOVE) && !arguments_text(arguments, OPTION_BASELINE))

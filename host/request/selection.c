@@ -2,6 +2,7 @@
 
 #include "host/base/choice.h"
 #include "host/base/text.h"
+#include "host/query/latency/cycle_filter.h"
 #include <math.h>
 
 void selection_free(struct selection *selection)
@@ -36,6 +37,9 @@ static bool add_groupings(struct selection *selection, const char *text, GError 
         const struct dimension *dimension = dimension_find(g_strstrip(*name), error);
         if (!dimension)
             return false;
+        if (dimension->part == POINT_CYCLE)
+            return error_usage(error, "cycle is only a filter, as in -filter cycle=late. To list "
+                                      "cycles, run: sonde report late-cycles");
         if (!g_ptr_array_find(selection->group_by, dimension, NULL))
             g_ptr_array_add(selection->group_by, (void *)dimension);
     }
@@ -67,6 +71,15 @@ static bool read_time_range(const char *text, struct query *query, GError **erro
     return true;
 }
 
+bool selection_read_deadline(const struct arguments *arguments, int64_t *deadline_ns,
+                             GError **error)
+{
+    double deadline_ms = 0;
+    bool is_valid = arguments_number(arguments, OPTION_DEADLINE, 0.001, 1e9, &deadline_ms, error);
+    *deadline_ns = llround(deadline_ms * 1e6);
+    return is_valid;
+}
+
 struct selection *selection_new(const struct arguments *arguments, GError **error)
 {
     static const char *const stack_modes[] = {"all", "user-only", "user-plus-one", NULL};
@@ -86,6 +99,7 @@ struct selection *selection_new(const struct arguments *arguments, GError **erro
     int stack_mode = STACK_ALL, inline_mode = 0;
     if ((object && !read_source_object(object, &selection->source_object, error)) ||
         (range && !read_time_range(range, query, error)) ||
+        !selection_read_deadline(arguments, &query->deadline_ns, error) ||
         !arguments_choice(arguments, OPTION_CALL_STACK_MODE, stack_modes, &stack_mode, error) ||
         !arguments_choice(arguments, OPTION_INLINE_MODE, inline_modes, &inline_mode, error))
         return NULL;
@@ -105,6 +119,8 @@ bool selection_aim(const struct arguments *arguments, struct query *query,
                    const struct profile *profile, GError **error)
 {
     query->profile = profile;
+    if (!cycle_filter_apply(query, error))
+        return false;
     if (!arguments_text(arguments, OPTION_METRIC))
         return true;
     g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(1, g_free, true);

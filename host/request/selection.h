@@ -18,3 +18,7 @@ bool selection_aim(const struct arguments *arguments, struct query *query,
 struct selection *selection_new(const struct arguments *arguments, GError **error);
 void selection_free(struct selection *selection);
 DEFINE_OWNED(selection)
+
+// 0 if none is given.
+bool selection_read_deadline(const struct arguments *arguments, int64_t *deadline_ns,
+                             GError **error);

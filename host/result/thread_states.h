@@ -1,6 +1,7 @@
 // A row of a profile's table of thread states, as its writer and its reader both see it.
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum thread_state {
@@ -17,6 +18,19 @@ struct state_row {
     uint32_t waker; // the thread that ended a wait, plus 1
     uint32_t cpu;   // plus 1, while it runs
     enum thread_state state;
+    // See States in profile.proto.
+    uint32_t timer_us;
+    uint16_t other_cpu; // plus 1, while it does not run
+    uint8_t priority;
+    bool is_preempted;
+};
+
+// As rows have them. Lower is more urgent, and 0 is unknown.
+enum {
+    PRIORITY_DEADLINE = 1,
+    PRIORITY_FIRST_FAIR = 102,
+    PRIORITY_NICE_0 = 122,
+    PRIORITY_LAST = 141,
 };
 
 // In the order of their rows among a profile's metrics.

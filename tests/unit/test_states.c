@@ -65,7 +65,7 @@ static int write_profile(const GArray *rows)
         row.end_ns += START_NS;
         row.thread = threads_find(threads, 100 + row.thread)->row;
         row.stack = stacks_push_marker(stacks, 0, i % 2 ? "odd" : "even");
-        state_blocks_add(blocks, &row);
+        state_blocks_add(blocks, &row, false);
         target.end_ns = MAX(target.end_ns, (uint64_t)row.end_ns);
     }
     state_blocks_flush(blocks);

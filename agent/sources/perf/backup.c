@@ -1,6 +1,7 @@
 // A second, slower clock whose samples hold only the top of the stack. While a real-time thread
 // keeps the agent from running, the ring of whole stacks is full after some 50 ms, and this one
 // lasts for over a second. Its samples count only where the first clock's are missing.
+#include <errno.h>
 #include <sys/param.h>
 
 #include "agent/sources/perf/cpu_sample.h"
@@ -42,6 +43,17 @@ static void prepare(struct perf_source *source)
     source->attr.exclude_idle = 1;
 }
 
+static bool open_for(struct perf_source *source, int tid)
+{
+    PERF_EACH_CPU (cpu, source->context) {
+        const struct perf_cpu *state = &source->context->cpus[*cpu];
+        if (state->is_sampled && !(tid < 0 && state->is_spared) &&
+            !perf_source_add(source, &source->attr, tid, *cpu) && errno != ENODEV)
+            return false;
+    }
+    return true;
+}
+
 static void take(struct perf_source *source, struct ring_record *record)
 {
     const struct perf_context *context = source->context;
@@ -79,6 +91,7 @@ const struct perf_source_kind perf_backup_source = {
     .ring_bytes = 1 << 20,
     .is_wanted = is_wanted,
     .prepare = prepare,
+    .open = open_for,
     .take = take,
     .lose = lose,
 };

@@ -117,10 +117,13 @@ static bool open_for(struct perf_source *base, int tid)
 {
     struct clock_source *source = (struct clock_source *)base;
     if (tid < 0) {
-        PERF_EACH_CPU (cpu, base->context)
-            if ((source->cpus[*cpu].has_own_clock = base->context->cpus[*cpu].is_sampled) &&
+        PERF_EACH_CPU (cpu, base->context) {
+            const struct perf_cpu *state = &base->context->cpus[*cpu];
+            bool *has_clock = &source->cpus[*cpu].has_own_clock;
+            if (!*has_clock && (*has_clock = state->is_sampled && !state->is_spared) &&
                 !clock_open_cpu(source, *cpu))
                 return false;
+        }
         return true;
     }
     clock_stop_reopening(source);
@@ -387,8 +390,10 @@ static void after_drain(struct perf_source *base, uint64_t until_ns, bool is_las
     if (base->context->subject != PERF_ALL_TASKS) {
         clock_reopen(source, until_ns);
         review_cpus(source, review_owners(source, until_ns), until_ns);
-        clock_apply(source);
+    } else {
+        open_for(base, -1);
     }
+    clock_apply(source);
     CLOCK_EACH (event, source)
         if (event->kind == CLOCK_OF_CPU && !event->on)
             fd_close(&event->base.fd);

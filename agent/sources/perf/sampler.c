@@ -1,6 +1,7 @@
 // Samples with perf events: a launched application, running processes, or everything. It opens the
 // sources that the run needs, and hands each the records of its rings.
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -17,6 +18,7 @@
 #include "agent/sources/source.h"
 #include "proto/clock.h"
 
+#define ISOLATED_CPUS "/sys/devices/system/cpu/isolated"
 #define RESCAN_NS (100 * NS_PER_MS)
 
 enum {
@@ -80,8 +82,14 @@ static void prepare_sources(struct perf_sampler *sampler, enum perf_subject subj
 // For one thread, or for all with -1. Fails with errno.
 static bool open_sources(struct perf_sampler *sampler, int tid)
 {
+    // An isolated CPU is left alone until something profiled may run there.
+    cpu_set_t allowed;
+    if (tid > 0 && sched_getaffinity(tid, sizeof allowed, &allowed) == 0)
+        PERF_EACH_CPU (cpu, &sampler->context)
+            sampler->context.cpus[*cpu].is_spared &= !CPU_ISSET(*cpu, &allowed);
     EACH_SOURCE (source, sampler)
-        if (!(source->kind->open ? source->kind->open(source, tid)
+        if ((!sampler->context.spares_bystanders || source->kind->spares_bystanders == (tid > 0)) &&
+            !(source->kind->open ? source->kind->open(source, tid)
                                  : perf_source_add_each(source, tid, false)))
             return false;
     return true;
@@ -114,6 +122,7 @@ static int attach_new_threads(struct perf_sampler *sampler, uint32_t pid, struct
             continue;
         buffer_append(attached, &tid, sizeof tid);
         tasks_discover_new(sampler->context.tasks, (struct task_id){pid, tid});
+        perf_assign_role(&sampler->context, tasks_find(sampler->context.tasks, tid));
         count++;
         if (open_sources(sampler, tid))
             continue;
@@ -154,6 +163,8 @@ static bool attach_by_cpus(struct perf_sampler *sampler, const struct buffer *pi
 {
     close_sources(sampler);
     tasks_forget_all(sampler->context.tasks);
+    PERF_EACH_CPU (cpu, &sampler->context)
+        sampler->context.cpus[*cpu].is_spared = false;
     for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++) {
         uint32_t pid = BUFFER_ITEMS(pids, uint32_t)[i];
         struct buffer tids = procfs_list(pid);
@@ -169,20 +180,28 @@ static bool open_events(struct perf_sampler *sampler, const struct sampler_setup
                         struct problem *problem)
 {
     const Pb__Start *start = setup->start;
-    if (start->system_wide || (start->observes && start->n_process_names)) {
-        if (open_for_all_tasks(sampler))
-            return true;
+    struct perf_context *context = &sampler->context;
+    bool by_names = start->observes && start->n_process_names;
+    bool needs_all = start->system_wide || by_names, has_all = start->sources & AGENT_BYSTANDERS;
+    context->spares_bystanders = has_all && !needs_all && !context->is_frugal;
+    sampler->base.started.sees_bystanders = has_all;
+    if ((has_all |= needs_all) && !(has_all = open_for_all_tasks(sampler))) {
         if (start->system_wide || (errno != EACCES && errno != EPERM))
             return perf_explain(errno, 0, problem);
-        sampler->awaits_names = true;
+        sampler->base.started.sees_bystanders = context->spares_bystanders = false;
+        sampler->awaits_names = by_names;
     }
-    prepare_sources(sampler, setup->app_pid ? PERF_FROM_EXEC : PERF_RUNNING);
+    if (has_all && !context->spares_bystanders)
+        return true;
+    if (!has_all)
+        prepare_sources(sampler, setup->app_pid ? PERF_FROM_EXEC : PERF_RUNNING);
     if (setup->app_pid)
         return open_sources(sampler, setup->app_pid) || perf_explain(errno, 2, problem);
     // Tried on the agent first, so that a kernel's refusal is not blamed on a process.
-    if (!open_sources(sampler, 0))
+    if (!has_all && !open_sources(sampler, 0))
         return perf_explain(errno, 2, problem);
-    prepare_sources(sampler, PERF_RUNNING);
+    if (!has_all)
+        prepare_sources(sampler, PERF_RUNNING);
     for (size_t i = 0; i < BUFFER_COUNT(setup->pids, uint32_t); i++)
         if (!attach(sampler, BUFFER_ITEMS(setup->pids, uint32_t)[i], problem) &&
             !sampler->awaits_names)
@@ -322,6 +341,7 @@ static void follow_online_cpus(struct perf_sampler *sampler)
         return;
     memcpy(sampler->online_cpus, online, sizeof online);
     set_on(&sampler->base, false);
+    sampler->context.spares_bystanders = false;
     prepare_sources(sampler, PERF_ALL_TASKS);
     open_sources(sampler, -1);
     // What ran on the new CPU until now went unreported.
@@ -468,6 +488,14 @@ static bool make_rings(struct perf_sampler *sampler, struct problem *problem)
                                sizeof *context->cpus);
     PERF_EACH_CPU (cpu, context)
         context->cpus[*cpu].is_sampled = sampler_wants_cpu(start, *cpu);
+    struct buffer isolated =
+        start->system_wide || start->observes || access(ISOLATED_CPUS, R_OK) != 0
+            ? (struct buffer){0}
+            : system_list_cpus(ISOLATED_CPUS);
+    PERF_EACH_CPU (cpu, context)
+        for (size_t i = 0; i < BUFFER_COUNT(&isolated, int); i++)
+            context->cpus[*cpu].is_spared |= BUFFER_ITEMS(&isolated, int)[i] == *cpu;
+    buffer_release(&isolated);
     if (is_rate_high)
         own_process_hurry(start);
     sampler->base.started.stack_bytes = start->stacks ? choose_stack_bytes(sampler, start) : 0;

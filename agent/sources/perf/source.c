@@ -36,6 +36,30 @@ struct perf_event_attr perf_source_stack_attr(const struct perf_context *context
     return attr;
 }
 
+struct perf_event_attr perf_source_tracepoint_attr(void)
+{
+    struct perf_event_attr attr = perf_software_attr(0);
+    attr.type = PERF_TYPE_TRACEPOINT;
+    attr.sample_period = 1;
+    attr.sample_type |= PERF_SAMPLE_RAW;
+    attr.read_format = PERF_FORMAT_LOST;
+    attr.exclude_kernel = 0;
+    return attr;
+}
+
+void perf_assign_role(const struct perf_context *context, struct thread *thread)
+{
+    if (!context->sampler->started.sees_bystanders)
+        return;
+    enum thread_role role = scope_role(context->scope, thread->id.pid);
+    if (thread->role && (role == thread->role || role == ROLE_BYSTANDER))
+        return;
+    thread->role = role;
+    recorder_tell_role(context->recorder, thread);
+    if (role != ROLE_CHOSEN)
+        tasks_disown(thread);
+}
+
 size_t perf_source_count(const struct perf_source *source)
 {
     return source->events.size / source->kind->event_size;

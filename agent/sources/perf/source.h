@@ -14,8 +14,20 @@ enum perf_subject {
     PERF_ALL_TASKS,
 };
 
+// One of the kernel's that has been started.
+struct perf_timer {
+    uint64_t due_ns, offset_ns; // on its own clock, and what that is ahead of the monotonic one
+    uint32_t addr;              // the low bits
+    bool is_unheard;            // it has expired, and woken nobody
+};
+
 struct perf_cpu {
     bool is_sampled;
+    bool is_spared;           // it is isolated, and nothing profiled has come there yet
+    struct perf_timer *timer; // whose function runs there,
+    uint32_t timer_tid;       // on top of this thread
+    uint32_t sender_tid;      // of the last packet to this machine
+    uint64_t sent_ns;
     uint64_t throttled_ns, backup_throttled_ns; // until when each clock's samples do not count
     uint64_t room_ns;   // since when its ring of switches has had room again, or 0
     uint64_t backed_ns; // what backup samples stand for, since the clock last told of a loss
@@ -37,9 +49,10 @@ struct perf_context {
     const struct perf_source *clock, *switches; // or NULL
     struct tracepoints *tracepoints;            // that the host named, or NULL
     bool sees_kernel, sees_switches;
-    bool is_frugal;      // there are too few descriptors for events that only refine the clock
-    bool has_lost_tasks; // so that some threads may be unknown
-    bool on;             // whether samples are being taken
+    bool is_frugal;         // there are too few descriptors for events that only refine the clock
+    bool spares_bystanders; // as the kinds of source ask that do
+    bool has_lost_tasks;    // so that some threads may be unknown
+    bool on;                // whether samples are being taken
     const struct thread *exited; // by the last record, for the other sources to hear of
 };
 
@@ -68,6 +81,7 @@ struct perf_source {
 struct perf_source_kind {
     size_t size, event_size; // of its own structures
     size_t ring_bytes;       // 0: as for samples with stacks
+    bool spares_bystanders;  // it is opened on the chosen threads even where all are followed
     bool (*is_wanted)(const struct perf_context *context);
     // Sets `attr`, once the rings are there.
     void (*prepare)(struct perf_source *source);
@@ -92,6 +106,23 @@ struct perf_event_attr perf_source_attr(const struct perf_context *context, unsi
 // The same, whose samples have the kernel's call chain, user registers and a copy of the stack.
 struct perf_event_attr perf_source_stack_attr(const struct perf_context *context, unsigned config,
                                               uint32_t stack_bytes);
+
+// A tracepoint's, but for its ID, with the fields of each hit. It follows no task, and is off.
+struct perf_event_attr perf_source_tracepoint_attr(void);
+
+enum {
+    IN_SOFTIRQ = 0x10,
+    IN_INTERRUPT = 0x58, // hard, soft, or non-maskable
+};
+
+// Those of a tracepoint's hit.
+static inline unsigned perf_interrupt_flags(const struct ring_record *record)
+{
+    return record->fields.raw.left > 2 ? record->fields.raw.next[2] & IN_INTERRUPT : 0;
+}
+
+// Where all tasks are followed, sees to it that a thread has its role.
+void perf_assign_role(const struct perf_context *context, struct thread *thread);
 
 // Opens an event that writes to the source's ring. The rest of its description is zeros. Returns
 // NULL with errno, which is ENODEV for a CPU that is offline.

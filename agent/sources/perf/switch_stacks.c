@@ -6,7 +6,13 @@
 #include "agent/sources/perf/source.h"
 
 enum {
-    MAX_STACK_BYTES = 32 << 10
+    MAX_STACK_BYTES = 32 << 10,
+    MAX_WAKERS = 32,
+};
+
+struct stack_source {
+    struct perf_source base;
+    unsigned waker_count;
 };
 
 static bool is_wanted(const struct perf_context *context)
@@ -21,6 +27,27 @@ static void prepare(struct perf_source *source)
                                MIN(source->context->sampler->started.stack_bytes, MAX_STACK_BYTES));
     source->attr.sample_period = 1;
     source->attr.exclude_idle = 1;
+    source->attr.inherit |= source->context->spares_bystanders;
+}
+
+// A thread of another process gets events of its own once it has woken one that matters.
+static void follow_waker(void *context, struct thread *thread)
+{
+    struct stack_source *source = context;
+    if (thread->role < ROLE_WAKER || thread->role > ROLE_SECOND_WAKER ||
+        thread->has_switch_stacks || source->waker_count == MAX_WAKERS)
+        return;
+    source->waker_count++;
+    thread->has_switch_stacks = true;
+    source->base.attr.inherit = source->base.attr.disabled = 0;
+    perf_source_add_each(&source->base, thread->id.tid, false);
+}
+
+static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_last)
+{
+    (void)until_ns;
+    if (source->context->spares_bystanders && source->context->on && !is_last)
+        tasks_each(source->context->tasks, follow_waker, source);
 }
 
 // The argument's register is believed only inside the futex call. Anywhere else, as at a page
@@ -57,9 +84,11 @@ static void take(struct perf_source *source, struct ring_record *record)
 }
 
 const struct perf_source_kind perf_switch_stack_source = {
-    .size = sizeof(struct perf_source),
+    .size = sizeof(struct stack_source),
+    .spares_bystanders = true,
     .event_size = sizeof(struct perf_event),
     .is_wanted = is_wanted,
     .prepare = prepare,
+    .after_drain = after_drain,
     .take = take,
 };

@@ -129,10 +129,17 @@ static void take(struct perf_source *source, struct ring_record *record)
     context->cpus[record->cpu].room_ns = 0;
     if (!context->on)
         return;
-    struct thread *thread = (int32_t)record->id.tid > 0 && scope_has(context->scope, record->id.pid)
+    // Where all are followed, sonde's own threads are too.
+    bool is_followed =
+        context->sampler->started.sees_bystanders || scope_has(context->scope, record->id.pid);
+    struct thread *thread = (int32_t)record->id.tid > 0 && is_followed
                                 ? tasks_discover(context->tasks, record->id)
                                 : NULL;
     bool enters = thread && !(misc & PERF_RECORD_MISC_SWITCH_OUT);
+    if (thread) {
+        perf_assign_role(context, thread);
+        context->cpus[record->cpu].is_spared &= thread->role > ROLE_CHOSEN;
+    }
     if (thread && !thread->ended && context->start->sources & AGENT_WAITS)
         trace_state(context, record, thread,
                     enters                      ? TRACE_RUN

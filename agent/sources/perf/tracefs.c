@@ -83,3 +83,25 @@ bool tracefs_find_field(int fd, const char *event, const char *name, struct trac
         file_close(file);
     return found;
 }
+
+void tracefs_read_fields(const struct tracefs_field *fields, size_t count, const struct cursor *raw,
+                         struct trace_record *hit)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct tracefs_field field = fields[i];
+        struct cursor in = *raw;
+        cursor_take(&in, field.offset);
+        if (field.is_located) {
+            uint32_t place = cursor_uint(&in, 4);
+            field.size = place >> 16;
+            in = *raw;
+            cursor_take(&in, place & 0xffff);
+        }
+        uint64_t value = field.is_text ? 0 : cursor_uint(&in, field.size);
+        uint64_t sign =
+            field.is_signed && !field.is_text ? UINT64_C(1) << ((8 * field.size - 1) & 63) : 0;
+        hit->values[hit->count++] = sign ? zigzag((value ^ sign) - sign) : value;
+        if (field.is_text && (hit->text = (const char *)cursor_take(&in, field.size)))
+            hit->text_bytes = strnlen(hit->text, field.size);
+    }
+}

@@ -1,8 +1,7 @@
 // The kernel's tracepoints, as their `format` files in tracefs describe them.
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "proto/trace.h"
 
 // The folder of events, or -1 with errno.
 int tracefs_open(void);
@@ -18,3 +17,8 @@ struct tracefs_field {
 
 // Fails unless the event has a number or a text of that name.
 bool tracefs_find_field(int fd, const char *event, const char *name, struct tracefs_field *field);
+
+// Appends a hit's fields to a record's values. A signed one is in zigzag form, and a text is the
+// record's own.
+void tracefs_read_fields(const struct tracefs_field *fields, size_t count, const struct cursor *raw,
+                         struct trace_record *hit);

@@ -175,28 +175,6 @@ static bool open_for(struct perf_source *source, int tid)
     return !source->attr.exclude_kernel;
 }
 
-static void read_fields(const struct tracepoint *point, const struct cursor *raw,
-                        struct trace_record *hit)
-{
-    for (size_t i = 0; i < point->told.n_field_kinds; i++) {
-        struct tracefs_field field = point->fields[i];
-        struct cursor in = *raw;
-        cursor_take(&in, field.offset);
-        if (field.is_located) {
-            uint32_t place = cursor_uint(&in, 4);
-            field.size = place >> 16;
-            in = *raw;
-            cursor_take(&in, place & 0xffff);
-        }
-        uint64_t value = field.is_text ? 0 : cursor_uint(&in, field.size);
-        uint64_t sign =
-            field.is_signed && !field.is_text ? UINT64_C(1) << ((8 * field.size - 1) & 63) : 0;
-        hit->values[hit->count++] = sign ? zigzag((value ^ sign) - sign) : value;
-        if (field.is_text && (hit->text = (const char *)cursor_take(&in, field.size)))
-            hit->text_bytes = strnlen(hit->text, field.size);
-    }
-}
-
 static void take(struct perf_source *source, struct ring_record *record)
 {
     const struct perf_context *context = source->context;
@@ -213,7 +191,8 @@ static void take(struct perf_source *source, struct ring_record *record)
         return;
     struct trace_record hit = {has_stack ? TRACE_STACK_FIELDS : TRACE_TRACEPOINT, thread->id.tid,
                                record->time_ns, 1, .values = {event->index}};
-    read_fields(&context->tracepoints->all[event->index], &record->fields.raw, &hit);
+    const struct tracepoint *point = &context->tracepoints->all[event->index];
+    tracefs_read_fields(point->fields, point->told.n_field_kinds, &record->fields.raw, &hit);
     if (!has_stack || hit.count > 1)
         recorder_trace(context->recorder, &hit);
     if (has_stack)

@@ -3,17 +3,15 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "agent/sources/perf/source.h"
 #include "agent/sources/perf/tracefs.h"
 
 #define WAKING "sched/sched_waking"
-#define ISOLATED_CPUS "/sys/devices/system/cpu/isolated"
 #define FIRST_PID_NAMESPACE 0xeffffffc // its inode
 
 enum {
-    IN_INTERRUPT = 0x58, // in a tracepoint's common_flags: hard, soft, or non-maskable
+    LOOPBACK_NS = 2000000, // from the sending of a packet to the wake-up that it causes, at most
     ALIAS_SLOTS = 4096,
     STRANGER_TID = INT32_MAX,
 };
@@ -27,7 +25,7 @@ struct wakeup_source {
     struct perf_source base;
     struct tracefs_field wakee;
     unsigned switch_id; // of the tracepoint from which aliases are learnt; 0 if there are none
-    cpu_set_t tried, spared;
+    cpu_set_t tried;
     struct alias aliases[ALIAS_SLOTS];
 };
 
@@ -39,25 +37,14 @@ static bool is_wanted(const struct perf_context *context)
 static void prepare(struct perf_source *base)
 {
     struct wakeup_source *source = (struct wakeup_source *)base;
-    struct perf_event_attr *attr = &base->attr;
     int fd = tracefs_open();
-    *attr = perf_software_attr(
-        tracefs_find_field(fd, WAKING, "pid", &source->wakee) ? tracefs_id(fd, WAKING) : 0);
-    attr->type = PERF_TYPE_TRACEPOINT;
-    attr->sample_period = 1;
-    attr->sample_type |= PERF_SAMPLE_RAW;
-    attr->read_format = PERF_FORMAT_LOST;
-    attr->exclude_kernel = 0;
+    base->attr = perf_source_tracepoint_attr();
+    if (tracefs_find_field(fd, WAKING, "pid", &source->wakee))
+        base->attr.config = tracefs_id(fd, WAKING);
     struct stat status;
     if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE)
         source->switch_id = tracefs_id(fd, "sched/sched_switch");
     fd_close(&fd);
-    if (base->context->subject == PERF_ALL_TASKS || access(ISOLATED_CPUS, R_OK) != 0)
-        return;
-    struct buffer isolated = system_list_cpus(ISOLATED_CPUS);
-    for (size_t i = 0; i < BUFFER_COUNT(&isolated, int); i++)
-        CPU_SET(BUFFER_ITEMS(&isolated, int)[i], &source->spared);
-    buffer_release(&isolated);
 }
 
 // A CPU that is offline is tried again later.
@@ -67,7 +54,7 @@ static void open_missing(struct wakeup_source *source, bool on)
     base->attr.disabled = !on;
     PERF_EACH_CPU (cpu, base->context) {
         if (!base->attr.config || CPU_ISSET(*cpu, &source->tried) ||
-            CPU_ISSET(*cpu, &source->spared))
+            (base->context->cpus[*cpu].is_spared && base->context->subject != PERF_ALL_TASKS))
             continue;
         struct perf_event_attr attr = base->attr;
         bool opened = perf_source_add(base, &attr, -1, *cpu);
@@ -79,16 +66,11 @@ static void open_missing(struct wakeup_source *source, bool on)
     }
 }
 
-// An isolated CPU is left alone until something profiled may run there.
 static bool open_for(struct perf_source *base, int tid)
 {
     struct wakeup_source *source = (struct wakeup_source *)base;
     const struct perf_context *context = base->context;
-    cpu_set_t allowed;
-    if (CPU_COUNT(&source->spared) && sched_getaffinity(tid, sizeof allowed, &allowed) == 0)
-        PERF_EACH_CPU (cpu, context)
-            if (CPU_ISSET(*cpu, &allowed))
-                CPU_CLR(*cpu, &source->spared);
+    (void)tid;
     open_missing(source,
                  context->on || (context->subject == PERF_FROM_EXEC && !context->start->paused));
     return true;
@@ -98,11 +80,33 @@ static void after_drain(struct perf_source *base, uint64_t until_ns, bool is_las
 {
     (void)until_ns;
     struct wakeup_source *source = (struct wakeup_source *)base;
-    PERF_EACH_CPU (cpu, base->context)
-        if (base->context->cpus[*cpu].occupancy.busy_ns)
-            CPU_CLR(*cpu, &source->spared);
     if (base->context->on && !is_last)
         open_missing(source, true);
+}
+
+// `waker_tid` is 0 for an interrupt.
+static void wake(const struct perf_context *context, const struct ring_record *record,
+                 struct thread *thread, uint32_t waker_tid)
+{
+    const struct perf_cpu *cpu = &context->cpus[record->cpu];
+    struct trace_record wake_up = {TRACE_WAKE, thread->id.tid, record->time_ns, waker_tid != 0,
+                                   .values = {waker_tid, record->cpu + 1}};
+    struct perf_timer *timer = cpu->timer;
+    if (timer && timer->is_unheard && !waker_tid && cpu->timer_tid == record->id.tid) {
+        uint64_t late_ns = record->time_ns - timer->due_ns + timer->offset_ns;
+        timer->is_unheard = false;
+        thread->timer_offset_ns = timer->offset_ns;
+        wake_up.values[2] = (int64_t)late_ns > 0 ? late_ns / 1000 : 0;
+        wake_up.count = 3;
+    }
+    recorder_trace(context->recorder, &wake_up);
+    if (thread->notes.last_change == TRACE_BLOCK)
+        thread->notes.last_change = TRACE_PREEMPT;
+    // Nearly every thread has to do with those of the kernel.
+    struct thread *waker = tasks_find(context->tasks, waker_tid);
+    if (waker && waker->role <= ROLE_BYSTANDER && thread->role && waker->role > thread->role &&
+        address_space_count(tasks_code(waker)))
+        waker->role = thread->role + 1;
 }
 
 static void take(struct perf_source *base, struct ring_record *record)
@@ -112,8 +116,8 @@ static void take(struct perf_source *base, struct ring_record *record)
     if (record->header.type != PERF_RECORD_SAMPLE)
         return;
     struct cursor common = record->fields.raw, *in = &record->fields.raw;
-    unsigned id = cursor_uint(&common, 2), flags = cursor_uint(&common, 1);
-    cursor_take(&common, 1);
+    unsigned id = cursor_uint(&common, 2), flags = perf_interrupt_flags(record);
+    cursor_take(&common, 2);
     uint32_t kernel_tid = cursor_uint(&common, 4), tid = record->id.tid;
     cursor_take(in, source->wakee.offset);
     uint32_t wakee = cursor_uint(in, 4);
@@ -126,13 +130,16 @@ static void take(struct perf_source *base, struct ring_record *record)
         wakee = id != source->switch_id && alias->kernel_tid == wakee ? alias->tid : 0;
     }
     struct thread *thread = tasks_find(context->tasks, wakee);
-    if (thread && thread->notes.last_change == TRACE_BLOCK)
-        thread->notes.last_change = TRACE_PREEMPT;
+    const struct perf_cpu *cpu = &context->cpus[record->cpu];
+    // The sender of a packet to this machine runs the softirq that delivers it.
+    if (flags == IN_SOFTIRQ && cpu->sender_tid == tid &&
+        record->time_ns - cpu->sent_ns < LOOPBACK_NS)
+        flags = 0;
     if (thread && !thread->ended)
-        recorder_event(context->recorder, TRACE_WAKE, wakee, record->time_ns,
-                       flags & IN_INTERRUPT || !kernel_tid ? 0
-                       : (int32_t)tid > 0                  ? tid
-                                                           : STRANGER_TID);
+        wake(context, record, thread,
+             flags || !kernel_tid ? 0
+             : (int32_t)tid > 0   ? tid
+                                  : STRANGER_TID);
 }
 
 static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)

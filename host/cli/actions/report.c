@@ -19,10 +19,12 @@ static void warn_if_incomplete(const struct profile *profile, const struct notif
 // Returns whether "?" asked for them.
 static bool list_groupings(const struct arguments *arguments)
 {
-    bool asked = g_strv_contains((const char **)arguments_all(arguments, OPTION_FILTER), "?") ||
+    bool of_filters = g_strv_contains((const char **)arguments_all(arguments, OPTION_FILTER), "?");
+    bool asked = of_filters ||
                  g_strv_contains((const char **)arguments_all(arguments, OPTION_GROUP_BY), "?");
     for (const struct dimension *dimension = dimensions; asked && dimension->name; dimension++)
-        printf("%-16s %s\n", dimension->name, dimension->attributes[0].title);
+        if (of_filters || dimension->key)
+            printf("%-16s %s\n", dimension->name, dimension->attributes[0].title);
     return asked;
 }
 

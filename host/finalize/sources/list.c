@@ -3,19 +3,12 @@
 #include "host/finalize/sources/source.h"
 
 extern const struct source source_parallel, source_waits, source_heap, source_gpu, source_counters,
-    source_tracepoints, source_frequency, source_pressure, source_annotations;
+    source_tracepoints, source_frequency, source_pressure, source_annotations, source_latency;
 
-const struct source *const all_sources[] = {&source_cpu,
-                                            &source_parallel,
-                                            &source_waits,
-                                            &source_heap,
-                                            &source_gpu,
-                                            &source_counters,
-                                            &source_tracepoints,
-                                            &source_frequency,
-                                            &source_pressure,
-                                            &source_annotations,
-                                            NULL};
+const struct source *const all_sources[] = {
+    &source_cpu,       &source_parallel, &source_waits,       &source_latency,
+    &source_heap,      &source_gpu,      &source_counters,    &source_tracepoints,
+    &source_frequency, &source_pressure, &source_annotations, NULL};
 
 const struct source *source_find(const char *name, GError **error)
 {

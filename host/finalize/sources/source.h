@@ -2,6 +2,7 @@
 // back into a profile's rows. Sources do not know each other, nor which analysis asked.
 #pragma once
 
+#include "host/finalize/sources/machine_events.h"
 #include "host/finalize/sources/metrics.h"
 #include "host/finalize/tables/context.h"
 #include "proto/codec_import.h"
@@ -42,12 +43,14 @@ struct source {
     const char *name, *description; // for -with
     bool is_always_open;            // also where the header does not name it
     bool needs_cpu;
+    const char *const *needs; // further sources; NULL-terminated
 
     // What it asks of the agent.
     enum agent_source agent_sources;
     const char *events;       // as event-config takes them
     const char *const *files; // NULL-terminated. In a path, %u stands for 0 to 31.
     uint32_t poll_ms;
+    const struct machine_event_row *machine_events; // ends at the first without a name
 
     // Adds its metrics. Returns NULL if the recording has nothing for it.
     void *(*open)(const struct finalize_context *context);

@@ -233,8 +233,13 @@ uint32_t builder_tag(struct builder *builder, Pb__Tags__Kind kind, uint32_t labe
 void builder_add_entry(struct builder *builder, Pb__Journal__Kind kind, uint64_t time_ns,
                        uint32_t thread, uint32_t label, uint64_t value)
 {
+    builder_add_row(builder, &(struct entry_row){kind, time_ns, thread, label, .value = value});
+}
+
+void builder_add_row(struct builder *builder, const struct entry_row *entry)
+{
     builder->row_count++;
-    rows_add_entry(builder->rows, kind, time_ns, thread, label, value);
+    rows_add_entry(builder->rows, entry);
 }
 
 void builder_add_sample(struct builder *builder, const struct sample_row *sample)

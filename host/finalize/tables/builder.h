@@ -61,6 +61,7 @@ uint32_t builder_tag(struct builder *builder, Pb__Tags__Kind kind, uint32_t labe
 
 void builder_add_entry(struct builder *builder, Pb__Journal__Kind kind, uint64_t time_ns,
                        uint32_t thread, uint32_t label, uint64_t value);
+void builder_add_row(struct builder *builder, const struct entry_row *entry); // of the journal too
 
 void builder_add_sample(struct builder *builder, const struct sample_row *sample);
 

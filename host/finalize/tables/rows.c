@@ -14,7 +14,8 @@ struct rows {
         uint64_t last_ns;
         int64_t time_steps[PART_ROWS];
         uint64_t values[PART_ROWS];
-        uint32_t kinds[PART_ROWS], threads[PART_ROWS], labels[PART_ROWS];
+        uint32_t kinds[PART_ROWS], threads[PART_ROWS], labels[PART_ROWS], cpus[PART_ROWS];
+        bool has_cpus;
     } journal;
 };
 
@@ -64,11 +65,13 @@ void rows_flush(struct rows *rows)
     journal.thread = rows->journal.threads;
     journal.label = rows->journal.labels;
     journal.value = rows->journal.values;
+    journal.cpu = rows->journal.cpus;
+    journal.n_cpu = rows->journal.has_cpus ? rows->journal.count : 0;
     Pb__ProfilePart part = PB__PROFILE_PART__INIT;
     part.samples = &samples;
     part.journal = journal.n_value ? &journal : NULL;
     rows->write(rows->context, &part);
-    rows->sample_count = rows->journal.count = rows->journal.last_ns = 0;
+    rows->sample_count = rows->journal.count = rows->journal.last_ns = rows->journal.has_cpus = 0;
 }
 
 void rows_add_sample(struct rows *rows, const struct sample_row *sample)
@@ -78,16 +81,16 @@ void rows_add_sample(struct rows *rows, const struct sample_row *sample)
         rows_flush(rows);
 }
 
-void rows_add_entry(struct rows *rows, Pb__Journal__Kind kind, uint64_t time_ns, uint32_t thread,
-                    uint32_t label, uint64_t value)
+void rows_add_entry(struct rows *rows, const struct entry_row *entry)
 {
     size_t i = rows->journal.count++;
-    rows->journal.time_steps[i] = time_ns - rows->journal.last_ns;
-    rows->journal.last_ns = time_ns;
-    rows->journal.kinds[i] = kind;
-    rows->journal.threads[i] = thread;
-    rows->journal.labels[i] = label;
-    rows->journal.values[i] = value;
+    rows->journal.time_steps[i] = entry->time_ns - rows->journal.last_ns;
+    rows->journal.last_ns = entry->time_ns;
+    rows->journal.kinds[i] = entry->kind;
+    rows->journal.threads[i] = entry->thread;
+    rows->journal.labels[i] = entry->label;
+    rows->journal.values[i] = entry->value;
+    rows->journal.has_cpus |= (rows->journal.cpus[i] = entry->cpu) != 0;
     if (rows->journal.count == PART_ROWS)
         rows_flush(rows);
 }

@@ -14,14 +14,21 @@ struct sample_row {
     uint64_t span_ns;
 };
 
+struct entry_row {
+    Pb__Journal__Kind kind;
+    uint64_t time_ns;
+    uint32_t thread, label;
+    uint64_t value;
+    uint32_t cpu; // plus 1
+};
+
 struct rows;
 
 // For g_free.
 struct rows *rows_new(void (*write)(void *context, const Pb__ProfilePart *part), void *context);
 
 void rows_add_sample(struct rows *rows, const struct sample_row *sample);
-void rows_add_entry(struct rows *rows, Pb__Journal__Kind kind, uint64_t time_ns, uint32_t thread,
-                    uint32_t label, uint64_t value);
+void rows_add_entry(struct rows *rows, const struct entry_row *entry);
 void rows_flush(struct rows *rows);
 
 // Returns the memory of the columns, for g_free.

@@ -24,7 +24,9 @@ struct block {
     int64_t end_steps[MAX_ROWS];
     uint64_t lengths[MAX_ROWS], idles[MAX_ROWS];
     uint32_t threads[MAX_ROWS], states[MAX_ROWS], stacks[MAX_ROWS], tags[MAX_ROWS],
-        wakers[MAX_ROWS];
+        wakers[MAX_ROWS], priorities[MAX_ROWS], timers_us[MAX_ROWS];
+    protobuf_c_boolean preemptions[MAX_ROWS];
+    bool has_priorities, has_timers, has_preemptions;
     struct pair_map sum_rows;
     GArray *sums; // of struct sample_row
 };
@@ -33,7 +35,7 @@ struct state_blocks {
     struct builder *builder;
     uint32_t first_metric;
     struct framer *framer;
-    struct block open[2]; // for brief rows and for long ones
+    struct block open[4]; // for brief rows and for long ones, then the same for bystanders
     GPtrArray *run;
     struct buffer run_frames;
     size_t run_sums;
@@ -88,6 +90,13 @@ static void pack_rows(struct state_blocks *blocks, struct block *block)
     states.tags = block->tags;
     states.idle = block->idles;
     states.waker = block->wakers;
+    states.priority = block->priorities;
+    states.timer_us = block->timers_us;
+    states.preempted = block->preemptions;
+    states.n_priority = block->has_priorities ? block->count : 0;
+    states.n_timer_us = block->has_timers ? block->count : 0;
+    states.n_preempted = block->has_preemptions ? block->count : 0;
+    block->has_priorities = block->has_timers = block->has_preemptions = false;
     framer_pack(blocks->framer, 0, 0, &states.base, &blocks->run_frames);
 }
 
@@ -106,6 +115,7 @@ static void close_block(struct state_blocks *blocks, struct block *block)
     row.count = block->count;
     row.frame_bytes = blocks->run_frames.size - before_bytes;
     row.sums = &sums;
+    row.is_of_bystanders = block >= &blocks->open[2];
     g_ptr_array_add(blocks->run, message_copy(&row.base));
     blocks->run_sums += block->sums->len;
     block->count = block->last_ns = 0;
@@ -134,9 +144,9 @@ static void add_to_sum(struct block *block, const struct state_row *row, uint32_
     sum->weight += weight;
 }
 
-void state_blocks_add(struct state_blocks *blocks, const struct state_row *row)
+void state_blocks_add(struct state_blocks *blocks, const struct state_row *row, bool is_bystander)
 {
-    struct block *block = &blocks->open[row->length_ns > LONG_NS];
+    struct block *block = &blocks->open[2 * is_bystander + (row->length_ns > LONG_NS)];
     size_t i = block->count++;
     block->begin_ns = i ? MIN(block->begin_ns, row->begin_ns) : row->begin_ns;
     block->end_ns = i ? MAX(block->end_ns, row->end_ns) : row->end_ns;
@@ -145,10 +155,13 @@ void state_blocks_add(struct state_blocks *blocks, const struct state_row *row)
     block->lengths[i] = state_time_pack(row->length_ns);
     block->idles[i] = state_time_pack(row->idle_ns);
     block->threads[i] = row->thread;
-    block->states[i] = row->cpu << 2 | row->state;
+    block->states[i] = (row->cpu ?: row->other_cpu) << 2 | row->state;
     block->stacks[i] = row->stack;
     block->tags[i] = row->tags;
     block->wakers[i] = row->waker;
+    block->has_priorities |= (block->priorities[i] = row->priority) != 0;
+    block->has_timers |= (block->timers_us[i] = row->timer_us) != 0;
+    block->has_preemptions |= block->preemptions[i] = row->is_preempted;
     for (enum wait_metric metric = 0; metric < WAIT_METRICS; metric++)
         if (state_row_weight(row, metric))
             add_to_sum(block, row, blocks->first_metric + metric, state_row_weight(row, metric),

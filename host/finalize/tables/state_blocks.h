@@ -12,5 +12,5 @@ struct state_blocks *state_blocks_new(struct builder *builder, uint32_t first_me
 void state_blocks_free(struct state_blocks *blocks);
 
 // Rows come roughly in order of their ends.
-void state_blocks_add(struct state_blocks *blocks, const struct state_row *row);
+void state_blocks_add(struct state_blocks *blocks, const struct state_row *row, bool is_bystander);
 void state_blocks_flush(struct state_blocks *blocks);

@@ -11,6 +11,8 @@ struct threads {
     GPtrArray *all;
     GHashTable *by_tid;
     GHashTable *process_rows; // by pid
+    bool has_bystanders;
+    uint32_t launched_pid; // until its exec
 };
 
 struct threads *threads_new(struct builder *builder)
@@ -44,6 +46,7 @@ static uint32_t add_process(struct threads *threads, uint32_t pid, const char *n
     Pb__Process process = PB__PROCESS__INIT;
     process.pid = pid == INTERRUPTS_TID ? 0 : pid;
     process.name = keep_name(threads, name);
+    process.is_bystander = process.is_kernel = threads->has_bystanders;
     uint32_t row = builder_add(threads->builder, TABLE_PROCESSES, &process.base);
     g_hash_table_insert(threads->process_rows, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(row));
     return row;
@@ -57,10 +60,9 @@ static uint32_t find_process(struct threads *threads, uint32_t pid, const char *
     return add_process(threads, pid, name_if_new);
 }
 
-static const char *process_name(struct threads *threads, uint32_t pid, const char *name_if_new)
+static Pb__Process *process_of(struct threads *threads, uint32_t pid, const char *name_if_new)
 {
-    uint32_t row = find_process(threads, pid, name_if_new);
-    return ((Pb__Process *)builder_row(threads->builder, TABLE_PROCESSES, row))->name;
+    return builder_row(threads->builder, TABLE_PROCESSES, find_process(threads, pid, name_if_new));
 }
 
 struct thread *threads_known(const struct threads *threads, uint32_t tid)
@@ -80,11 +82,34 @@ uint32_t threads_row_at(const struct threads *threads, const struct thread *thre
     return row->continues && time_ns < row->start_ns ? thread->row_before : thread->row;
 }
 
+static Pb__Process *process_of_thread(const struct threads *threads, const struct thread *thread)
+{
+    return builder_row(threads->builder, TABLE_PROCESSES, threads_row(threads, thread)->process);
+}
+
 const char *threads_process_name(const struct threads *threads, const struct thread *thread)
 {
-    return ((Pb__Process *)builder_row(threads->builder, TABLE_PROCESSES,
-                                       threads_row(threads, thread)->process))
-        ->name;
+    return process_of_thread(threads, thread)->name;
+}
+
+void threads_expect_bystanders(struct threads *threads, uint32_t launched_pid)
+{
+    threads->has_bystanders = true;
+    threads->launched_pid = launched_pid;
+}
+
+void threads_take_role(struct threads *threads, const struct trace_record *record)
+{
+    const struct thread *thread = threads_known(threads, record->tid);
+    Pb__Process *process = thread ? process_of_thread(threads, thread) : NULL;
+    if (process && threads->has_bystanders)
+        process->is_bystander = process->is_sonde =
+            record->values[0] != ROLE_CHOSEN || process->pid == threads->launched_pid;
+}
+
+bool threads_is_bystander(const struct threads *threads, const struct thread *thread)
+{
+    return threads->has_bystanders && process_of_thread(threads, thread)->is_bystander;
 }
 
 // Gives `thread`, or a new one if that is NULL, a new row.
@@ -114,8 +139,11 @@ static struct thread *add_row(struct threads *threads, struct thread *thread,
 
 static void take_fork(struct threads *threads, const Pb__Event *event)
 {
-    if (event->pid != event->parent_pid)
-        add_process(threads, event->pid, process_name(threads, event->parent_pid, ""));
+    if (event->pid != event->parent_pid) {
+        const Pb__Process *parent = process_of(threads, event->parent_pid, "");
+        add_process(threads, event->pid, parent->name);
+        process_of(threads, event->pid, "")->is_kernel = parent->is_kernel;
+    }
     const struct thread *parent = threads_known(threads, event->parent_tid);
     add_row(threads, NULL, event, parent ? threads_row(threads, parent)->name : "")->parent =
         parent;
@@ -126,7 +154,10 @@ static void take_exec(struct threads *threads, struct thread *living, const Pb__
     if (living)
         threads_row(threads, living)->end_ns = event->time_ns;
     add_process(threads, event->pid, event->name);
-    add_row(threads, living, event, event->name)->in_exec = true;
+    struct thread *thread = add_row(threads, living, event, event->name);
+    thread->in_exec = true;
+    if (event->pid == threads->launched_pid)
+        threads->launched_pid = threads_row(threads, thread)->continues = 0;
 }
 
 void threads_take_event(struct threads *threads, const Pb__Event *event)
@@ -135,7 +166,7 @@ void threads_take_event(struct threads *threads, const Pb__Event *event)
     struct thread *living = thread && !threads_row(threads, thread)->end_ns ? thread : NULL;
     switch (event->kind) {
     case PB__EVENT__KIND__PROCESS:
-        if (!g_str_equal(process_name(threads, event->pid, event->name), event->name))
+        if (!g_str_equal(process_of(threads, event->pid, event->name)->name, event->name))
             add_process(threads, event->pid, event->name);
         break;
     case PB__EVENT__KIND__THREAD:
@@ -158,6 +189,10 @@ void threads_take_event(struct threads *threads, const Pb__Event *event)
     case PB__EVENT__KIND__EXIT:
         if (living)
             threads_row(threads, living)->end_ns = event->time_ns;
+        break;
+    case PB__EVENT__KIND__MAP:
+        if (threads->has_bystanders)
+            process_of(threads, event->pid, "")->is_kernel = false;
         break;
     default:
         break;

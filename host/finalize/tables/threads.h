@@ -3,6 +3,7 @@
 #pragma once
 
 #include "host/finalize/tables/builder.h"
+#include "proto/trace.h"
 #include "proto/wire.pb-c.h"
 
 struct thread {
@@ -20,6 +21,12 @@ struct threads *threads_new(struct builder *builder);
 void threads_free(struct threads *threads);
 
 void threads_take_event(struct threads *threads, const Pb__Event *event);
+
+// From now on a process is a bystander, until a TRACE_ROLE says otherwise. `launched_pid` is that
+// of a child that has yet to become the application, or 0.
+void threads_expect_bystanders(struct threads *threads, uint32_t launched_pid);
+void threads_take_role(struct threads *threads, const struct trace_record *record);
+bool threads_is_bystander(const struct threads *threads, const struct thread *thread);
 
 // The thread that has this number now. One that was never announced gets a row without a name.
 struct thread *threads_find(struct threads *threads, uint32_t tid);

@@ -352,6 +352,7 @@ const struct dimension dimensions[] = {
      {{"Computing Task", computing_name, true}, {"Work Size", work_size, false}},
      .namesake = work_size},
     {"event-fields", POINT_TAGS, fields_key, .attributes = {{"Event Fields", fields_name, true}}},
+    {"cycle", POINT_CYCLE, .attributes = {{"Cycle", NULL, false}}},
     {0},
 };
 // clang-format on

@@ -21,6 +21,7 @@ enum point_part {
     // No dimension reads these, but a query can want them kept apart.
     POINT_STACK = 1 << 4,
     POINT_CALLS = 1 << 5, // stacks that differ in their functions or modules
+    POINT_CYCLE = 1 << 6, // no point has it: filters on it become the query's mask
 };
 
 // A fact that all points of a group share.

@@ -15,12 +15,15 @@ struct query_cache {
     uint32_t *twins, *leaves[MODE_COUNT];
     GHashTable *cells; // by signature
     GArray *placed;    // samples, or NULL until a query divides time
-    GArray *journals[PB__JOURNAL__KIND__SERIES + 1];
+    GArray *journals[PB__JOURNAL__KIND__TIMER_PASSED + 1];
+    struct profile_cache latency;
 };
 
 static void release(void *data)
 {
     struct query_cache *cache = data;
+    if (cache->latency.data)
+        cache->latency.free(cache->latency.data);
     g_free(cache->twins);
     for (size_t i = 0; i < MODE_COUNT; i++)
         g_free(cache->leaves[i]);
@@ -94,6 +97,8 @@ const uint32_t *query_cache_leaves(const struct query *query)
 
 const GArray *query_cache_samples(const struct query *query)
 {
+    if (query->mask)
+        return query->mask->samples;
     if (!query->begin_ns && !query->end_ns && !query->bin_ns)
         return query->profile->samples;
     struct query_cache *cache = cache_of(query->profile);
@@ -115,6 +120,11 @@ const GArray *query_cache_journal(const struct profile *profile, Pb__Journal__Ki
     return *entries;
 }
 
+struct profile_cache *query_cache_latency(const struct profile *profile)
+{
+    return &cache_of(profile)->latency;
+}
+
 // All of a query that bears on its cells.
 static char *signature(const struct query *query, enum point_part wanted)
 {
@@ -122,6 +132,7 @@ static char *signature(const struct query *query, enum point_part wanted)
     g_string_printf(text, "%d %" PRId64 " %" PRId64 " %" PRId64 " %d %d %d %d %zu", wanted,
                     query->begin_ns, query->end_ns, query->bin_ns, query->side, query->stack_mode,
                     query->hides_inlines, query->hides_unsampled, query->filter_count);
+    g_string_append_printf(text, " %" PRId64, query->deadline_ns);
     for (size_t i = 0; i < query->filter_count; i++) {
         const struct filter *filter = &query->filters[i];
         g_string_append_printf(text, " %s %d %zu:%s", filter->dimension->name, filter->excludes,

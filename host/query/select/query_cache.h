@@ -11,11 +11,15 @@ const uint32_t *query_cache_twins(const struct profile *profile);
 // For each stack, its innermost frame in the query's modes, times 2, plus 1 if it is [unsampled].
 const uint32_t *query_cache_leaves(const struct query *query);
 
-// The samples to sum: the profile's own, or those of placement_new if the query divides time.
+// The samples to sum: the mask's, the profile's own, or those of placement_new if the query divides
+// time.
 const GArray *query_cache_samples(const struct query *query);
 
 // The journal's entries of a kind, by rising time.
 const GArray *query_cache_journal(const struct profile *profile, Pb__Journal__Kind kind);
+
+// Where the cycles are kept.
+struct profile_cache *query_cache_latency(const struct profile *profile);
 
 // A new reference to the cells that such a query last had, or NULL.
 GArray *query_cache_find_cells(const struct query *query, enum point_part wanted);

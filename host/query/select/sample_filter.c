@@ -40,25 +40,3 @@ uint8_t sample_filter_judge(const struct sample_filter *sample_filter,
     return is_on_side && query_admits(query, &point, part) ? SAMPLE_FILTER_PASSES
                                                            : SAMPLE_FILTER_FAILS;
 }
-
-// Made from running sums, so that the parts add up to the whole.
-static uint64_t weight_before(const struct profile_sample *sample, int64_t time_ns)
-{
-    int64_t into_ns = time_ns - (sample->time_ns - sample->span_ns);
-    return into_ns >= sample->span_ns
-               ? sample->weight
-               : (uint64_t)((long double)sample->weight * into_ns / sample->span_ns);
-}
-
-struct profile_sample sample_filter_cut(const struct profile_sample *sample, int64_t begin_ns,
-                                        int64_t end_ns)
-{
-    struct profile_sample part = *sample;
-    if (begin_ns <= sample->time_ns - sample->span_ns && sample->time_ns <= end_ns)
-        return part;
-    begin_ns = MAX(begin_ns, sample->time_ns - sample->span_ns);
-    part.time_ns = MIN(end_ns, sample->time_ns);
-    part.span_ns = part.time_ns - begin_ns;
-    part.weight = weight_before(sample, part.time_ns) - weight_before(sample, begin_ns);
-    return part;
-}

@@ -73,7 +73,3 @@ sample_filter_ahead(const struct sample_filter *sample_filter, const GArray *sam
     __builtin_prefetch(&sample_filter->leaves[ahead->stack]);
     return ahead;
 }
-
-// The part of a sample with a span that lies between two times, which it overlaps.
-struct profile_sample sample_filter_cut(const struct profile_sample *sample, int64_t begin_ns,
-                                        int64_t end_ns);

@@ -46,6 +46,10 @@ static bool passes_dimension(const struct query *query, const struct dimension *
 
 bool query_admits(const struct query *query, const struct point *point, enum point_part parts)
 {
+    if (parts & POINT_THREAD &&
+        (query->mask ? !query->mask->by_thread->pdata[point->thread]
+                     : profile_process_of(query->profile, point->thread)->is_bystander))
+        return false;
     for (size_t i = 0; i < query->filter_count; i++)
         if (query->filters[i].dimension->part & parts &&
             !passes_dimension(query, query->filters[i].dimension, point))
@@ -82,6 +86,8 @@ bool query_filters_on(const struct query *query, enum point_part parts)
 
 const char *query_explain_scope(const struct query *query, enum scope scope)
 {
+    if (scope != SCOPE_RUN && query->mask)
+        return "all code in the time of the chosen cycles";
     if (scope == SCOPE_THREADS && query_filters_on(query, POINT_THREAD))
         return query_filters_on(query, ~POINT_THREAD) ? "all code of the chosen threads" : NULL;
     bool has_range = query->begin_ns || query->end_ns;

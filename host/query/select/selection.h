@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/query/select/dimension.h"
+#include "host/query/select/time_mask.h"
 
 enum stack_mode {
     STACK_ALL,
@@ -34,9 +35,11 @@ struct query {
     // of the innermost frame that is shown.
     const struct filter *filters;
     size_t filter_count;
-    int64_t begin_ns, end_ns; // an end of 0 is open
-    int64_t bin_ns;           // 0, or the width of at most QUERY_MAX_BINS bins from `begin_ns`
-    uint32_t metric;          // the one that ranks, plus 1; 0 is the profile's own choice
+    int64_t begin_ns, end_ns;     // an end of 0 is open
+    int64_t bin_ns;               // 0, or the width of at most QUERY_MAX_BINS bins from `begin_ns`
+    uint32_t metric;              // the one that ranks, plus 1; 0 is the profile's own choice
+    int64_t deadline_ns;          // for cycles; 0 is the one that they were collected with
+    const struct time_mask *mask; // what the filters on cycles come to, or NULL if there are none
     enum side side;
     enum stack_mode stack_mode;
     bool hides_inlines, hides_unsampled;

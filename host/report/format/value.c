@@ -27,7 +27,8 @@ char *value_for_people(const struct value *value)
     case VALUE_TEXT:
         return text_printable(value->text ?: "");
     case VALUE_SECONDS:
-        return number ? g_strdup_printf("%.*fs", fabs(number) < 0.001 ? 6 : 3, number)
+        return number ? g_strdup_printf("%.*fs", value->is_precise || fabs(number) < 0.001 ? 6 : 3,
+                                        number)
                       : g_strdup("0s");
     case VALUE_BYTES:
         return text_of_bytes(number);

@@ -25,6 +25,7 @@ enum value_kind {
 struct value {
     enum value_kind kind;
     bool is_borrowed; // its text, which is otherwise owned
+    bool is_precise;  // seconds that people need to the microsecond
     double number;
     char *text; // any bytes
 };
@@ -49,6 +50,11 @@ static inline struct value value_borrow(const char *text)
 static inline struct value value_of_ns(double time_ns)
 {
     return value_number(VALUE_SECONDS, time_ns / 1e9);
+}
+
+static inline struct value value_of_precise_ns(double time_ns)
+{
+    return (struct value){VALUE_SECONDS, .is_precise = true, .number = time_ns / 1e9};
 }
 
 struct value value_of_metric(const struct metric *metric, double weight);

@@ -116,7 +116,8 @@ static char *name_processes(const struct profile *profile)
     const char *first = NULL;
     for (size_t i = 0; i < profile->processes->len; i++) {
         const char *name = profile_process(profile, i)->name;
-        if (*name && *name != '[' && g_hash_table_add(names, (char *)name))
+        if (*name && *name != '[' && !profile_process(profile, i)->is_bystander &&
+            g_hash_table_add(names, (char *)name))
             first = first ?: name;
     }
     unsigned count = g_hash_table_size(names);

@@ -11,7 +11,7 @@ struct section {
 };
 
 extern const struct section section_threading, section_memory, section_hardware, section_parallel,
-    section_gpu;
+    section_gpu, section_latency;
 
 // A metric's selected total.
 void section_add_total(struct outline *outline, const struct query *query, const char *metric,

@@ -14,8 +14,9 @@ enum {
     TOP_ROWS = 10
 };
 
-static const struct section *const sections[] = {
-    &section_threading, &section_memory, &section_parallel, &section_gpu, &section_hardware};
+static const struct section *const sections[] = {&section_latency, &section_threading,
+                                                 &section_memory,  &section_parallel,
+                                                 &section_gpu,     &section_hardware};
 
 static bool applies(const struct section *section, const struct profile *profile)
 {
@@ -48,7 +49,8 @@ static void add_totals(struct outline *outline, const struct query *query)
     const struct profile *profile = query->profile;
     size_t threads = 0;
     for (size_t i = 0; i < profile->threads->len; i++)
-        threads += !profile_thread(profile, i)->continues;
+        threads +=
+            !profile_thread(profile, i)->continues && !profile_process_of(profile, i)->is_bystander;
     double cpu_ns = activity_cpu_ns(query);
     struct cpu_use use = activity_cpu_use(query, cpu_ns);
     outline_fact(outline, 0, "Elapsed Time", "elapsed_s",

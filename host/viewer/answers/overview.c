@@ -41,6 +41,8 @@ static json_t *list_values(const struct profile *profile, const struct dimension
 
 static bool could_have_values(const struct profile *profile, const struct dimension *dimension)
 {
+    if (dimension->part == POINT_CYCLE)
+        return false;
     if (g_str_equal(dimension->name, "rank"))
         return *profile_target(profile, 0)->facts->rank;
     return dimension->part != POINT_TAGS || profile->labels->len > 1;

@@ -35,7 +35,11 @@ struct sighting {
 struct waiter {
     struct thread *thread;
     enum thread_state state;
-    bool is_gone, takes_cpu;
+    bool is_gone, takes_cpu, is_preempted;
+    bool is_bystander; // as of its present state
+    uint8_t priority;
+    uint32_t timer_us, timer_cpu; // with `waker`; see struct state_row
+    uint32_t queue_cpu;           // that it has been waiting for, once that is known; plus 1
     uint64_t since_ns, idle_then_ns, woken_ns;
     uint32_t cpu;     // on which it last ran, plus 1
     uint32_t cpu_set; // to which it is confined
@@ -64,6 +68,7 @@ struct waits {
     uint32_t cpu_count, counts[STATE_BLOCKED + 1];
     uint64_t epoch_ns, now_ns;
     struct free_cpus *free_cpus;
+    uint8_t priorities[MAX_CPUS + 1]; // of the last thread to leave each CPU, by its number plus 1
 };
 
 static void free_waiter(void *waiter)
@@ -153,8 +158,12 @@ static uint64_t idle_ns(const struct waits *waits, const struct waiter *waiter)
 static struct state_row row_until(const struct waiter *waiter, uint64_t end_ns)
 {
     uint64_t begin_ns = MIN(waiter->since_ns, end_ns);
-    return (struct state_row){begin_ns, end_ns, end_ns - begin_ns, .thread = waiter->thread->row,
-                              .state = waiter->state};
+    return (struct state_row){begin_ns,
+                              end_ns,
+                              end_ns - begin_ns,
+                              .thread = waiter->thread->row,
+                              .state = waiter->state,
+                              .priority = waiter->priority};
 }
 
 static void end_run(struct waits *waits, struct waiter *waiter, uint64_t end_ns)
@@ -163,7 +172,7 @@ static void end_run(struct waits *waits, struct waiter *waiter, uint64_t end_ns)
         return;
     struct state_row row = row_until(waiter, end_ns);
     row.cpu = MIN(waiter->cpu, MAX_CPUS);
-    state_blocks_add(waits->states, &row);
+    state_blocks_add(waits->states, &row, waiter->is_bystander);
     waiter->since_ns = end_ns;
 }
 
@@ -176,8 +185,9 @@ static void enter(struct waits *waits, struct waiter *waiter, enum thread_state 
         waiter->takes_cpu = false;
         free_cpus_change(waits->free_cpus, waiter->cpu, -1);
     }
-    waits->counts[waiter->state]--;
-    waits->counts[waiter->state = state]++;
+    waits->counts[waiter->state] -= !waiter->is_bystander;
+    waiter->is_bystander = threads_is_bystander(waits->context->threads, waiter->thread);
+    waits->counts[waiter->state = state] += !waiter->is_bystander;
     waiter->since_ns = time_ns;
     waiter->idle_then_ns = idle_ns(waits, waiter);
 }
@@ -185,8 +195,10 @@ static void enter(struct waits *waits, struct waiter *waiter, enum thread_state 
 // For one that has just entered STATE_RUNNING.
 static void occupy(struct waits *waits, struct waiter *waiter, uint32_t cpu)
 {
-    waiter->takes_cpu = true;
-    free_cpus_change(waits->free_cpus, waiter->cpu = cpu, 1);
+    waiter->cpu = cpu;
+    waiter->is_preempted = false;
+    if ((waiter->takes_cpu = !waiter->is_bystander))
+        free_cpus_change(waits->free_cpus, cpu, 1);
 }
 
 static uint32_t unsampled(const struct waits *waits)
@@ -200,12 +212,12 @@ static uint32_t label_of(const struct waits *waits, const char *name)
 }
 
 // Its tags hold only its task, until it is known what it waited on.
-static void add_wait(struct waits *waits, struct state_row row, uint32_t stack, uint32_t object,
-                     uint32_t waker)
+static void add_wait(struct waits *waits, const struct waiter *waiter, struct state_row row,
+                     uint32_t stack, uint32_t object, uint32_t waker)
 {
     row.stack = stack;
     row.tags = builder_tags(waits->context->builder, object, waker ?: waits->unknown, row.tags);
-    state_blocks_add(waits->states, &row);
+    state_blocks_add(waits->states, &row, waiter->is_bystander);
 }
 
 // Gives the latest of the unseen waits a stack, up to about `most_ns` of them.
@@ -220,7 +232,7 @@ static void settle_unseen(struct waits *waits, struct waiter *waiter, uint32_t s
         g_array_set_size(waiter->unseen, waiter->unseen->len - 1);
         done_ns += row.length_ns;
         waiter->unseen_ns -= row.length_ns;
-        add_wait(waits, row, stack, object, 0);
+        add_wait(waits, waiter, row, stack, object, 0);
     }
 }
 
@@ -255,6 +267,8 @@ static void end_wait(struct waits *waits, struct waiter *waiter, uint64_t end_ns
     row.idle_ns = MIN(idle_ns(waits, waiter) - waiter->idle_then_ns, row.length_ns);
     row.tags = waiter->thread->task;
     row.waker = waiter->waker ? waiter->waker_row : 0;
+    row.timer_us = waiter->waker ? waiter->timer_us : 0;
+    row.other_cpu = MIN(row.timer_us ? waiter->timer_cpu : waiter->queue_cpu, MAX_CPUS);
     const struct sighting *sighting = sighting_in(waiter, end_ns);
     bool estimates = waits->facts.source == PB__THREADING__SOURCE__SWITCH_TIMES;
     if (sighting) {
@@ -263,12 +277,12 @@ static void end_wait(struct waits *waits, struct waiter *waiter, uint64_t end_ns
         if (row.length_ns < POLL_NS)
             settle_unseen(waits, waiter, stack, object, MAX_STOOD_FOR_NS);
         waiter->stack = waits->facts.source ? waiter->stack : stack;
-        add_wait(waits, row, stack, object, waiter->waker);
+        add_wait(waits, waiter, row, stack, object, waiter->waker);
         return;
     }
     if (!estimates) {
         waiter->stack = 0;
-        add_wait(waits, row, unsampled(waits), waits->unknown, waiter->waker);
+        add_wait(waits, waiter, row, unsampled(waits), waits->unknown, waiter->waker);
         return;
     }
     waiter->unseen = waiter->unseen ?: g_array_new(false, false, sizeof row);
@@ -284,8 +298,10 @@ static void end_readiness(struct waits *waits, const struct waiter *waiter, uint
     struct state_row row = row_until(waiter, end_ns);
     row.stack = waiter->stack ?: unsampled(waits);
     row.tags = builder_tags(waits->context->builder, 0, 0, waiter->thread->task);
+    row.other_cpu = MIN(waiter->queue_cpu ?: waiter->cpu, MAX_CPUS);
+    row.is_preempted = waiter->is_preempted;
     if (row.length_ns)
-        state_blocks_add(waits->states, &row);
+        state_blocks_add(waits->states, &row, waiter->is_bystander);
 }
 
 // Polling finds how long a thread was ready, but not when.
@@ -315,7 +331,7 @@ static void change(struct waits *waits, struct waiter *waiter, enum thread_state
         end_wait(waits, waiter, time_ns);
     else if (waiter->state == STATE_READY && waits->facts.source != PB__THREADING__SOURCE__POLLING)
         end_readiness(waits, waiter, time_ns);
-    waiter->at_switch.end_ns = waiter->waker = 0;
+    waiter->at_switch.end_ns = waiter->waker = waiter->queue_cpu = 0;
     enter(waits, waiter, state, time_ns);
 }
 
@@ -326,7 +342,7 @@ static void suspend(struct waits *waits)
     for (void *value; g_hash_table_iter_next(&all, NULL, &value);) {
         struct waiter *waiter = value;
         waiter->waker = label_of(waits, WAKER_NONE_YET);
-        waiter->waker_row = 0;
+        waiter->waker_row = waiter->timer_us = 0;
         change(waits, waiter, STATE_UNKNOWN, waits->now_ns);
         give_up_unseen(waits, waiter);
     }
@@ -399,7 +415,7 @@ static uint32_t find_waker(struct waits *waits, uint32_t tid, uint32_t *row)
     const struct thread *thread = tid ? threads_known(waits->context->threads, tid) : NULL;
     *row = thread ? thread->row + 1 : 0;
     if (!thread)
-        return label_of(waits, tid ? "[another process]" : "[interrupt]");
+        return label_of(waits, tid ? WAKER_STRANGER : WAKER_INTERRUPT);
     bool added;
     uint32_t *label = pair_map_slot(&waits->wakers, thread->row, 0, &added);
     if (added)
@@ -416,6 +432,8 @@ static void take_departure(struct waits *waits, struct waiter *waiter,
     // An earlier one came in time to keep it from blocking at all.
     if (record->kind != TRACE_BLOCK || record->time_ns > waiter->woken_ns + SWITCH_NS)
         waiter->waker = 0;
+    waiter->priority = waits->priorities[MIN(waiter->cpu, MAX_CPUS)];
+    waiter->is_preempted = record->kind == TRACE_PREEMPT;
     // If it was not running, a record was lost or doubled, and the end of that state is unknown.
     enter(waits, waiter, record->kind == TRACE_BLOCK ? STATE_BLOCKED : STATE_READY,
           record->time_ns);
@@ -455,14 +473,21 @@ static void take_change(struct waits *waits, struct waiter *waiter,
         // It was woken as it was still leaving its CPU, and no later wake-up has come.
         if (waiter->state == STATE_BLOCKED && waiter->waker)
             change(waits, waiter, STATE_READY, waiter->since_ns);
+        waiter->queue_cpu = record->values[0];
         change(waits, waiter, STATE_RUNNING, record->time_ns);
         occupy(waits, waiter, record->values[0]);
         break;
     case TRACE_WAKE:
         waiter->woken_ns = record->time_ns;
         waiter->waker = find_waker(waits, record->values[0], &waiter->waker_row);
+        waiter->timer_cpu = record->values[1];
+        waiter->timer_us = record->count > 2 ? MIN(record->values[2], UINT32_MAX - 1) + 1 : 0;
         if (waiter->state == STATE_BLOCKED)
             change(waits, waiter, STATE_READY, record->time_ns);
+        else if (waiter->timer_us && !waiter->is_bystander) // on its way into the wait
+            builder_add_entry(waits->context->builder, PB__JOURNAL__KIND__TIMER_PASSED,
+                              record->time_ns, waiter->thread->row, 0,
+                              (waiter->timer_us - 1) * UINT64_C(1000));
         break;
     case TRACE_READY_TIME:
         add_ready_time(waits, waiter, record);
@@ -516,10 +541,28 @@ static void take_state(struct waits *waits, const struct source_record *seen)
     take_change(waits, waiter, &change, seen->code);
 }
 
+// Divides the time for which a thread is ready between the CPUs that it has waited for.
+static void take_migration(struct waits *waits, const struct trace_record *record)
+{
+    struct thread *thread = threads_known(waits->context->threads, machine_event_signed(record, 0));
+    struct waiter *waiter = thread ? waiter_of(waits, thread) : NULL;
+    if (!waiter || waiter->state != STATE_READY)
+        return;
+    advance(waits, record->time_ns);
+    waiter->queue_cpu = (uint16_t)machine_event_signed(record, 1) + 1;
+    change(waits, waiter, STATE_READY, record->time_ns);
+    waiter->is_preempted = false;
+}
+
 static void take_record(void *self, const struct source_record *seen)
 {
     struct waits *waits = self;
     const struct trace_record *record = seen->record;
+    if (machine_event_is(record, MACHINE_PRIORITY))
+        waits->priorities[MIN(machine_event_cpu(record), MAX_CPUS)] =
+            CLAMP(machine_event_signed(record, 0), -1, PRIORITY_LAST - 2) + 2;
+    if (machine_event_is(record, MACHINE_MIGRATION))
+        take_migration(waits, record);
     if (record->kind == TRACE_STATE)
         take_state(waits, seen);
     if ((record->kind < TRACE_RUN || record->kind > TRACE_RESUME) && record->kind != TRACE_AFFINITY)

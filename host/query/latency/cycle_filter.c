@@ -1,0 +1,101 @@
+#include "host/query/latency/cycle_filter.h"
+
+#include "host/query/latency/latency.h"
+
+enum {
+    MAX_MASKS = 4
+};
+
+static bool check_values(const struct query *query, bool *has_number, GError **error)
+{
+    for (size_t i = 0; i < query->filter_count; i++) {
+        if (query->filters[i].dimension->part != POINT_CYCLE)
+            continue;
+        g_autofree char *value = g_strstrip(g_ascii_strdown(query->filters[i].value, -1));
+        if (g_str_equal(value, "late"))
+            continue;
+        if (!g_ascii_string_to_unsigned(value, 10, 0, UINT32_MAX, NULL, NULL))
+            return error_usage(error, "-filter cycle takes late or a cycle's number, not '%s'.",
+                               query->filters[i].value);
+        *has_number = true;
+    }
+    return true;
+}
+
+static bool check_loops(const struct query *query, bool has_number, GError **error)
+{
+    const GArray *loops = latency_of(query)->loops;
+    const struct loop *chosen[2] = {0};
+    for (size_t i = 0; i < loops->len && !chosen[1]; i++)
+        if (latency_admits_thread(query, g_array_index(loops, struct loop, i).thread))
+            chosen[chosen[0] != NULL] = &g_array_index(loops, struct loop, i);
+    if (!loops->len)
+        return error_fail(
+            error, "the result has no periodic thread, and so no cycles.%s",
+            profile_target(query->profile, 0)->states ? "" : " They take: sonde collect latency");
+    if (has_number && !chosen[0])
+        return error_fail(error, "no selected thread cycles. To list those that do, run: sonde "
+                                 "report latency");
+    return !has_number || !chosen[1] ||
+           error_usage(error,
+                       "several threads cycle. Choose one, as in -filter thread=%u. To list them, "
+                       "run: sonde report latency",
+                       profile_thread(query->profile, chosen[0]->thread)->tid);
+}
+
+static struct time_mask *make_mask(struct query query, bool has_number)
+{
+    g_autoptr(GPtrArray) loops = latency_select_loops(&query);
+    // A filter may name a thread that is only on other threads' paths.
+    g_autoptr(GArray) filters = g_array_new(false, false, sizeof(struct filter));
+    if (!loops->len && !has_number) {
+        for (size_t i = 0; i < query.filter_count; i++)
+            if (query.filters[i].dimension->part == POINT_CYCLE)
+                g_array_append_vals(filters, &query.filters[i], 1);
+        query.filters = (struct filter *)(void *)filters->data;
+        query.filter_count = filters->len;
+        g_ptr_array_unref(loops);
+        loops = latency_select_loops(&query);
+    }
+    struct time_mask *mask = time_mask_new(query.profile);
+    for (size_t i = 0; i < loops->len; i++) {
+        const struct loop *loop = loops->pdata[i];
+        for (size_t number = 0; number < loop->cycles->len; number++) {
+            const struct cycle *cycle = loop_cycle(loop, number);
+            if (!latency_admits_cycle(&query, loop, number) || cycle->is_unmeasured)
+                continue;
+            time_mask_add(mask, loop->thread, cycle->begin_ns, cycle->end_ns);
+            g_autoptr(GArray) steps = latency_trace(latency_of(&query), loop, number);
+            for (const struct step *step = (void *)steps->data, *end = step + steps->len;
+                 step < end; step++) {
+                time_mask_add(mask, step->delayed, step->begin_ns, step->end_ns);
+                if (step->thread != NO_THREAD && step->thread != step->delayed)
+                    time_mask_add(mask, step->thread, step->begin_ns, step->end_ns);
+            }
+        }
+    }
+    time_mask_close(mask, query.profile);
+    return mask;
+}
+
+bool cycle_filter_apply(struct query *query, GError **error)
+{
+    bool has_number = false;
+    query->mask = NULL;
+    if (!query_filters_on(query, POINT_CYCLE))
+        return true;
+    if (!check_values(query, &has_number, error) || !check_loops(query, has_number, error))
+        return false;
+    struct query all_time = {query->profile, query->filters, query->filter_count,
+                             .deadline_ns = query->deadline_ns};
+    GHashTable *masks = latency_of(query)->masks;
+    g_autofree char *key = query_describe(&all_time);
+    if ((query->mask = g_hash_table_lookup(masks, key)))
+        return true;
+    if (g_hash_table_size(masks) == MAX_MASKS)
+        g_hash_table_remove_all(masks);
+    struct time_mask *mask = make_mask(all_time, has_number);
+    g_hash_table_insert(masks, g_steal_pointer(&key), mask);
+    query->mask = mask;
+    return true;
+}

@@ -1,0 +1,55 @@
+// A profile's loops and their late cycles, each with its explanation.
+#pragma once
+
+#include "host/query/latency/causes.h"
+#include "host/query/latency/loops.h"
+#include "host/query/latency/path.h"
+#include "host/query/select/selection.h"
+
+struct late_cycle {
+    const struct loop *loop;
+    uint32_t number;
+    struct explanation why;
+};
+
+struct latency {
+    int64_t deadline_ns;
+    GArray *loops;
+    GArray *late; // the worst first. A cycle that lies on another's path is not late itself.
+    struct paths *paths;
+    GHashTable *masks; // that filters have come to
+};
+
+// It is the profile's, and lasts until a query of that has another deadline.
+const struct latency *latency_of(const struct query *query);
+
+static inline const struct cycle *late_cycle_times(const struct late_cycle *late)
+{
+    return loop_cycle(late->loop, late->number);
+}
+
+// Whether the query's filters on threads let one pass, whatever it says of cycles.
+bool latency_admits_thread(const struct query *query, uint32_t thread);
+
+// Whether a cycle of such a thread is in the selected time, and passes the filters on cycles.
+bool latency_admits_cycle(const struct query *query, const struct loop *loop, size_t number);
+
+// The selected ones, borrowed: loops with most late cycles first, and late cycles worst first.
+GPtrArray *latency_select_loops(const struct query *query);
+GPtrArray *latency_select_late(const struct query *query);
+
+// Of a loop's selected cycles.
+struct loop_figures {
+    size_t cycles, late_cycles;
+    GArray *wake_ups, *lengths, *jitters; // sorted; see distribution.h
+};
+
+struct loop_figures *loop_figures_new(const struct query *query, const struct loop *loop);
+void loop_figures_free(struct loop_figures *figures);
+DEFINE_OWNED(loop_figures)
+
+// An array of struct step.
+GArray *latency_trace(const struct latency *latency, const struct loop *loop, size_t number);
+
+// Fails if a selected cycle was late, or if there is none.
+bool latency_check_on_time(const struct query *query, GError **error);

@@ -1,0 +1,286 @@
+#include "host/query/latency/loops.h"
+
+#include "host/profile/spans.h"
+#include "host/profile/states.h"
+#include "host/query/latency/distribution.h"
+#include "host/query/latency/regular_wait.h"
+#include "host/query/select/query_cache.h"
+#include "proto/format.h"
+
+enum {
+    MIN_ANNOTATIONS = 4,
+    // Without a period, a late cycle is longer than the usual one by at least this,
+    MIN_EXCESS_NS = 5000000,
+    SPREADS = 5, // and than the 90th percentile by so many times its distance from the median
+    EXIT_NS = 20000000, // from a fatal signal to a thread's end
+};
+
+// What is known of one thread.
+struct life {
+    GArray *waits;
+    GArray *delays; // spans in which it was ready after a wake-up
+};
+
+static int compare_begins(const void *a, const void *b)
+{
+    const struct span *first = a, *second = b;
+    return distribution_compare(&first->begin_ns, &second->begin_ns)
+               ?: distribution_compare(&first->end_ns, &second->end_ns);
+}
+
+static struct life *life_of(struct life *lives, uint32_t thread)
+{
+    lives[thread].waits = lives[thread].waits ?: g_array_new(false, false, sizeof(struct wait));
+    lives[thread].delays = lives[thread].delays ?: spans_new();
+    return &lives[thread];
+}
+
+static void take_row(const struct profile *profile, const struct state_row *row, struct life *lives)
+{
+    if (row->state == STATE_READY && !row->is_preempted)
+        spans_add(life_of(lives, row->thread)->delays, row->begin_ns, row->end_ns);
+    if (row->state != STATE_BLOCKED)
+        return;
+    const uint32_t *labels = profile_tags(profile, row->tags)->labels;
+    struct wait wait = {
+        row->begin_ns,
+        row->end_ns,
+        row->end_ns - (row->timer_us ? (row->timer_us - 1) * INT64_C(1000) : 0),
+        -1,
+        row->stack,
+        labels[PB__TAGS__KIND__SYNC_OBJECT],
+        .has_timer = row->timer_us,
+        .is_open = g_str_equal(profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name,
+                               WAKER_NONE_YET),
+    };
+    g_array_append_val(life_of(lives, row->thread)->waits, wait);
+}
+
+static void read_lives(const struct profile *profile, struct life *lives)
+{
+    g_autoptr(GArray) rows = g_array_new(false, false, sizeof(struct state_row));
+    for (size_t i = 0; i < profile->targets->len; i++) {
+        const struct profile_target *target = profile_target(profile, i);
+        if (!target->states || !target->facts->threading ||
+            target->facts->threading->source == PB__THREADING__SOURCE__POLLING)
+            continue;
+        for (size_t j = 0; j < target->states->blocks->len; j++) {
+            const struct state_block *block =
+                &g_array_index(target->states->blocks, struct state_block, j);
+            if (block->is_of_bystanders)
+                continue;
+            states_read_block(profile, target, block, rows);
+            for (size_t k = 0; k < rows->len; k++)
+                take_row(profile, &g_array_index(rows, struct state_row, k), lives);
+        }
+    }
+    const GArray *passes = query_cache_journal(profile, PB__JOURNAL__KIND__TIMER_PASSED);
+    for (size_t i = 0; i < passes->len; i++) {
+        const struct profile_entry *pass = &g_array_index(passes, struct profile_entry, i);
+        struct wait wait = {pass->time_ns, pass->time_ns, pass->time_ns - pass->value, -1,
+                            .has_timer = true};
+        g_array_append_val(life_of(lives, pass->thread)->waits, wait);
+    }
+}
+
+static void find_runs(const struct life *life)
+{
+    spans_merge(life->delays);
+    for (size_t i = 0; i < life->waits->len; i++) {
+        struct wait *wait = &g_array_index(life->waits, struct wait, i);
+        size_t next = spans_find(life->delays, wait->end_ns);
+        const struct span *delay =
+            next < life->delays->len ? &g_array_index(life->delays, struct span, next) : NULL;
+        if (wait->stack)
+            wait->run_ns = delay && delay->begin_ns <= wait->end_ns ? delay->end_ns : wait->end_ns;
+    }
+}
+
+// Without wake-ups a wait lasts until its thread runs. A sleep that is longer by a whole period
+// than either kind of loop would ask for has still been due earlier.
+static void guess_dues(const struct regular_wait *regular)
+{
+    g_autoptr(GArray) lengths = distribution_new();
+    struct wait *waits = (struct wait *)(void *)regular->waits->data;
+    for (size_t i = 0; i < regular->waits->len; i++)
+        distribution_add(lengths, waits[i].end_ns - waits[i].begin_ns);
+    int64_t usual_ns = distribution_at(distribution_sort(lengths), 50);
+    for (size_t i = 1; i < regular->waits->len; i++) {
+        int64_t due_ns =
+            MAX(waits[i - 1].due_ns + regular->period_ns, waits[i].begin_ns + usual_ns);
+        if (!waits[i].is_open && waits[i].end_ns - due_ns > regular->period_ns / 2) {
+            waits[i].due_ns = due_ns;
+            waits[i].run_ns = waits[i].end_ns;
+        }
+    }
+}
+
+// After its last regular wait, a thread is either stuck or has left its loop.
+static bool is_stuck(const struct profile *profile, uint32_t thread, const struct wait *last)
+{
+    const struct profile_target *target = profile_target_of(profile, thread);
+    int64_t end_ns = profile_thread(profile, thread)->end_ns;
+    if (sync_object_is_lock(profile, last->object) && last->end_ns + EXIT_NS >= end_ns)
+        return true;
+    if (last->is_open && (sync_object_is(profile, last->object, "Join") ||
+                          sync_object_is(profile, last->object, "Child Process") ||
+                          sync_object_is(profile, last->object, "Signal")))
+        return false;
+    return end_ns >= target->end_ns || (target->facts->killed && !target->facts->stopped);
+}
+
+static void list_cycles(const struct profile *profile, struct loop *loop, const GArray *regular,
+                        const struct wait *last)
+{
+    const struct profile_target *target = profile_target_of(profile, loop->thread);
+    const Pb__Latency *facts = target->facts->latency;
+    bool sees_runs = target->facts->threading->sees_wakers &&
+                     (!loop->has_timer || (facts && facts->sees_timers));
+    g_autoptr(GArray) sampled = spans_new();
+    profile_add_run(sampled, target, true);
+    for (size_t i = 0; i < regular->len; i++) {
+        const struct wait *wait = &g_array_index(regular, struct wait, i);
+        struct cycle cycle = {MAX(wait->due_ns, wait->begin_ns), 0, sees_runs ? wait->run_ns : -1,
+                              .is_open = i + 1 == regular->len};
+        int64_t life_end_ns = MIN(profile_thread(profile, loop->thread)->end_ns, target->end_ns);
+        cycle.end_ns = MAX(cycle.is_open ? life_end_ns : wait[1].begin_ns, cycle.begin_ns);
+        size_t stretch = spans_find(sampled, cycle.begin_ns);
+        bool is_paused = stretch == sampled->len ||
+                         g_array_index(sampled, struct span, stretch).end_ns < cycle.end_ns;
+        cycle.is_unmeasured =
+            is_paused || (cycle.is_open && !is_stuck(profile, loop->thread, last));
+        // A wait that only the thread's end has ended begins nothing.
+        bool is_ended = cycle.is_open && !wait->has_timer && cycle.is_unmeasured &&
+                        !sync_object_is(profile, wait->object, "Sleep");
+        if (!wait->is_open && !is_ended)
+            g_array_append_val(loop->cycles, cycle);
+    }
+}
+
+static bool find_by_waits(const struct profile *profile, const struct life *life, struct loop *loop)
+{
+    struct regular_wait regular;
+    if (!life->waits || !profile_target_of(profile, loop->thread)->facts->threading)
+        return false;
+    g_array_sort(life->waits, compare_begins);
+    find_runs(life);
+    if (!regular_wait_find(profile, loop->thread, life->waits, &regular))
+        return false;
+    g_autoptr(GArray) waits = regular.waits;
+    const Pb__Target *facts = profile_target_of(profile, loop->thread)->facts;
+    if (regular.has_timer && regular.period_ns && !facts->threading->sees_wakers)
+        guess_dues(&regular);
+    loop->stack = regular.stack;
+    loop->period_ns = regular.period_ns;
+    loop->has_timer = regular.has_timer;
+    for (size_t i = 0; i < waits->len && !loop->label; i++)
+        if (g_array_index(waits, struct wait, i).stack == regular.stack)
+            loop->label = g_array_index(waits, struct wait, i).object;
+    list_cycles(profile, loop, waits,
+                &g_array_index(life->waits, struct wait, life->waits->len - 1));
+    return loop->cycles->len;
+}
+
+// Each thread's entries with the name that takes most of its time, of those that recur.
+static GArray **list_annotations(const struct profile *profile, Pb__Journal__Kind kind)
+{
+    const GArray *entries = query_cache_journal(profile, kind);
+    GArray **chosen = g_new0(GArray *, profile->threads->len);
+    g_autofree double *most_ns = g_new0(double, profile->threads->len);
+    g_autoptr(GHashTable) by_name =
+        g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, (GDestroyNotify)g_array_unref);
+    for (size_t i = 0; i < entries->len; i++) {
+        const struct profile_entry *entry = &g_array_index(entries, struct profile_entry, i);
+        uint64_t key = (uint64_t)entry->thread << 32 | entry->label;
+        GArray *own = g_hash_table_lookup(by_name, &key);
+        if (!own)
+            g_hash_table_insert(by_name, g_memdup2(&key, sizeof key),
+                                own = g_array_new(false, false, sizeof *entry));
+        g_array_append_vals(own, entry, 1);
+    }
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, by_name);
+    for (GArray *own; g_hash_table_iter_next(&all, NULL, (void **)&own);) {
+        uint32_t thread = g_array_index(own, struct profile_entry, 0).thread;
+        double total_ns = 0;
+        for (size_t i = 0; i < own->len; i++)
+            total_ns += g_array_index(own, struct profile_entry, i).value;
+        if (own->len < MIN_ANNOTATIONS || total_ns <= most_ns[thread])
+            continue;
+        most_ns[thread] = total_ns;
+        g_clear_pointer(&chosen[thread], g_array_unref);
+        chosen[thread] = g_array_ref(own);
+    }
+    return chosen;
+}
+
+static bool find_by_annotations(const GArray *entries, struct loop *loop)
+{
+    g_autoptr(GArray) begins = distribution_new(), lengths = distribution_new();
+    for (size_t i = 0; entries && i < entries->len; i++) {
+        const struct profile_entry *entry = &g_array_index(entries, struct profile_entry, i);
+        struct cycle cycle = {entry->time_ns, entry->time_ns + entry->value, .run_ns = -1};
+        g_array_append_val(loop->cycles, cycle);
+        distribution_add(begins, cycle.begin_ns);
+        distribution_add(lengths, entry->value);
+        loop->label = entry->label;
+    }
+    // Where each follows the last at once, nothing but their own length sets the pace.
+    int64_t period_ns = regular_wait_period_ns(begins);
+    loop->period_ns =
+        distribution_at(distribution_sort(lengths), 50) < period_ns / 10 * 9 ? period_ns : 0;
+    return entries;
+}
+
+static void judge(const struct profile *profile, struct loop *loop, int64_t deadline_ns)
+{
+    const Pb__Latency *facts = profile_target_of(profile, loop->thread)->facts->latency;
+    g_autoptr(GArray) lengths = distribution_new();
+    for (size_t i = 0; i < loop->cycles->len; i++)
+        if (!loop_cycle(loop, i)->is_unmeasured && !loop_cycle(loop, i)->is_open)
+            distribution_add(lengths, cycle_ns(loop_cycle(loop, i)));
+    int64_t usual_ns = loop->usual_ns = MAX(distribution_at(distribution_sort(lengths), 50), 0);
+    double high_ns = MAX(distribution_at(lengths, 90), 0);
+    double far_ns = MAX(high_ns + SPREADS * (high_ns - usual_ns),
+                        (double)usual_ns + MAX(usual_ns, MIN_EXCESS_NS));
+    deadline_ns = deadline_ns ?: facts ? (int64_t)MIN(facts->deadline_ns, INT64_MAX) : 0;
+    loop->limit_ns = deadline_ns ?: loop->period_ns ?: (int64_t)MIN(far_ns, 0x1p62);
+    for (size_t i = 0; i < loop->cycles->len; i++) {
+        struct cycle *cycle = loop_cycle(loop, i);
+        cycle->is_late = !cycle->is_unmeasured && cycle_ns(cycle) > loop->limit_ns;
+        cycle->is_unmeasured |= cycle->is_open && !cycle->is_late;
+    }
+}
+
+static void clear_loop(void *loop)
+{
+    g_array_unref(((struct loop *)loop)->cycles);
+}
+
+GArray *loops_find(const struct profile *profile, int64_t deadline_ns)
+{
+    GArray *loops = g_array_new(false, false, sizeof(struct loop));
+    g_array_set_clear_func(loops, clear_loop);
+    g_autofree struct life *lives = g_new0(struct life, profile->threads->len);
+    g_autofree GArray **frames = list_annotations(profile, PB__JOURNAL__KIND__FRAME),
+                      **tasks = list_annotations(profile, PB__JOURNAL__KIND__TASK);
+    read_lives(profile, lives);
+    for (uint32_t thread = 0; thread < profile->threads->len; thread++) {
+        const struct profile_process *process = profile_process_of(profile, thread);
+        struct loop loop = {thread, .cycles = g_array_new(false, false, sizeof(struct cycle))};
+        if (!process->is_bystander && !process->is_kernel &&
+            (find_by_annotations(frames[thread], &loop) ||
+             find_by_waits(profile, &lives[thread], &loop) ||
+             find_by_annotations(tasks[thread], &loop))) {
+            judge(profile, &loop, deadline_ns);
+            g_array_append_val(loops, loop);
+        } else {
+            clear_loop(&loop);
+        }
+        g_clear_pointer(&lives[thread].waits, g_array_unref);
+        g_clear_pointer(&lives[thread].delays, g_array_unref);
+        g_clear_pointer(&frames[thread], g_array_unref);
+        g_clear_pointer(&tasks[thread], g_array_unref);
+    }
+    return loops;
+}

@@ -1,0 +1,179 @@
+#include "host/query/latency/path.h"
+
+#include "host/query/latency/cpu_steps.h"
+#include "host/query/latency/distribution.h"
+#include "host/query/latency/regular_wait.h"
+
+enum {
+    MAX_DEPTH = 8
+};
+
+struct paths {
+    const struct profile *profile;
+    struct tracing *tracings; // by target; without a history until it is needed
+};
+
+struct paths *paths_new(const struct profile *profile)
+{
+    return g_memdup2(&(struct paths){profile, g_new0(struct tracing, profile->targets->len)},
+                     sizeof(struct paths));
+}
+
+void paths_free(struct paths *paths)
+{
+    if (!paths)
+        return;
+    for (size_t i = 0; i < paths->profile->targets->len; i++)
+        history_free(paths->tracings[i].history);
+    g_free(paths->tracings);
+    g_free(paths);
+}
+
+static struct tracing *tracing_of(struct paths *paths, uint32_t thread)
+{
+    const struct profile *profile = paths->profile;
+    struct tracing *tracing = &paths->tracings[profile_process_of(profile, thread)->target];
+    if (tracing->history)
+        return tracing;
+    *tracing = (struct tracing){profile, .target = profile_target_of(profile, thread)};
+    tracing->history = history_new(profile, tracing->target);
+    const GArray *readings = history_slices(tracing->history, PB__JOURNAL__KIND__MEGAHERTZ, 0);
+    g_autoptr(GArray) megahertz = distribution_new();
+    for (size_t i = 0; i < readings->len; i++)
+        distribution_add(megahertz, g_array_index(readings, struct slice, i).label);
+    tracing->usual_megahertz = MAX(distribution_at(distribution_sort(megahertz), 50), 0);
+    return tracing;
+}
+
+struct history *paths_history(struct paths *paths, uint32_t thread)
+{
+    return tracing_of(paths, thread)->history;
+}
+
+static void walk(const struct tracing *tracing, struct step like, uint32_t thread,
+                 const struct step *fallback);
+
+static bool is_kernels(const struct tracing *tracing, uint32_t thread)
+{
+    return profile_process_of(tracing->profile, thread)->is_kernel;
+}
+
+static enum step_state state_of_wait(const struct tracing *tracing, const struct state_row *wait)
+{
+    const struct profile *profile = tracing->profile;
+    const uint32_t *labels = profile_tags(profile, wait->tags)->labels;
+    bool is_ended_by_kernel =
+        wait->waker ? is_kernels(tracing, wait->waker - 1)
+                    : !wait->timer_us &&
+                          g_str_equal(profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name,
+                                      WAKER_INTERRUPT);
+    if (sync_object_is(profile, labels[PB__TAGS__KIND__SYNC_OBJECT], "Page Fault"))
+        return STEP_PAGING;
+    return is_ended_by_kernel && sync_object_is(profile, labels[PB__TAGS__KIND__SYNC_OBJECT], "I/O")
+               ? STEP_DEVICE
+               : STEP_WAITING;
+}
+
+// Under PREEMPT_RT most timers fire in a thread, which needs a CPU like any other.
+static void walk_late_timer(const struct tracing *tracing, struct step like,
+                            const struct state_row *wait)
+{
+    const struct state_row *run =
+        history_next(history_of_cpu(tracing->history, wait->other_cpu), wait->end_ns - 1);
+    const char *name = run ? profile_thread(tracing->profile, run->thread)->name : "";
+    bool is_threaded = run && run->begin_ns <= wait->end_ns && is_kernels(tracing, run->thread) &&
+                       (g_str_has_prefix(name, "ksoftirqd/") || g_str_has_prefix(name, "ktimers/"));
+    const struct state_row *ready =
+        is_threaded ? history_last(history_of_thread(tracing->history, run->thread), run->begin_ns)
+                    : NULL;
+    int64_t end_ns = like.end_ns;
+    if (ready && ready->state == STATE_READY) {
+        like.end_ns = CLAMP(ready->begin_ns, like.begin_ns, end_ns);
+        cpu_steps_late_timer(tracing, like, wait);
+        like.begin_ns = like.end_ns;
+        like.end_ns = CLAMP(ready->end_ns, like.begin_ns, end_ns);
+        cpu_steps_ready(tracing, like, ready);
+        like.begin_ns = like.end_ns;
+        like.end_ns = end_ns;
+    }
+    cpu_steps_late_timer(tracing, like, wait);
+}
+
+static void walk_wait(const struct tracing *tracing, struct step like, const struct state_row *wait)
+{
+    like.state = state_of_wait(tracing, wait);
+    like.object = profile_tags(tracing->profile, wait->tags)->labels[PB__TAGS__KIND__SYNC_OBJECT];
+    struct step inner = like;
+    if (wait->timer_us) {
+        int64_t due_ns = wait->end_ns - (wait->timer_us - 1) * INT64_C(1000);
+        like.end_ns = inner.begin_ns = CLAMP(due_ns, like.begin_ns, like.end_ns);
+        cpu_steps_add(tracing, &like);
+        walk_late_timer(tracing, inner, wait);
+    } else if (wait->waker && like.depth < MAX_DEPTH) {
+        if (!inner.depth++) {
+            inner.first_object = like.object;
+            inner.first_waker = wait->waker - 1;
+        } else if (like.depth == 1) {
+            inner.first_waker_stack = wait->stack;
+        }
+        walk(tracing, inner, wait->waker - 1, &like);
+    } else {
+        cpu_steps_add(tracing, &like);
+    }
+}
+
+// `fallback` is the step of a time of which the thread's states say nothing. A thread of the kernel
+// serves everybody, so only its want of a CPU says anything.
+static void walk(const struct tracing *tracing, struct step like, uint32_t thread,
+                 const struct step *fallback)
+{
+    const GArray *rows = history_of_thread(tracing->history, thread);
+    for (struct step step; like.begin_ns < like.end_ns; like.begin_ns = step.end_ns) {
+        const struct state_row *row = history_next(rows, like.begin_ns);
+        bool is_known = row && row->begin_ns <= like.begin_ns;
+        bool tells =
+            is_known && (!like.depth || row->state == STATE_READY || !is_kernels(tracing, thread));
+        step = tells ? like : *fallback;
+        step.begin_ns = like.begin_ns;
+        step.end_ns = !row ? like.end_ns : MIN(like.end_ns, is_known ? row->end_ns : row->begin_ns);
+        if (!tells) {
+            cpu_steps_add(tracing, &step);
+            continue;
+        }
+        step.thread = step.delayed = thread;
+        step.stack = step.delayed_stack = row->stack;
+        step.priority = row->priority;
+        step.first_priority = like.depth ? like.first_priority : row->priority;
+        if (row->state == STATE_RUNNING)
+            cpu_steps_running(tracing, step, row);
+        else if (row->state == STATE_READY)
+            cpu_steps_ready(tracing, step, row);
+        else
+            walk_wait(tracing, step, row);
+    }
+}
+
+GArray *paths_trace(struct paths *paths, uint32_t thread, int64_t begin_ns, int64_t end_ns,
+                    bool is_due)
+{
+    struct tracing *tracing = tracing_of(paths, thread);
+    tracing->steps = g_array_new(false, false, sizeof(struct step));
+    struct step step = {begin_ns, .thread = thread, .delayed = thread, .first_waker = NO_THREAD};
+    for (; step.begin_ns < end_ns; step.begin_ns = step.end_ns) {
+        // One step is enough for all the time after the recording.
+        step.end_ns = step.begin_ns > tracing->target->end_ns
+                          ? end_ns
+                          : MIN(end_ns, step.begin_ns + HISTORY_WINDOW_NS);
+        history_look(tracing->history, step.begin_ns, step.end_ns);
+        const struct state_row *row =
+            history_next(history_of_thread(tracing->history, thread), step.begin_ns);
+        if (is_due && row && row->begin_ns <= begin_ns && row->state == STATE_BLOCKED &&
+            !row->timer_us && !tracing->target->facts->threading->sees_wakers) {
+            step.end_ns = MIN(step.end_ns, row->end_ns);
+            cpu_steps_ready(tracing, step, row);
+        } else {
+            walk(tracing, step, thread, &step);
+        }
+    }
+    return g_steal_pointer(&tracing->steps);
+}

@@ -1,0 +1,262 @@
+#include "host/query/latency/regular_wait.h"
+
+#include "host/base/pair_map.h"
+#include "host/query/latency/distribution.h"
+
+enum {
+    // How often a thread must wait in one place for that to be a loop.
+    MIN_TIMED_WAITS = 4,
+    MIN_STEADY_WAITS = 8,
+    MIN_UNSTEADY_WAITS = 20,
+    // Without a timer, anything faster is two threads that take turns.
+    MIN_EVENT_PERIOD_NS = 500000,
+    STEADY_PERCENT = 20,
+    GRID_NS = 3000,
+    // Where stacks come from polling, that of a shorter wait may be another's.
+    SURELY_SEEN_NS = 10000000,
+};
+
+// The waits at one place in the code.
+struct site {
+    GArray *waits;
+    uint32_t stack;
+    int64_t usual_ns, period_ns;
+    bool has_timer, is_on_grid;
+};
+
+#define WAIT(waits, index) (&g_array_index(waits, struct wait, index))
+
+bool sync_object_is(const struct profile *profile, uint32_t label, const char *kind)
+{
+    return g_str_equal(profile_label(profile, label)->detail, kind);
+}
+
+bool sync_object_is_lock(const struct profile *profile, uint32_t label)
+{
+    return sync_object_is(profile, label, "Mutex") ||
+           sync_object_is(profile, label, "Read-Write Lock");
+}
+
+static bool can_be_regular(const struct profile *profile, const struct wait *wait)
+{
+    static const char *const others[] = {"Page Fault", "Stop", "Join", "Child Process", NULL};
+    return wait->stack && !profile_is_unsampled(profile, wait->stack) &&
+           !sync_object_is_lock(profile, wait->object) &&
+           !g_strv_contains(others, profile_label(profile, wait->object)->detail);
+}
+
+// A compiler may copy a call, and a library may have several ways to one system call, so an address
+// counts only where there is no line. But that inside a condition variable's wait tells it from the
+// wait for its mutex.
+static uint64_t hash_place(const struct profile *profile, const struct wait *wait)
+{
+    uint64_t hash = (uintptr_t)profile_label(profile, wait->object)->detail;
+    bool keeps_addr = sync_object_is(profile, wait->object, "Condition Variable");
+    for (uint32_t stack = wait->stack; stack; stack = profile_stack(profile, stack)->caller) {
+        const struct profile_location *location =
+            profile_location(profile, profile_stack(profile, stack)->location);
+        for (uint32_t i = 0; i < location->frame_count; i++) {
+            const struct profile_frame *frame = profile_frame(profile, location->first_frame + i);
+            bool is_system = profile_function(profile, frame->function)->is_system;
+            uint64_t place = keeps_addr ? frame->addr : is_system ? 0 : frame->line ?: frame->addr;
+            hash = (hash * 31 + frame->function) * UINT64_C(0x9e3779b97f4a7c15) + place;
+        }
+        keeps_addr = false;
+    }
+    return hash;
+}
+
+static void clear_site(void *site)
+{
+    g_array_unref(((struct site *)site)->waits);
+}
+
+static GArray *list_sites(const struct profile *profile, const GArray *waits)
+{
+    GArray *sites = g_array_new(false, false, sizeof(struct site));
+    g_array_set_clear_func(sites, clear_site);
+    struct pair_map by_stack = {0}, by_place = {0};
+    for (size_t i = 0; i < waits->len; i++) {
+        const struct wait *wait = WAIT(waits, i);
+        bool added;
+        uint32_t *row = pair_map_slot(&by_stack, wait->stack, wait->object, &added); // plus 1
+        *row = added ? 0 : *row;
+        if (added && can_be_regular(profile, wait)) {
+            uint32_t *shared = pair_map_slot(&by_place, hash_place(profile, wait), 0, &added);
+            struct site site = {.stack = wait->stack};
+            site.waits = added ? g_array_new(false, false, sizeof *wait) : NULL;
+            *row = *shared = added ? g_array_append_val(sites, site)->len : *shared;
+        }
+        if (*row)
+            g_array_append_vals(g_array_index(sites, struct site, *row - 1).waits, wait, 1);
+    }
+    pair_map_release(&by_stack);
+    pair_map_release(&by_place);
+    return sites;
+}
+
+// The median step, if two thirds of them are within a share of it or within so many nanoseconds.
+static int64_t common_step_ns(const GArray *times, unsigned percent, int64_t margin_ns)
+{
+    g_autoptr(GArray) steps = distribution_new();
+    for (size_t i = 1; i < times->len; i++)
+        distribution_add(steps,
+                         g_array_index(times, int64_t, i) - g_array_index(times, int64_t, i - 1));
+    int64_t median_ns = distribution_at(distribution_sort(steps), 50);
+    size_t near = 0;
+    for (size_t i = 0; i < steps->len; i++)
+        near += llabs(g_array_index(steps, int64_t, i) - median_ns) <=
+                median_ns / 100 * percent + margin_ns;
+    return median_ns > 0 && 3 * near >= 2 * steps->len ? median_ns : 0;
+}
+
+int64_t regular_wait_period_ns(const GArray *times)
+{
+    return common_step_ns(times, STEADY_PERCENT, 0);
+}
+
+static void measure(const struct profile *profile, struct site *site)
+{
+    g_autoptr(GArray) lengths = distribution_new(), dues = distribution_new();
+    size_t timed = 0;
+    for (size_t i = 0; i < site->waits->len; i++) {
+        const struct wait *wait = WAIT(site->waits, i);
+        distribution_add(lengths, wait->end_ns - wait->begin_ns);
+        if (!wait->is_open)
+            distribution_add(dues, wait->due_ns);
+        timed += wait->has_timer || sync_object_is(profile, wait->object, "Sleep");
+    }
+    site->usual_ns = distribution_at(distribution_sort(lengths), 50);
+    site->has_timer = 2 * timed > site->waits->len;
+    site->period_ns = regular_wait_period_ns(dues);
+    if (dues->len < (site->has_timer ? MIN_TIMED_WAITS : MIN_STEADY_WAITS) ||
+        (!site->has_timer &&
+         (site->period_ns < MIN_EVENT_PERIOD_NS || site->usual_ns < site->period_ns / 10)))
+        site->period_ns = 0;
+    site->is_on_grid = site->has_timer && site->period_ns && common_step_ns(dues, 0, GRID_NS);
+}
+
+static int64_t span_ns(const struct site *site)
+{
+    return WAIT(site->waits, site->waits->len - 1)->end_ns - WAIT(site->waits, 0)->begin_ns;
+}
+
+// A stall must not make its own wait the regular one, so each counts with the usual length.
+static double score(const struct site *site)
+{
+    return (double)site->usual_ns * site->waits->len;
+}
+
+static bool is_loop(const struct site *site)
+{
+    if (site->period_ns)
+        return true;
+    double waited_ns = 0;
+    for (size_t i = 0; i < site->waits->len; i++)
+        waited_ns += WAIT(site->waits, i)->end_ns - WAIT(site->waits, i)->begin_ns;
+    return site->waits->len >= MIN_UNSTEADY_WAITS && 2 * waited_ns >= span_ns(site);
+}
+
+// The longest, unless another keeps the loop on a grid of time all along.
+static struct site *choose(const struct profile *profile, GArray *sites)
+{
+    struct site *all = (struct site *)(void *)sites->data, *longest = NULL, *on_grid = NULL;
+    for (struct site *site = all; site < all + sites->len; site++) {
+        measure(profile, site);
+        if (is_loop(site) && (!longest || score(site) > score(longest)))
+            longest = site;
+    }
+    for (struct site *site = all; longest && site < all + sites->len; site++)
+        if (site->is_on_grid && 2 * site->waits->len >= longest->waits->len / 8 &&
+            2.0 * site->period_ns * site->waits->len >= span_ns(longest) &&
+            (!on_grid || score(site) > score(on_grid)))
+            on_grid = site;
+    return on_grid ?: longest;
+}
+
+// Whether a wait that is not known to be at the site takes the place of one there.
+static bool stands_in(const struct profile *profile, const struct site *site,
+                      const struct wait *wait, const struct wait *last)
+{
+    int64_t length_ns = wait->end_ns - wait->begin_ns;
+    if (wait->stack && profile_is_unsampled(profile, wait->stack))
+        return site->has_timer && WAIT(site->waits, 0)->has_timer ? wait->has_timer
+                                                                  : length_ns >= site->usual_ns / 2;
+    if (!last || !site->period_ns || !site->has_timer || !wait->has_timer)
+        return false;
+    int64_t step_ns = wait->due_ns - last->due_ns, margin_ns = site->period_ns / 100 + GRID_NS;
+    if (wait->stack)
+        return llabs(step_ns - site->period_ns) <= margin_ns;
+    return step_ns > margin_ns && (step_ns + margin_ns) % site->period_ns <= 2 * margin_ns;
+}
+
+// The site's own waits, and those that stand in for one.
+static GArray *gather(const struct profile *profile, const struct site *site, const GArray *waits,
+                      bool is_estimated)
+{
+    GArray *regular = g_array_new(false, false, sizeof(struct wait));
+    for (size_t i = 0, next = 0; i < waits->len; i++) {
+        const struct wait *wait = WAIT(waits, i);
+        struct wait *last = regular->len ? WAIT(regular, regular->len - 1) : NULL;
+        bool is_own = next < site->waits->len && wait->stack &&
+                      WAIT(site->waits, next)->begin_ns == wait->begin_ns &&
+                      WAIT(site->waits, next)->end_ns == wait->end_ns;
+        next += is_own;
+        int64_t length_ns = wait->end_ns - wait->begin_ns;
+        if (is_estimated && length_ns < SURELY_SEEN_NS)
+            is_own = length_ns >= site->usual_ns / 2;
+        // It found its timer due, and blocked all the same until the interrupt came.
+        if (is_own && last && !last->stack && llabs(last->due_ns - wait->due_ns) <= GRID_NS)
+            *last = *wait;
+        else if (is_own || stands_in(profile, site, wait, last))
+            g_array_append_vals(regular, wait, 1);
+    }
+    return regular;
+}
+
+// A loop that is always behind has only its timers to show for itself.
+static struct site list_passes(const struct profile *profile, const GArray *waits)
+{
+    struct site site = {g_array_new(false, false, sizeof(struct wait)), .stack = 0};
+    for (size_t i = 0; i < waits->len; i++)
+        if (!WAIT(waits, i)->stack &&
+            (!site.waits->len ||
+             WAIT(waits, i)->due_ns > WAIT(site.waits, site.waits->len - 1)->due_ns + GRID_NS))
+            g_array_append_vals(site.waits, WAIT(waits, i), 1);
+    measure(profile, &site);
+    return site;
+}
+
+// Where stacks are estimates, a thread whose waits all have one place still has them right.
+static bool has_estimates(const struct profile *profile, uint32_t thread, const GArray *sites)
+{
+    size_t used = 0;
+    for (size_t i = 0; i < sites->len; i++)
+        used += g_array_index(sites, struct site, i).waits->len >= MIN_TIMED_WAITS;
+    const Pb__Threading *facts = profile_target_of(profile, thread)->facts->threading;
+    return facts && facts->source && used > 1;
+}
+
+bool regular_wait_find(const struct profile *profile, uint32_t thread, const GArray *waits,
+                       struct regular_wait *found)
+{
+    g_autoptr(GArray) sites = list_sites(profile, waits);
+    struct site *site = choose(profile, sites), passes = list_passes(profile, waits);
+    g_autoptr(GArray) passed = passes.waits;
+    bool is_behind = passes.is_on_grid && passed->len >= MIN_STEADY_WAITS &&
+                     (!site || (!site->period_ns && site->has_timer));
+    if (!site && !is_behind)
+        return false;
+    if (!site) {
+        *found = (struct regular_wait){g_steal_pointer(&passed), passes.period_ns, 0, true};
+        return true;
+    }
+    site->period_ns = is_behind ? passes.period_ns : site->period_ns;
+    bool is_estimated = has_estimates(profile, thread, sites);
+    struct site whole = {gather(profile, site, waits, is_estimated), .stack = site->stack};
+    measure(profile, &whole);
+    *found = (struct regular_wait){whole.waits,
+                                   is_estimated ? whole.period_ns : site->period_ns ?: whole.period_ns,
+                                   site->stack, site->has_timer};
+    return true;
+}

@@ -1,0 +1,33 @@
+// Finds the wait to which a thread's loop returns, and with it the loop's period.
+#pragma once
+
+#include "host/profile/profile.h"
+
+// One return to a wait, whether or not the thread blocked.
+struct wait {
+    int64_t begin_ns, end_ns;
+    int64_t due_ns; // when it should have ended
+    int64_t run_ns; // when the thread then got a CPU, or -1 if that is unknown
+    uint32_t stack; // 0 where it found its timer due and went on
+    uint32_t object;
+    bool has_timer; // from which `due_ns` is known
+    bool is_open;   // when sampling ended
+};
+
+struct regular_wait {
+    GArray *waits;     // in order
+    int64_t period_ns; // 0 unless it is steady
+    uint32_t stack;
+    bool has_timer;
+};
+
+// `waits` are all of one thread's, in order. Fails if it has no loop.
+bool regular_wait_find(const struct profile *profile, uint32_t thread, const GArray *waits,
+                       struct regular_wait *found);
+
+// The usual step between some rising times, or 0 unless most steps are near it.
+int64_t regular_wait_period_ns(const GArray *times);
+
+// Whether a label is that of a sync object of this kind, such as "Sleep".
+bool sync_object_is(const struct profile *profile, uint32_t label, const char *kind);
+bool sync_object_is_lock(const struct profile *profile, uint32_t label);

@@ -1,0 +1,99 @@
+// The summary of cycles.
+#include "host/report/latency.h"
+
+#include "host/query/latency/distribution.h"
+#include "host/query/latency/latency.h"
+#include "host/report/summary/sections.h"
+
+enum {
+    MAX_HISTOGRAMS = 2,
+    BAR_WIDTH = 24,
+};
+
+static bool applies(const struct profile *profile)
+{
+    return profile_target(profile, 0)->facts->latency;
+}
+
+static void add_totals(struct outline *outline, const struct query *query)
+{
+    if (!applies(query->profile))
+        return;
+    g_autoptr(GPtrArray) loops = latency_select_loops(query), late = latency_select_late(query);
+    size_t cycles = 0;
+    for (size_t i = 0; i < loops->len; i++)
+        for (size_t j = 0; j < ((struct loop *)loops->pdata[i])->cycles->len; j++)
+            cycles += latency_admits_cycle(query, loops->pdata[i], j);
+    outline_fact(outline, 1, "Cycles", "cycles", value_number(VALUE_COUNT, cycles));
+    outline_fact(outline, 1, "Late Cycles", "late_cycles", value_number(VALUE_COUNT, late->len));
+}
+
+// Takes those of a sorted array up to a limit, from `*next` on.
+static size_t take_up_to(const GArray *times, size_t *next, int64_t limit_ns)
+{
+    size_t first = *next;
+    while (*next < times->len && g_array_index(times, int64_t, *next) <= limit_ns)
+        ++*next;
+    return *next - first;
+}
+
+// Its bins end at 1, 2 and 5 times the powers of ten, and the empty ones are left out.
+static void add_histogram(struct table *table, const struct query *query, const struct loop *loop)
+{
+    owned(loop_figures) figures = loop_figures_new(query, loop);
+    size_t next_wake_up = 0, next_length = 0;
+    int64_t limit_ns = 1000;
+    for (unsigned bin = 0; limit_ns < INT64_MAX / 4;
+         limit_ns = limit_ns / 2 * (bin++ % 3 == 1 ? 5 : 4)) {
+        size_t wake_ups = take_up_to(figures->wake_ups, &next_wake_up, limit_ns),
+               lengths = take_up_to(figures->lengths, &next_length, limit_ns);
+        if (!wake_ups && !lengths)
+            continue;
+        struct value *values = table_add_row(table, 0)->values;
+        *values++ = latency_thread_value(query->profile, loop->thread);
+        *values++ = value_of_precise_ns(limit_ns);
+        *values++ = value_number(VALUE_COUNT, figures->wake_ups->len ? wake_ups : VALUE_UNKNOWN);
+        *values++ = value_number(VALUE_COUNT, lengths);
+        *values = value_text(g_strnfill(
+            lengths ? 1 + (BAR_WIDTH - 1) * log(lengths) / log(figures->lengths->len + 1) : 0,
+            '#'));
+    }
+}
+
+static struct table *top_rows(struct table *table, size_t limit)
+{
+    table_limit(table, limit);
+    for (size_t i = 0; i < table->columns->len; i++)
+        table_column(table, i)->hidden = table_column(table, i)->role == COLUMN_DETAIL &&
+                                         !g_str_equal(table_column(table, i)->title, "Jitter");
+    return table;
+}
+
+static void add_tables(struct outline *outline, const struct query *query, size_t limit)
+{
+    if (!applies(query->profile))
+        return;
+    g_autoptr(GPtrArray) loops = latency_select_loops(query);
+    if (!loops->len) {
+        outline_table(outline, "Longest Scheduling Delays", "scheduling_delays",
+                      latency_tabulate_delays(query, limit));
+        return;
+    }
+    outline_table(outline, "Threads That Cycle", "latency",
+                  top_rows(latency_tabulate_loops(query), limit));
+    outline_note(outline,
+                 query_filters_on(query, ~(POINT_THREAD | POINT_CYCLE)) ? "all code" : NULL);
+    struct table *late = top_rows(latency_tabulate_late_cycles(query), limit);
+    outline_table(outline, late->rows->len ? "Worst Cycles" : NULL, "worst_cycles", late);
+    struct table *table = table_new();
+    table_add_column(table, "Thread", COLUMN_KEY);
+    table_add_column(table, "Up To", COLUMN_KEY);
+    table_add_column(table, "Wake-ups", COLUMN_MAIN);
+    table_add_column(table, "Cycles", COLUMN_MAIN);
+    table_add_column(table, "Histogram", COLUMN_DETAIL);
+    for (size_t i = 0; i < MIN(loops->len, MAX_HISTOGRAMS); i++)
+        add_histogram(table, query, loops->pdata[i]);
+    outline_table(outline, "Wake-up Latencies and Cycle Times", "latency_histogram", table);
+}
+
+const struct section section_latency = {add_totals, add_tables, METRIC_WAIT_TIME};
