@@ -30,9 +30,12 @@ static char *name_thread(const struct profile *profile, uint32_t thread, uint32_
     bool is_clear = *row->name && row->name != profile_thread(profile, own)->name;
     bool needs_process =
         row->process != profile_thread(profile, own)->process && process->name != row->name;
-    g_autofree char *name = is_clear ? g_strdup(row->name) : g_strdup_printf("thread %u", row->tid);
+    g_autofree char *name =
+        is_clear ? g_strdup(row->name)
+                 : g_strdup_printf("%s (TID: %u)", *row->name ? row->name : "thread", row->tid);
     return g_strconcat(process->is_sonde ? "sonde's own " : "", name,
-                       needs_process && *process->name ? " of " : NULL, process->name, NULL);
+                       needs_process && *process->name ? " of process " : NULL, process->name,
+                       NULL);
 }
 
 static char *spell_priority(uint8_t priority)
@@ -78,7 +81,7 @@ static struct words choose_words(const struct profile *profile, const struct lat
         step->cpu ? g_strdup_printf("CPU %u", step->cpu - 1) : g_strdup("its CPU"),
         sync_object_is_lock(profile, step->first_object)
             ? g_strdup_printf("It waited for %s, held by %s", object, waker)
-            : g_strdup_printf("It waited on %s for %s", object, waker),
+            : g_strdup_printf("It waited for %s (%s)", waker, object),
         step->depth > 1 ? name_thread(profile, step->delayed, own) : NULL,
     };
 }
@@ -97,8 +100,16 @@ static void tell_wait(GString *text, const struct profile *profile, const struct
     const struct step *step = &late->why.step;
     enum cause cause = late->why.blame.cause;
     if (!step->depth) {
-        g_string_append_printf(text, "It waited for %s on %s%s.", words->time,
-                               object_name(profile, step), words->place);
+        // An object that is no variable is named after the place.
+        const struct profile_label *object = profile_label(profile, step->object);
+        if (sync_object_is(profile, step->object, "Sleep"))
+            g_string_append_printf(text, "It slept for %s%s.", words->time, words->place);
+        else if (*words->place && strstr(object->name, " in "))
+            g_string_append_printf(text, "It waited (%s) for %s%s.", object->detail, words->time,
+                                   words->place);
+        else
+            g_string_append_printf(text, "It waited on %s for %s%s.", object->name, words->time,
+                                   words->place);
         return;
     }
     g_string_append(text, words->waited);
@@ -172,7 +183,9 @@ char *late_cycle_explain(const struct profile *profile, const struct late_cycle 
             *words.place ? ", most of all" : "", words.place);
         break;
     case CAUSE_PREEMPTED:
-        g_string_append_printf(text, "It was ready, but %s had %s for %s%s.", words.thread,
+        g_string_append_printf(text, "%s%s ready, but %s had %s for %s%s.",
+                               late->why.step.depth ? words.waited : "It",
+                               late->why.step.depth ? ", which was" : " was", words.thread,
                                words.cpu, words.time, words.place);
         break;
     case CAUSE_INTERRUPT:

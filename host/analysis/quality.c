@@ -285,5 +285,8 @@ void quality_find(const struct query *query, GPtrArray *findings)
         findings_add(findings, "no-kernel-symbols",
                      "Kernel functions have no names, because the target did not give them. They "
                      "take root or kernel.kptr_restrict=0, and a kernel with CONFIG_KALLSYMS.");
-    find_unsampled(query, total_ns, findings);
+    // Its remedy has been taken: each CPU has a clock. What is left is the cost of switching.
+    const Pb__Latency *latency = profile_target(profile, 0)->facts->latency;
+    if (!latency || !latency->sees_bystanders)
+        find_unsampled(query, total_ns, findings);
 }

@@ -219,9 +219,11 @@ static void take_sample(void *context, const Pb__Batch *batch, const struct samp
                                     &(struct unwound){batch, sample, imported, role, thread, user,
                                                       code, .is_kernel_only = kernel_only});
     struct account *account = conversion->account;
-    account->samples++;
-    account->guessed_stacks += !kernel_only && has_guess(user);
-    account->whole_stacks += is_whole;
+    bool counts = !threads_is_bystander(conversion->context.threads, thread);
+    account->samples += counts;
+    account->bystander_samples += !counts;
+    account->guessed_stacks += counts && !kernel_only && has_guess(user);
+    account->whole_stacks += counts && is_whole;
     account->last_time_ns = MAX(account->last_time_ns, sample->time_ns);
     check_memory(conversion);
 }

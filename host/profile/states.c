@@ -35,7 +35,7 @@ static const Pb__States *unpack(struct framer *framer, const struct states *stat
                    rows->n_tags == count && rows->n_idle == count && rows->n_waker == count &&
                    (!rows->n_priority || rows->n_priority == count) &&
                    (!rows->n_timer_us || rows->n_timer_us == count) &&
-                   (!rows->n_preempted || rows->n_preempted == count)
+                   (!rows->n_forced || rows->n_forced == count)
                ? rows
                : NULL;
 }
@@ -90,7 +90,7 @@ void states_read_block(const struct profile *profile, const struct profile_targe
             .other_cpu = runs ? 0 : cpu,
             .timer_us = stored->n_timer_us ? stored->timer_us[i] : 0,
             .priority = stored->n_priority ? MIN(stored->priority[i], PRIORITY_LAST) : 0,
-            .is_preempted = stored->n_preempted && stored->preempted[i],
+            .is_forced = stored->n_forced && stored->forced[i],
             .state = stored->state[i] & 3,
         };
         is_valid &= renumber(states, row);

@@ -22,7 +22,7 @@ struct state_row {
     uint32_t timer_us;
     uint16_t other_cpu; // plus 1, while it does not run
     uint8_t priority;
-    bool is_preempted;
+    bool is_forced;
 };
 
 // As rows have them. Lower is more urgent, and 0 is unknown.

@@ -27,6 +27,7 @@ static const struct machine_event_row events[MACHINE_EVENTS + 1] = {
     [MACHINE_LOCAL_TIMER] = {"irq_vectors/local_timer_entry", USE_SPAN_BEGIN, "", {0}},
     [MACHINE_LOCAL_TIMER_END] = {"irq_vectors/local_timer_exit", USE_SPAN_END, "", {0}},
     [MACHINE_IDLE] = {"power/cpu_idle", USE_CHANGES, "state < 32", {"state"}},
+    [MACHINE_UNINTERRUPTIBLE] = {"sched/sched_switch", USE_EACH, "prev_state == 2", {0}},
 };
 
 static const char *const files[] = {IDLE_STATE "%u/name", IDLE_STATE "%u/latency", NULL};

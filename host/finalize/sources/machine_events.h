@@ -17,7 +17,8 @@ enum machine_event {
     MACHINE_SOFTIRQ_END,
     MACHINE_LOCAL_TIMER, // a span: x86 keeps this interrupt apart
     MACHINE_LOCAL_TIMER_END,
-    MACHINE_IDLE, // the state that a CPU enters, where it is not the last one
+    MACHINE_IDLE,            // the state that a CPU enters, where it is not the last one
+    MACHINE_UNINTERRUPTIBLE, // the thread is about to block so
     MACHINE_EVENTS,
 };
 

@@ -205,6 +205,7 @@ Pb__Target account_describe(struct account *account, bool growing)
         target.lost_metadata = account->losses->metadata;
         target.throttled = account->losses->throttled;
         target.taken = account->losses->taken ? account->losses->taken + account->losses->ring : 0;
+        target.taken -= MIN(target.taken, account->bystander_samples);
         target.backup_samples = account->losses->backup;
         target.lost_tracepoints = account->losses->tracepoints;
         target.thinned = account->losses->thinned;

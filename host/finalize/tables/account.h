@@ -17,7 +17,8 @@ struct account {
     Pb__Footer *footer;
     struct clock_fit *clock;
     uint64_t samples, whole_stacks, guessed_stacks, last_time_ns, stream_bytes;
-    uint64_t kept_from_ns; // 0 unless a ring buffer dropped the beginning
+    uint64_t bystander_samples; // which are not among those
+    uint64_t kept_from_ns;      // 0 unless a ring buffer dropped the beginning
     GArray *pauses_ns, *marks_host_ns;
     GPtrArray *notes;
     bool damaged;

@@ -25,8 +25,8 @@ struct block {
     uint64_t lengths[MAX_ROWS], idles[MAX_ROWS];
     uint32_t threads[MAX_ROWS], states[MAX_ROWS], stacks[MAX_ROWS], tags[MAX_ROWS],
         wakers[MAX_ROWS], priorities[MAX_ROWS], timers_us[MAX_ROWS];
-    protobuf_c_boolean preemptions[MAX_ROWS];
-    bool has_priorities, has_timers, has_preemptions;
+    protobuf_c_boolean forced[MAX_ROWS];
+    bool has_priorities, has_timers, has_forced;
     struct pair_map sum_rows;
     GArray *sums; // of struct sample_row
 };
@@ -92,11 +92,11 @@ static void pack_rows(struct state_blocks *blocks, struct block *block)
     states.waker = block->wakers;
     states.priority = block->priorities;
     states.timer_us = block->timers_us;
-    states.preempted = block->preemptions;
+    states.forced = block->forced;
     states.n_priority = block->has_priorities ? block->count : 0;
     states.n_timer_us = block->has_timers ? block->count : 0;
-    states.n_preempted = block->has_preemptions ? block->count : 0;
-    block->has_priorities = block->has_timers = block->has_preemptions = false;
+    states.n_forced = block->has_forced ? block->count : 0;
+    block->has_priorities = block->has_timers = block->has_forced = false;
     framer_pack(blocks->framer, 0, 0, &states.base, &blocks->run_frames);
 }
 
@@ -161,7 +161,7 @@ void state_blocks_add(struct state_blocks *blocks, const struct state_row *row, 
     block->wakers[i] = row->waker;
     block->has_priorities |= (block->priorities[i] = row->priority) != 0;
     block->has_timers |= (block->timers_us[i] = row->timer_us) != 0;
-    block->has_preemptions |= block->preemptions[i] = row->is_preempted;
+    block->has_forced |= block->forced[i] = row->is_forced;
     for (enum wait_metric metric = 0; metric < WAIT_METRICS; metric++)
         if (state_row_weight(row, metric))
             add_to_sum(block, row, blocks->first_metric + metric, state_row_weight(row, metric),

@@ -97,6 +97,8 @@ struct blame causes_blame(const struct profile *profile, const struct step *step
     if (step->state == STEP_PREEMPTING && step->first_priority &&
         step->priority > step->first_priority)
         return (struct blame){CAUSE_INVERSION, step->thread, .frame = causes_frame(profile, step)};
+    if (profile_process_of(profile, step->delayed)->is_kernel)
+        return blame_directly(profile, step);
     uint32_t stack = step->thread == step->delayed ? step->stack : step->delayed_stack;
     if (!sync_object_is_lock(profile, step->first_object))
         return (struct blame){CAUSE_WAITING, step->delayed, .frame = own_frame(profile, stack)};

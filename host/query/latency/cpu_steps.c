@@ -18,10 +18,15 @@ void cpu_steps_add(const struct tracing *tracing, const struct step *step)
     struct step *last = steps->len ? &g_array_index(steps, struct step, steps->len - 1) : NULL;
     if (step->end_ns <= step->begin_ns)
         return;
-    if (last && last->end_ns == step->begin_ns && last->state == step->state &&
-        last->thread == step->thread && last->stack == step->stack && last->name == step->name &&
-        last->cpu == step->cpu && last->delayed == step->delayed && last->object == step->object &&
-        last->first_object == step->first_object && last->first_waker == step->first_waker)
+    // Bringing a CPU out of idle is part of what each wait for a device costs.
+    if (last && last->state >= STEP_DEVICE && step->state == STEP_READY &&
+        last->delayed == step->delayed && step->end_ns - step->begin_ns < MIN_IDLE_NS)
+        last->end_ns = step->end_ns;
+    else if (last && last->end_ns == step->begin_ns && last->state == step->state &&
+             last->thread == step->thread && last->stack == step->stack &&
+             last->name == step->name && last->cpu == step->cpu && last->delayed == step->delayed &&
+             last->object == step->object && last->first_object == step->first_object &&
+             last->first_waker == step->first_waker)
         last->end_ns = step->end_ns;
     else
         g_array_append_vals(steps, step, 1);
@@ -82,21 +87,29 @@ static void take_sample(const struct tracing *tracing, struct step *step,
     const GArray *samples = history_samples(tracing->history, run->thread);
     const struct slice *before = history_last(samples, step->begin_ns),
                        *after = history_next(samples, step->begin_ns);
+    const Pb__Target *facts = tracing->target->facts;
+    int64_t interval_ns = MIN(facts->interval_ns, INT32_MAX);
+    // Of a thread that runs in many brief stretches, few have a sample of their own.
+    const struct slice *near = before && before->end_ns >= run->begin_ns - interval_ns ? before
+                               : after && after->end_ns <= run->end_ns + interval_ns   ? after
+                                                                                       : NULL;
     before = before && before->end_ns >= run->begin_ns ? before : NULL;
     after = after && after->end_ns <= run->end_ns ? after : NULL;
     int64_t from_ns = before ? before->end_ns : run->begin_ns,
             to_ns = after ? after->end_ns : run->end_ns, middle_ns = (from_ns + to_ns) / 2;
-    const Pb__Target *facts = tracing->target->facts;
     // The late sample that ends such a gap would have struck in the kernel, had that been the
     // cause.
     if (facts->stolen_ns && facts->kernel_sampled && !facts->lost_in_ring && !facts->lost_on_link &&
-        !facts->thinned && (uint64_t)(to_ns - from_ns) / MIN_STOLEN_SAMPLES > facts->interval_ns &&
-        after && !is_in_kernel(tracing->profile, after->label) && step->state == STEP_RUNNING) {
+        !facts->thinned && to_ns - from_ns > MIN_STOLEN_SAMPLES * interval_ns && after &&
+        !is_in_kernel(tracing->profile, after->label) && step->state == STEP_RUNNING) {
         step->state = STEP_STOLEN;
         before = NULL;
     }
     bool is_early = before && (!after || step->begin_ns < middle_ns);
-    step->stack = is_early ? before->label : after ? after->label : 0;
+    step->stack = is_early                                            ? before->label
+                  : after                                             ? after->label
+                  : near && run->end_ns - run->begin_ns < interval_ns ? near->label
+                                                                      : 0;
     step->end_ns = MIN(step->end_ns, is_early && after ? middle_ns : to_ns);
 }
 
@@ -198,14 +211,13 @@ static bool was_passed_over(const struct tracing *tracing, const struct step *st
     if (run)
         return is_real_time(ready->priority) && run->priority >= PRIORITY_FIRST_FAIR &&
                ready->end_ns - ready->begin_ns >= MIN_THROTTLED_NS &&
-               (ready->is_preempted || run->begin_ns > ready->begin_ns) &&
+               (ready->is_forced || run->begin_ns > ready->begin_ns) &&
                !may_have_inherited(tracing, run, ready->priority);
     const GArray *runs = history_of_cpu(tracing->history, step->cpu);
     const struct state_row *last = history_last(runs, step->begin_ns),
                            *next = history_next(runs, step->begin_ns);
     // A thread's end is recorded before it has freed its memory.
-    return sees_idling(tracing) && last &&
-           (ready->is_preempted || last->end_ns > ready->begin_ns) &&
+    return sees_idling(tracing) && last && (ready->is_forced || last->end_ns > ready->begin_ns) &&
            profile_thread(tracing->profile, last->thread)->end_ns > last->end_ns + TEARDOWN_NS &&
            (next ? next->begin_ns : ready->end_ns) - last->end_ns >= MIN_IDLE_NS;
 }
@@ -224,6 +236,14 @@ static void take_rival(const struct tracing *tracing, struct step *step,
     take_sample(tracing, step, run);
 }
 
+// Whether the ready thread would not have had the CPU even without the interrupts during a run.
+static bool keeps_cpu(const struct tracing *tracing, const struct state_row *run,
+                      const struct state_row *ready)
+{
+    return run && is_real_time(run->priority) && run->priority <= ready->priority &&
+           !profile_process_of(tracing->profile, run->thread)->is_kernel;
+}
+
 void cpu_steps_ready(const struct tracing *tracing, struct step like, const struct state_row *row)
 {
     bool is_seen = row->state == STATE_READY,
@@ -237,7 +257,8 @@ void cpu_steps_ready(const struct tracing *tracing, struct step like, const stru
         if (is_seen && (was_renewed ? !is_outranked : was_passed_over(tracing, &step, row, run))) {
             step.state = STEP_THROTTLED;
             step.name = is_real_time(row->priority) ? REAL_TIME_LIMIT : CPU_QUOTA;
-        } else if (take_interrupt(tracing, &step, run ? run->thread : NO_THREAD)) {
+        } else if (!keeps_cpu(tracing, run, row) &&
+                   take_interrupt(tracing, &step, run ? run->thread : NO_THREAD)) {
         } else if (run) {
             take_rival(tracing, &step, run);
         } else if (is_seen && !sees_idling(tracing)) {

@@ -1,6 +1,7 @@
 #include "host/query/latency/latency.h"
 
 #include "host/query/latency/distribution.h"
+#include "host/query/latency/history.h"
 #include "host/query/select/query_cache.h"
 
 enum {
@@ -70,12 +71,37 @@ static int64_t unknown_ns(const GArray *steps)
     return time_ns;
 }
 
+// What a device has for a thread is often passed on by a thread of the kernel. If that was kept
+// from its CPU, the cycle was due when that was woken.
+static void begin_with_kernel_thread(const struct latency *latency, const struct profile *profile,
+                                     const struct loop *loop, struct cycle *cycle)
+{
+    if (!cycle->waker || !profile_process_of(profile, cycle->waker - 1)->is_kernel ||
+        cycle->is_unmeasured ||
+        cycle->end_ns - cycle[-1].end_ns <= loop->limit_ns + loop->period_ns / 2)
+        return;
+    struct history *history = paths_history(latency->paths, loop->thread);
+    history_look(history, cycle->begin_ns, cycle->begin_ns);
+    const GArray *rows = history_of_thread(history, cycle->waker - 1);
+    const struct state_row *run = history_next(rows, cycle->begin_ns - 1),
+                           *ready = run ? history_last(rows, run->begin_ns) : NULL;
+    if (!ready || ready->state != STATE_READY || run->begin_ns > cycle->begin_ns)
+        return;
+    int64_t due_ns = MAX(ready->begin_ns, cycle[-1].end_ns);
+    if (cycle->end_ns - due_ns > loop->limit_ns) {
+        cycle->begin_ns = due_ns;
+        cycle->is_late = true;
+    }
+}
+
 static void explain_loop(struct latency *latency, const struct profile *profile,
                          const struct loop *loop, GArray *visits)
 {
     owned(tally) usual = NULL;
     for (size_t i = 0; i < loop->cycles->len; i++) {
         struct cycle *cycle = loop_cycle(loop, i);
+        if (i)
+            begin_with_kernel_thread(latency, profile, loop, cycle);
         if (!cycle->is_late)
             continue;
         usual = usual ?: tally_usual(latency, profile, loop);

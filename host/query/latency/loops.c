@@ -12,7 +12,7 @@ enum {
     // Without a period, a late cycle is longer than the usual one by at least this,
     MIN_EXCESS_NS = 5000000,
     SPREADS = 5, // and than the 90th percentile by so many times its distance from the median
-    EXIT_NS = 20000000, // from a fatal signal to a thread's end
+    EXIT_NS = 50000000, // from a fatal signal to a thread's end
 };
 
 // What is known of one thread.
@@ -37,7 +37,7 @@ static struct life *life_of(struct life *lives, uint32_t thread)
 
 static void take_row(const struct profile *profile, const struct state_row *row, struct life *lives)
 {
-    if (row->state == STATE_READY && !row->is_preempted)
+    if (row->state == STATE_READY && !row->is_forced)
         spans_add(life_of(lives, row->thread)->delays, row->begin_ns, row->end_ns);
     if (row->state != STATE_BLOCKED)
         return;
@@ -49,7 +49,9 @@ static void take_row(const struct profile *profile, const struct state_row *row,
         -1,
         row->stack,
         labels[PB__TAGS__KIND__SYNC_OBJECT],
-        .has_timer = row->timer_us,
+        row->waker,
+        row->is_forced,
+        .has_timer = row->timer_us && !row->is_forced,
         .is_open = g_str_equal(profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name,
                                WAKER_NONE_YET),
     };
@@ -116,10 +118,13 @@ static void guess_dues(const struct regular_wait *regular)
 }
 
 // After its last regular wait, a thread is either stuck or has left its loop.
-static bool is_stuck(const struct profile *profile, uint32_t thread, const struct wait *last)
+static bool is_stuck(const struct profile *profile, uint32_t thread, const struct cycle *cycle,
+                     const struct wait *last)
 {
     const struct profile_target *target = profile_target_of(profile, thread);
     int64_t end_ns = profile_thread(profile, thread)->end_ns;
+    if (target->facts->exited && !target->facts->stopped && cycle_ns(cycle) < EXIT_NS)
+        return false;
     if (sync_object_is_lock(profile, last->object) && last->end_ns + EXIT_NS >= end_ns)
         return true;
     if (last->is_open && (sync_object_is(profile, last->object, "Join") ||
@@ -141,16 +146,18 @@ static void list_cycles(const struct profile *profile, struct loop *loop, const 
     for (size_t i = 0; i < regular->len; i++) {
         const struct wait *wait = &g_array_index(regular, struct wait, i);
         struct cycle cycle = {MAX(wait->due_ns, wait->begin_ns), 0, sees_runs ? wait->run_ns : -1,
-                              .is_open = i + 1 == regular->len};
+                              wait->waker, .is_open = i + 1 == regular->len};
         int64_t life_end_ns = MIN(profile_thread(profile, loop->thread)->end_ns, target->end_ns);
         cycle.end_ns = MAX(cycle.is_open ? life_end_ns : wait[1].begin_ns, cycle.begin_ns);
         size_t stretch = spans_find(sampled, cycle.begin_ns);
         bool is_paused = stretch == sampled->len ||
                          g_array_index(sampled, struct span, stretch).end_ns < cycle.end_ns;
         cycle.is_unmeasured =
-            is_paused || (cycle.is_open && !is_stuck(profile, loop->thread, last));
+            is_paused || (cycle.is_open && !is_stuck(profile, loop->thread, &cycle, last));
         // A wait that only the thread's end has ended begins nothing.
-        bool is_ended = cycle.is_open && !wait->has_timer && cycle.is_unmeasured &&
+        bool is_on_time =
+            i && llabs(wait->due_ns - wait[-1].due_ns - loop->period_ns) < loop->period_ns / 5;
+        bool is_ended = cycle.is_open && !wait->has_timer && cycle.is_unmeasured && !is_on_time &&
                         !sync_object_is(profile, wait->object, "Sleep");
         if (!wait->is_open && !is_ended)
             g_array_append_val(loop->cycles, cycle);

@@ -6,6 +6,7 @@
 struct cycle {
     int64_t begin_ns, end_ns;
     int64_t run_ns;     // when its thread got a CPU, or -1 if that is unknown
+    uint32_t waker;     // plus 1
     bool is_open;       // its thread never came back to its wait
     bool is_unmeasured; // its end is not known, so it only counts
     bool is_late;

@@ -69,6 +69,8 @@ static enum step_state state_of_wait(const struct tracing *tracing, const struct
                                       WAKER_INTERRUPT);
     if (sync_object_is(profile, labels[PB__TAGS__KIND__SYNC_OBJECT], "Page Fault"))
         return STEP_PAGING;
+    if (wait->is_forced && !wait->waker)
+        return STEP_DEVICE;
     return is_ended_by_kernel && sync_object_is(profile, labels[PB__TAGS__KIND__SYNC_OBJECT], "I/O")
                ? STEP_DEVICE
                : STEP_WAITING;
@@ -104,7 +106,7 @@ static void walk_wait(const struct tracing *tracing, struct step like, const str
     like.state = state_of_wait(tracing, wait);
     like.object = profile_tags(tracing->profile, wait->tags)->labels[PB__TAGS__KIND__SYNC_OBJECT];
     struct step inner = like;
-    if (wait->timer_us) {
+    if (wait->timer_us && like.state == STEP_WAITING) {
         int64_t due_ns = wait->end_ns - (wait->timer_us - 1) * INT64_C(1000);
         like.end_ns = inner.begin_ns = CLAMP(due_ns, like.begin_ns, like.end_ns);
         cpu_steps_add(tracing, &like);

@@ -50,7 +50,7 @@ static bool can_be_regular(const struct profile *profile, const struct wait *wai
 // wait for its mutex.
 static uint64_t hash_place(const struct profile *profile, const struct wait *wait)
 {
-    uint64_t hash = (uintptr_t)profile_label(profile, wait->object)->detail;
+    uint64_t hash = (uintptr_t)profile_label(profile, wait->object)->detail + wait->is_forced;
     bool keeps_addr = sync_object_is(profile, wait->object, "Condition Variable");
     for (uint32_t stack = wait->stack; stack; stack = profile_stack(profile, stack)->caller) {
         const struct profile_location *location =
@@ -79,7 +79,8 @@ static GArray *list_sites(const struct profile *profile, const GArray *waits)
     for (size_t i = 0; i < waits->len; i++) {
         const struct wait *wait = WAIT(waits, i);
         bool added;
-        uint32_t *row = pair_map_slot(&by_stack, wait->stack, wait->object, &added); // plus 1
+        uint32_t *row = pair_map_slot(
+            &by_stack, wait->stack, 2 * (uint64_t)wait->object + wait->is_forced, &added); // plus 1
         *row = added ? 0 : *row;
         if (added && can_be_regular(profile, wait)) {
             uint32_t *shared = pair_map_slot(&by_place, hash_place(profile, wait), 0, &added);
@@ -227,6 +228,23 @@ static struct site list_passes(const struct profile *profile, const GArray *wait
     return site;
 }
 
+// With the few waits in which such a loop has blocked.
+static GArray *gather_on_grid(const GArray *waits, const struct site *passes)
+{
+    GArray *regular = g_array_new(false, false, sizeof(struct wait));
+    for (size_t i = 0, next = 0; i < waits->len; i++) {
+        const struct wait *wait = WAIT(waits, i);
+        while (next + 1 < passes->waits->len && WAIT(passes->waits, next)->due_ns < wait->due_ns)
+            next++;
+        int64_t distance_ns = llabs(wait->due_ns - WAIT(passes->waits, next)->due_ns);
+        if (wait->has_timer &&
+            (!wait->stack || (distance_ns + GRID_NS) % passes->period_ns <= 2 * GRID_NS) &&
+            (!regular->len || wait->due_ns > WAIT(regular, regular->len - 1)->due_ns + GRID_NS))
+            g_array_append_vals(regular, wait, 1);
+    }
+    return regular;
+}
+
 // Where stacks are estimates, a thread whose waits all have one place still has them right.
 static bool has_estimates(const struct profile *profile, uint32_t thread, const GArray *sites)
 {
@@ -248,13 +266,21 @@ bool regular_wait_find(const struct profile *profile, uint32_t thread, const GAr
     if (!site && !is_behind)
         return false;
     if (!site) {
-        *found = (struct regular_wait){g_steal_pointer(&passed), passes.period_ns, 0, true};
+        *found = (struct regular_wait){gather_on_grid(waits, &passes), passes.period_ns, 0, true};
         return true;
     }
     site->period_ns = is_behind ? passes.period_ns : site->period_ns;
     bool is_estimated = has_estimates(profile, thread, sites);
     struct site whole = {gather(profile, site, waits, is_estimated), .stack = site->stack};
     measure(profile, &whole);
+    // An estimate may have taken a wait of the start-up for the loop's.
+    size_t first = 0;
+    while (is_estimated && whole.period_ns && first + 1 < whole.waits->len &&
+           WAIT(whole.waits, first)->end_ns - WAIT(whole.waits, first)->begin_ns < SURELY_SEEN_NS &&
+           llabs(WAIT(whole.waits, first + 1)->due_ns - WAIT(whole.waits, first)->due_ns -
+                 whole.period_ns) > whole.period_ns / 100 * STEADY_PERCENT)
+        first++;
+    g_array_remove_range(whole.waits, 0, first);
     *found = (struct regular_wait){whole.waits,
                                    is_estimated ? whole.period_ns : site->period_ns ?: whole.period_ns,
                                    site->stack, site->has_timer};

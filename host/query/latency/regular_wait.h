@@ -10,6 +10,8 @@ struct wait {
     int64_t run_ns; // when the thread then got a CPU, or -1 if that is unknown
     uint32_t stack; // 0 where it found its timer due and went on
     uint32_t object;
+    uint32_t waker; // plus 1
+    bool is_forced; // uninterruptible
     bool has_timer; // from which `due_ns` is known
     bool is_open;   // when sampling ended
 };

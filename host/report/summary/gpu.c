@@ -96,4 +96,4 @@ static void add_tables(struct outline *outline, const struct query *query, size_
     add_devices(outline, query);
 }
 
-const struct section section_gpu = {add_totals, add_tables, METRIC_GPU_TIME};
+const struct section section_gpu = {add_totals, add_tables, .metric = METRIC_GPU_TIME};

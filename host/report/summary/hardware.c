@@ -75,4 +75,4 @@ static void add_tables(struct outline *outline, const struct query *query, size_
                          (const char *[]){EVENT_PAGE_FAULTS, "mem-loads", "Mapping", NULL}));
 }
 
-const struct section section_hardware = {add_totals, add_tables, NULL};
+const struct section section_hardware = {add_totals, add_tables, .metric = NULL};

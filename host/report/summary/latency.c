@@ -96,4 +96,4 @@ static void add_tables(struct outline *outline, const struct query *query, size_
     outline_table(outline, "Wake-up Latencies and Cycle Times", "latency_histogram", table);
 }
 
-const struct section section_latency = {add_totals, add_tables, METRIC_WAIT_TIME};
+const struct section section_latency = {add_totals, add_tables, METRIC_WAIT_TIME, .is_first = true};

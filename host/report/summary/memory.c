@@ -48,4 +48,4 @@ static void add_tables(struct outline *outline, const struct query *query, size_
                                (const char *[]){METRIC_LIVE_AT_EXIT, "Module", NULL}));
 }
 
-const struct section section_memory = {add_totals, add_tables, METRIC_PAGE_FAULTS};
+const struct section section_memory = {add_totals, add_tables, .metric = METRIC_PAGE_FAULTS};

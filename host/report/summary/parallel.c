@@ -85,4 +85,4 @@ static void add_tables(struct outline *outline, const struct query *query, size_
     add_placement(outline, query, limit);
 }
 
-const struct section section_parallel = {add_totals, add_tables, METRIC_MPI_TIME};
+const struct section section_parallel = {add_totals, add_tables, .metric = METRIC_MPI_TIME};

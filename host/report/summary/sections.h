@@ -8,6 +8,7 @@ struct section {
     void (*add_totals)(struct outline *outline, const struct query *query);
     void (*add_tables)(struct outline *outline, const struct query *query, size_t limit);
     const char *metric; // that a profile has if the section applies; NULL for all
+    bool is_first;      // its tables come before the hotspots
 };
 
 extern const struct section section_threading, section_memory, section_hardware, section_parallel,

@@ -246,10 +246,13 @@ static bool write_summary(const struct report_request *request, GString *out, GE
     }
     if (request->baseline_count)
         add_baseline(outline, request);
+    for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
+        if (applies(sections[i], profile) && sections[i]->is_first)
+            sections[i]->add_tables(outline, &request->query, request->limit ?: TOP_ROWS);
     if (!add_top_hotspots(outline, request, error))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
-        if (applies(sections[i], profile))
+        if (applies(sections[i], profile) && !sections[i]->is_first)
             sections[i]->add_tables(outline, &request->query, request->limit ?: TOP_ROWS);
     annotations_describe(outline, &request->query, request->limit ?: TOP_ROWS);
     add_offload(outline, request);

@@ -78,4 +78,4 @@ static void add_tables(struct outline *outline, const struct query *query, size_
         table_free(table);
 }
 
-const struct section section_threading = {add_totals, add_tables, METRIC_WAIT_TIME};
+const struct section section_threading = {add_totals, add_tables, .metric = METRIC_WAIT_TIME};

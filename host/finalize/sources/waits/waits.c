@@ -35,7 +35,7 @@ struct sighting {
 struct waiter {
     struct thread *thread;
     enum thread_state state;
-    bool is_gone, takes_cpu, is_preempted;
+    bool is_gone, takes_cpu, is_forced;
     bool is_bystander; // as of its present state
     uint8_t priority;
     uint32_t timer_us, timer_cpu; // with `waker`; see struct state_row
@@ -196,7 +196,6 @@ static void enter(struct waits *waits, struct waiter *waiter, enum thread_state 
 static void occupy(struct waits *waits, struct waiter *waiter, uint32_t cpu)
 {
     waiter->cpu = cpu;
-    waiter->is_preempted = false;
     if ((waiter->takes_cpu = !waiter->is_bystander))
         free_cpus_change(waits->free_cpus, cpu, 1);
 }
@@ -267,6 +266,7 @@ static void end_wait(struct waits *waits, struct waiter *waiter, uint64_t end_ns
     row.idle_ns = MIN(idle_ns(waits, waiter) - waiter->idle_then_ns, row.length_ns);
     row.tags = waiter->thread->task;
     row.waker = waiter->waker ? waiter->waker_row : 0;
+    row.is_forced = waiter->is_forced;
     row.timer_us = waiter->waker ? waiter->timer_us : 0;
     row.other_cpu = MIN(row.timer_us ? waiter->timer_cpu : waiter->queue_cpu, MAX_CPUS);
     const struct sighting *sighting = sighting_in(waiter, end_ns);
@@ -299,7 +299,7 @@ static void end_readiness(struct waits *waits, const struct waiter *waiter, uint
     row.stack = waiter->stack ?: unsampled(waits);
     row.tags = builder_tags(waits->context->builder, 0, 0, waiter->thread->task);
     row.other_cpu = MIN(waiter->queue_cpu ?: waiter->cpu, MAX_CPUS);
-    row.is_preempted = waiter->is_preempted;
+    row.is_forced = waiter->is_forced;
     if (row.length_ns)
         state_blocks_add(waits->states, &row, waiter->is_bystander);
 }
@@ -332,6 +332,7 @@ static void change(struct waits *waits, struct waiter *waiter, enum thread_state
     else if (waiter->state == STATE_READY && waits->facts.source != PB__THREADING__SOURCE__POLLING)
         end_readiness(waits, waiter, time_ns);
     waiter->at_switch.end_ns = waiter->waker = waiter->queue_cpu = 0;
+    waiter->is_forced = false;
     enter(waits, waiter, state, time_ns);
 }
 
@@ -433,7 +434,7 @@ static void take_departure(struct waits *waits, struct waiter *waiter,
     if (record->kind != TRACE_BLOCK || record->time_ns > waiter->woken_ns + SWITCH_NS)
         waiter->waker = 0;
     waiter->priority = waits->priorities[MIN(waiter->cpu, MAX_CPUS)];
-    waiter->is_preempted = record->kind == TRACE_PREEMPT;
+    waiter->is_forced |= record->kind == TRACE_PREEMPT;
     // If it was not running, a record was lost or doubled, and the end of that state is unknown.
     enter(waits, waiter, record->kind == TRACE_BLOCK ? STATE_BLOCKED : STATE_READY,
           record->time_ns);
@@ -551,7 +552,6 @@ static void take_migration(struct waits *waits, const struct trace_record *recor
     advance(waits, record->time_ns);
     waiter->queue_cpu = (uint16_t)machine_event_signed(record, 1) + 1;
     change(waits, waiter, STATE_READY, record->time_ns);
-    waiter->is_preempted = false;
 }
 
 static void take_record(void *self, const struct source_record *seen)
@@ -563,6 +563,9 @@ static void take_record(void *self, const struct source_record *seen)
             CLAMP(machine_event_signed(record, 0), -1, PRIORITY_LAST - 2) + 2;
     if (machine_event_is(record, MACHINE_MIGRATION))
         take_migration(waits, record);
+    if (machine_event_is(record, MACHINE_UNINTERRUPTIBLE) &&
+        threads_known(waits->context->threads, record->tid))
+        waiter_of(waits, threads_known(waits->context->threads, record->tid))->is_forced = true;
     if (record->kind == TRACE_STATE)
         take_state(waits, seen);
     if ((record->kind < TRACE_RUN || record->kind > TRACE_RESUME) && record->kind != TRACE_AFFINITY)
