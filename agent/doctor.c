@@ -10,6 +10,7 @@
 #include "agent/sources/perf/open.h"
 #include "agent/sources/perf/pmu.h"
 #include "agent/sources/perf/rings.h"
+#include "agent/sources/perf/tracefs.h"
 #include "agent/sources/sampler.h"
 #include "proto/clock.h"
 
@@ -51,7 +52,7 @@ static bool try_ptrace(struct problem *problem)
     return works;
 }
 
-void doctor_send(struct channel *channel)
+void doctor_send(struct channel *channel, const Pb__Checkup *question)
 {
     struct problem problems[7] = {0};
     try_event(0, false, &problems[0]);
@@ -72,5 +73,11 @@ void doctor_send(struct channel *channel)
     checkup.hardware_sampling = problems[4].text;
     checkup.ptrace = problems[5].text;
     checkup.kernel_names = problems[6].text;
+    checkup.tracepoints = question->tracepoints;
+    int fd = tracefs_open();
+    for (size_t i = 0; i < question->n_tracepoints; i++)
+        if (!tracefs_id(fd, question->tracepoints[i]))
+            checkup.tracepoints[checkup.n_tracepoints++] = question->tracepoints[i];
+    fd_close(&fd);
     channel_send(channel, STREAM_CONTROL, PACKET(CHECKUP, checkup, &checkup));
 }

@@ -3,4 +3,4 @@
 
 #include "proto/channel.h"
 
-void doctor_send(struct channel *channel);
+void doctor_send(struct channel *channel, const Pb__Checkup *question);

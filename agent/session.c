@@ -94,7 +94,7 @@ static void take_packet(void *context, const Pb__Packet *packet)
     else if (kind == PB__PACKET__KIND_START && !session->start)
         take_start(session, packet->start);
     else if (kind == PB__PACKET__KIND_CHECKUP)
-        doctor_send(session->channel);
+        doctor_send(session->channel, packet->checkup);
     else if (kind == PB__PACKET__KIND_GOODBYE)
         session->over = session->heard_goodbye = true;
     else if (session->run)

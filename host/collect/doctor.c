@@ -17,6 +17,8 @@ static void take(struct doctor *doctor, struct reconnect *reconnect, const Pb__P
     if (packet->kind_case == PB__PACKET__KIND_HELLO && !doctor->hello) {
         doctor->hello = message_copy(&packet->hello->base);
         Pb__Checkup question = PB__CHECKUP__INIT;
+        question.tracepoints = (char **)doctor->tracepoints;
+        question.n_tracepoints = g_strv_length(question.tracepoints);
         channel_send(reconnect_channel(reconnect), STREAM_CONTROL,
                      PACKET(CHECKUP, checkup, &question));
     } else if (packet->kind_case == PB__PACKET__KIND_CHECKUP && doctor->hello && !doctor->checkup) {
@@ -52,10 +54,11 @@ static bool converse(struct doctor *doctor, struct reconnect *reconnect, GError 
 }
 
 struct doctor *doctor_new(const struct target *target, const struct link_options *options,
-                          GError **error)
+                          const char *const *tracepoints, GError **error)
 {
     owned(doctor) doctor = g_new0(struct doctor, 1);
     doctor->round_trip_ns = UINT64_MAX;
+    doctor->tracepoints = tracepoints;
     struct reconnect *reconnect = reconnect_new(target, options, -1);
     bool done = reconnect_connect(reconnect, -1, error) && converse(doctor, reconnect, error);
     reconnect_free(reconnect);

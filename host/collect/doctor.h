@@ -10,10 +10,11 @@ struct doctor {
     Pb__Hello *hello;
     Pb__Checkup *checkup;
     uint64_t round_trip_ns; // the quickest
+    const char *const *tracepoints;
 };
 
-// Blocks.
+// Blocks. `tracepoints` are to be looked for, NULL-terminated and borrowed.
 struct doctor *doctor_new(const struct target *target, const struct link_options *options,
-                          GError **error);
+                          const char *const *tracepoints, GError **error);
 void doctor_free(struct doctor *doctor);
 DEFINE_OWNED(doctor)

@@ -13,21 +13,13 @@ enum column_index {
     DELAYED,
     CPU,
     CYCLE,
-    COLUMNS,
 };
 
-static bool continues(const struct value *last, const struct value *next)
-{
-    for (size_t i = THREAD; i < COLUMNS; i++)
-        if (value_compare(&last[i], &next[i]))
-            return false;
-    return true;
-}
-
 // `number` is that of their cycle, or unknown.
-static void add_steps(struct table *table, const struct profile *profile, const GArray *steps,
+static void add_steps(struct table *table, const struct profile *profile, GArray *steps,
                       double number)
 {
+    causes_join_steps(profile, steps);
     for (size_t i = 0; i < steps->len; i++) {
         const struct step *step = &g_array_index(steps, struct step, i);
         struct value *values = table_add_row(table, 0)->values;
@@ -42,11 +34,6 @@ static void add_steps(struct table *table, const struct profile *profile, const 
             profile, step->delayed == step->thread ? NO_THREAD : step->delayed);
         values[CPU] = value_number(VALUE_COUNT, step->cpu ? step->cpu - 1 : VALUE_UNKNOWN);
         values[CYCLE] = value_number(VALUE_COUNT, number);
-        struct value *last = i ? table_row(table, table->rows->len - 2)->values : NULL;
-        if (last && continues(last, values)) {
-            last[DURATION].number += values[DURATION].number;
-            g_ptr_array_remove_index(table->rows, table->rows->len - 1);
-        }
     }
 }
 

@@ -185,6 +185,8 @@ static const struct route {
     {"calls", .answer = answer_calls, .queries = true},
     {"lanes", .answer = answer_lanes, .queries = true},
     {"stages", .answer = answer_stages, .queries = true},
+    {"cycles", .answer = answer_cycles, .queries = true},
+    {"path", .answer = answer_path, .queries = true},
     {"run", .serve = get_run},
     {"command", post_command, .is_post = true},
     {"collect", post_collect, .is_post = true},

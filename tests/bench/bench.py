@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import extremes
+import latency
 import sampling
 import tracing
 from harness import Sonde
@@ -22,6 +23,7 @@ TABLES = {
     "sampling": print_sampling,
     "memory": lambda rig: tracing.print_memory(rig.sonde, rig.repeat),
     "threading": lambda rig: tracing.print_threading(rig.sonde),
+    "latency": latency.print_table,
     "viewer": lambda _: subprocess.run(["node", Path(__file__).with_name("viewer.js")], check=True),
 }
 

@@ -15,6 +15,31 @@ static void add_line(GString *out, const char *capability, const char *problem)
               MIN(console_width(1) ?: SIZE_MAX, 100));
 }
 
+// What latency needs of a kernel's tracepoints, each with one that stands for its kind.
+static const char *const tracepoints[] = {"sched/sched_waking", "sched/sched_switch",
+                                          "timer/hrtimer_expire_entry", "irq/irq_handler_entry",
+                                          NULL};
+static const char *const without_each[] = {"who ends a wait", "priorities", "late timers",
+                                           "interrupts"};
+
+static char *check_latency(const Pb__Checkup *checkup)
+{
+    if (*checkup->system_sampling)
+        return g_strdup("it takes sampling every process. Without that, latency finds late cycles "
+                        "and fewer of their causes.");
+    g_autoptr(GString) losses = g_string_new("");
+    for (size_t i = 0; tracepoints[i]; i++)
+        for (size_t j = 0; j < checkup->n_tracepoints; j++)
+            if (g_str_equal(checkup->tracepoints[j], tracepoints[i]))
+                g_string_append_printf(losses, "%s%s (%s)", losses->len ? ", " : "",
+                                       without_each[i], tracepoints[i]);
+    return !losses->len
+               ? g_strdup("")
+               : g_strdup_printf("latency cannot see %s. Those tracepoints take root, and a "
+                                 "kernel with CONFIG_EVENT_TRACING.",
+                                 losses->str);
+}
+
 // Returns whether anything can be sampled there.
 static bool describe(GString *out, const char *name, const struct doctor *doctor)
 {
@@ -34,6 +59,8 @@ static bool describe(GString *out, const char *name, const struct doctor *doctor
     add_line(out, "Sampling the kernel", without_perf ?: checkup->kernel_sampling);
     add_line(out, "Naming kernel functions", checkup->kernel_names);
     add_line(out, "Sampling every process", without_perf ?: checkup->system_sampling);
+    g_autofree char *latency = check_latency(checkup);
+    add_line(out, "Telling every cause of a late cycle", without_perf ?: latency);
     add_line(out, "Sampling by cycles", without_perf ?: checkup->hardware_sampling);
     add_line(out, "Sampling with ptrace", checkup->ptrace);
     g_string_append_printf(out, "A collection there would %s.\n",
@@ -53,7 +80,7 @@ int action_doctor(const struct arguments *arguments, struct console *console, GE
     for (size_t i = 0; i < targets->list->len; i++) {
         const struct target *target = targets->list->pdata[i];
         g_autoptr(GError) problem = NULL;
-        owned(doctor) doctor = doctor_new(target, &targets->link, &problem);
+        owned(doctor) doctor = doctor_new(target, &targets->link, tracepoints, &problem);
         g_autoptr(GString) out = g_string_new("");
         all_fit &= doctor && describe(out, target->name, doctor);
         if (problem)

@@ -107,6 +107,34 @@ struct blame causes_blame(const struct profile *profile, const struct step *step
         .frame = own_frame(profile, step->depth > 1 ? step->first_waker_stack : stack)};
 }
 
+// Plus 1, or 0 for NO_FRAME.
+static uint64_t function_of(const struct profile *profile, uint32_t frame)
+{
+    return frame == NO_FRAME ? 0 : profile_frame(profile, frame)->function + 1;
+}
+
+void causes_join_steps(const struct profile *profile, GArray *steps)
+{
+    struct step *all = (struct step *)(void *)steps->data;
+    size_t kept = 0;
+    int64_t longest_ns = 0;
+    for (const struct step *step = all; step < all + steps->len; step++) {
+        struct step *last = &all[kept - !!kept];
+        int64_t length_ns = step->end_ns - step->begin_ns;
+        if (!kept || !step_is_like(last, step) ||
+            function_of(profile, causes_frame(profile, last)) !=
+                function_of(profile, causes_frame(profile, step))) {
+            all[kept++] = *step;
+            longest_ns = length_ns;
+            continue;
+        }
+        last->end_ns = step->end_ns;
+        last->stack = length_ns > longest_ns ? step->stack : last->stack;
+        longest_ns = MAX(longest_ns, length_ns);
+    }
+    g_array_set_size(steps, kept);
+}
+
 struct tally *tally_new(void)
 {
     return g_memdup2(&(struct tally){.sums = g_array_new(false, false, sizeof(struct sum))},
@@ -130,8 +158,7 @@ static struct sum *sum_at(const struct tally *tally, uint32_t row)
 static void add_step(struct tally *tally, const struct profile *profile, const struct step *step)
 {
     struct blame blame = causes_blame(profile, step);
-    uint64_t function =
-        blame.frame == NO_FRAME ? 0 : profile_frame(profile, blame.frame)->function + 1;
+    uint64_t function = function_of(profile, blame.frame);
     uint32_t row = 0;
     for (enum level level = 0; level < LEVELS; level++) {
         struct sum new = {level,

@@ -35,6 +35,10 @@ struct blame causes_blame(const struct profile *profile, const struct step *step
 // The frame that a step's own thread is charged with, or NO_FRAME.
 uint32_t causes_frame(const struct profile *profile, const struct step *step);
 
+// Joins the neighbours that differ only in their stacks below that frame. The longest gives its
+// own.
+void causes_join_steps(const struct profile *profile, GArray *steps);
+
 // The time of some paths, by what it is charged to.
 struct tally;
 

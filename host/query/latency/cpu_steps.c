@@ -22,11 +22,7 @@ void cpu_steps_add(const struct tracing *tracing, const struct step *step)
     if (last && last->state >= STEP_DEVICE && step->state == STEP_READY &&
         last->delayed == step->delayed && step->end_ns - step->begin_ns < MIN_IDLE_NS)
         last->end_ns = step->end_ns;
-    else if (last && last->end_ns == step->begin_ns && last->state == step->state &&
-             last->thread == step->thread && last->stack == step->stack &&
-             last->name == step->name && last->cpu == step->cpu && last->delayed == step->delayed &&
-             last->object == step->object && last->first_object == step->first_object &&
-             last->first_waker == step->first_waker)
+    else if (last && last->stack == step->stack && step_is_like(last, step))
         last->end_ns = step->end_ns;
     else
         g_array_append_vals(steps, step, 1);

@@ -3,6 +3,12 @@
 #include "host/query/latency/distribution.h"
 #include "host/query/select/query_cache.h"
 
+enum {
+    WINDOW_NS = 500000000,
+    MARGIN_NS = 8000000, // for the rows just before and after those that are asked for
+    MAX_WINDOWS = 4096,  // in a run, which makes them longer
+};
+
 // Tables of arrays, by a number.
 struct history {
     const struct profile *profile;
@@ -106,16 +112,20 @@ void history_free(struct history *history)
     g_free(history);
 }
 
-// With a margin, for the rows just before and after those that are asked for.
-void history_look(struct history *history, int64_t begin_ns, int64_t end_ns)
+int64_t history_look(struct history *history, int64_t begin_ns, int64_t end_ns)
 {
     const struct states *states = history->target->states;
-    int64_t margin_ns = HISTORY_WINDOW_NS / 64;
+    int64_t window_ns =
+        MAX(WINDOW_NS, (history->target->end_ns - history->target->start_ns) / MAX_WINDOWS);
+    if (begin_ns >= history->target->start_ns - window_ns && begin_ns <= history->target->end_ns)
+        end_ns = MIN(end_ns, begin_ns + window_ns);
+    else if (begin_ns < history->target->start_ns)
+        end_ns = MIN(end_ns, history->target->start_ns);
     if (!states ||
-        (begin_ns - margin_ns >= history->begin_ns && end_ns + margin_ns <= history->end_ns))
-        return;
-    history->begin_ns = begin_ns - margin_ns;
-    history->end_ns = begin_ns + HISTORY_WINDOW_NS + margin_ns;
+        (begin_ns - MARGIN_NS >= history->begin_ns && end_ns + MARGIN_NS <= history->end_ns))
+        return end_ns;
+    history->begin_ns = begin_ns - MARGIN_NS;
+    history->end_ns = MAX(end_ns, begin_ns + window_ns) + MARGIN_NS;
     g_array_set_size(history->rows, 0);
     g_hash_table_remove_all(history->by_thread);
     g_hash_table_remove_all(history->by_cpu);
@@ -137,6 +147,7 @@ void history_look(struct history *history, int64_t begin_ns, int64_t end_ns)
     }
     g_hash_table_foreach(history->by_thread, sort_each, NULL);
     g_hash_table_foreach(history->by_cpu, sort_each, NULL);
+    return end_ns;
 }
 
 const GArray *history_of_thread(const struct history *history, uint32_t thread)

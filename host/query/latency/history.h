@@ -5,10 +5,6 @@
 #include "host/profile/spans.h"
 #include "host/profile/states.h"
 
-enum {
-    HISTORY_WINDOW_NS = 500000000
-};
-
 // It begins as a span does.
 struct slice {
     int64_t begin_ns, end_ns;
@@ -20,9 +16,9 @@ struct history;
 struct history *history_new(const struct profile *profile, const struct profile_target *target);
 void history_free(struct history *history);
 
-// Brings the states of a time into view, which is no longer than a window. That ends the life of
-// all rows that were.
-void history_look(struct history *history, int64_t begin_ns, int64_t end_ns);
+// Brings the states of a time into view, or of its beginning if it is long, and returns the end of
+// that. It ends the life of all rows that were in view.
+int64_t history_look(struct history *history, int64_t begin_ns, int64_t end_ns);
 
 // In view, and in order: a thread's states, and those of the threads that ran on a CPU, whose
 // number is plus 1. Arrays of struct state_row, which begins as a span does.

@@ -301,6 +301,30 @@ void loop_figures_free(struct loop_figures *figures)
     g_free(figures);
 }
 
+// Takes those of a sorted array up to a limit, from `*next` on.
+static size_t take_up_to(const GArray *times, size_t *next, int64_t limit_ns)
+{
+    size_t first = *next;
+    while (*next < times->len && g_array_index(times, int64_t, *next) <= limit_ns)
+        ++*next;
+    return *next - first;
+}
+
+GArray *loop_figures_histogram(const struct loop_figures *figures)
+{
+    GArray *bins = g_array_new(false, false, sizeof(struct latency_bin));
+    size_t next_wake_up = 0, next_length = 0;
+    int64_t limit_ns = 1000;
+    for (unsigned i = 0; limit_ns < INT64_MAX / 4;
+         limit_ns = limit_ns / 2 * (i++ % 3 == 1 ? 5 : 4)) {
+        struct latency_bin bin = {limit_ns, take_up_to(figures->wake_ups, &next_wake_up, limit_ns),
+                                  take_up_to(figures->lengths, &next_length, limit_ns)};
+        if (bin.wake_ups || bin.cycles)
+            g_array_append_val(bins, bin);
+    }
+    return bins;
+}
+
 bool latency_check_on_time(const struct query *query, GError **error)
 {
     g_autoptr(GPtrArray) loops = latency_select_loops(query), late = latency_select_late(query);

@@ -48,6 +48,14 @@ struct loop_figures *loop_figures_new(const struct query *query, const struct lo
 void loop_figures_free(struct loop_figures *figures);
 DEFINE_OWNED(loop_figures)
 
+struct latency_bin {
+    int64_t limit_ns; // 1, 2 or 5 times a power of ten
+    size_t wake_ups, cycles;
+};
+
+// Those that are not empty, as an array of struct latency_bin.
+GArray *loop_figures_histogram(const struct loop_figures *figures);
+
 // An array of struct step.
 GArray *latency_trace(const struct latency *latency, const struct loop *loop, size_t number);
 

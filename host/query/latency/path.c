@@ -162,11 +162,7 @@ GArray *paths_trace(struct paths *paths, uint32_t thread, int64_t begin_ns, int6
     tracing->steps = g_array_new(false, false, sizeof(struct step));
     struct step step = {begin_ns, .thread = thread, .delayed = thread, .first_waker = NO_THREAD};
     for (; step.begin_ns < end_ns; step.begin_ns = step.end_ns) {
-        // One step is enough for all the time after the recording.
-        step.end_ns = step.begin_ns > tracing->target->end_ns
-                          ? end_ns
-                          : MIN(end_ns, step.begin_ns + HISTORY_WINDOW_NS);
-        history_look(tracing->history, step.begin_ns, step.end_ns);
+        step.end_ns = history_look(tracing->history, step.begin_ns, end_ns);
         const struct state_row *row =
             history_next(history_of_thread(tracing->history, thread), step.begin_ns);
         if (is_due && row && row->begin_ns <= begin_ns && row->state == STATE_BLOCKED &&

@@ -40,6 +40,14 @@ struct step {
     uint8_t depth;
 };
 
+// In all but their times and stacks.
+static inline bool step_is_like(const struct step *a, const struct step *b)
+{
+    return a->state == b->state && a->thread == b->thread && a->name == b->name &&
+           a->cpu == b->cpu && a->delayed == b->delayed && a->object == b->object &&
+           a->first_object == b->first_object && a->first_waker == b->first_waker;
+}
+
 static inline const char *step_state_name(enum step_state state)
 {
     static const char *const names[STEP_STATES] = {

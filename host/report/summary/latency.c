@@ -1,7 +1,6 @@
 // The summary of cycles.
 #include "host/report/latency.h"
 
-#include "host/query/latency/distribution.h"
 #include "host/query/latency/latency.h"
 #include "host/report/summary/sections.h"
 
@@ -28,35 +27,20 @@ static void add_totals(struct outline *outline, const struct query *query)
     outline_fact(outline, 1, "Late Cycles", "late_cycles", value_number(VALUE_COUNT, late->len));
 }
 
-// Takes those of a sorted array up to a limit, from `*next` on.
-static size_t take_up_to(const GArray *times, size_t *next, int64_t limit_ns)
-{
-    size_t first = *next;
-    while (*next < times->len && g_array_index(times, int64_t, *next) <= limit_ns)
-        ++*next;
-    return *next - first;
-}
-
-// Its bins end at 1, 2 and 5 times the powers of ten, and the empty ones are left out.
 static void add_histogram(struct table *table, const struct query *query, const struct loop *loop)
 {
     owned(loop_figures) figures = loop_figures_new(query, loop);
-    size_t next_wake_up = 0, next_length = 0;
-    int64_t limit_ns = 1000;
-    for (unsigned bin = 0; limit_ns < INT64_MAX / 4;
-         limit_ns = limit_ns / 2 * (bin++ % 3 == 1 ? 5 : 4)) {
-        size_t wake_ups = take_up_to(figures->wake_ups, &next_wake_up, limit_ns),
-               lengths = take_up_to(figures->lengths, &next_length, limit_ns);
-        if (!wake_ups && !lengths)
-            continue;
+    g_autoptr(GArray) bins = loop_figures_histogram(figures);
+    for (size_t i = 0; i < bins->len; i++) {
+        const struct latency_bin *bin = &g_array_index(bins, struct latency_bin, i);
         struct value *values = table_add_row(table, 0)->values;
         *values++ = latency_thread_value(query->profile, loop->thread);
-        *values++ = value_of_precise_ns(limit_ns);
-        *values++ = value_number(VALUE_COUNT, figures->wake_ups->len ? wake_ups : VALUE_UNKNOWN);
-        *values++ = value_number(VALUE_COUNT, lengths);
+        *values++ = value_of_precise_ns(bin->limit_ns);
+        *values++ =
+            value_number(VALUE_COUNT, figures->wake_ups->len ? bin->wake_ups : VALUE_UNKNOWN);
+        *values++ = value_number(VALUE_COUNT, bin->cycles);
         *values = value_text(g_strnfill(
-            lengths ? 1 + (BAR_WIDTH - 1) * log(lengths) / log(figures->lengths->len + 1) : 0,
-            '#'));
+            ceil(BAR_WIDTH * log1p(bin->cycles) / log1p(figures->lengths->len + 1)), '#'));
     }
 }
 

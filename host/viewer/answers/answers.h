@@ -31,6 +31,12 @@ answer_function answer_lanes;
 // The heaviest functions over the selected time.
 answer_function answer_stages;
 
+// A loop's cycles over time, and as a histogram.
+answer_function answer_cycles;
+
+// One cycle's critical path, and what each CPU did meanwhile.
+answer_function answer_path;
+
 // A weight in the unit that the page shows.
 static inline json_t *answer_weight(const struct metric *metric, double weight)
 {

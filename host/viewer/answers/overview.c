@@ -42,7 +42,7 @@ static json_t *list_values(const struct profile *profile, const struct dimension
 static bool could_have_values(const struct profile *profile, const struct dimension *dimension)
 {
     if (dimension->part == POINT_CYCLE)
-        return false;
+        return profile_target(profile, 0)->facts->latency;
     if (g_str_equal(dimension->name, "rank"))
         return *profile_target(profile, 0)->facts->rank;
     return dimension->part != POINT_TAGS || profile->labels->len > 1;
@@ -59,6 +59,8 @@ static json_t *describe_dimensions(const struct profile *profile)
             dimension->part & (POINT_THREAD | POINT_TAGS) || g_str_equal(dimension->name, "module");
         int more = 0;
         json_t *values = is_listed ? list_values(profile, dimension, &more) : json_array();
+        if (dimension->part == POINT_CYCLE)
+            json_array_append_new(values, json_string("late"));
         if (json_array_size(values) || dimension->part != POINT_TAGS)
             json_array_append_new(all, json_pack("{ss ss sO si}", "name", dimension->name, "title",
                                                  dimension->attributes[0].title, "values", values,
@@ -89,12 +91,13 @@ static json_t *list_faults(const struct profile *profile)
 
 json_t *answer_overview(const struct profile *profile, bool is_running)
 {
-    return json_pack("{so sf sb sb so si so so}", "analysis",
+    return json_pack("{so sf sb sb so si so so sb}", "analysis",
                      page_text(profile_target(profile, 0)->facts->analysis), "end_s",
                      profile_end_ns(profile) / 1e9, "running", is_running, "paused",
                      is_running && is_paused(profile), "metrics", describe_metrics(profile), "lead",
                      profile->lead, "dimensions", describe_dimensions(profile), "faults",
-                     list_faults(profile));
+                     list_faults(profile), "has_cycles",
+                     profile_target(profile, 0)->facts->latency != NULL);
 }
 
 json_t *answer_analyses(void)

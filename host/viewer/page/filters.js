@@ -44,7 +44,8 @@ export function drawFilters(scene) {
   if (!scene) return;
   const { metrics, dimensions, end_s } = scene.overview;
   const offered = dimensions.filter(
-    ({ name, values }) => values.length > 1 || (values.length && filtersOn(name).length),
+    ({ name, values }) =>
+      values.length > 1 || name === "cycle" || (values.length && filtersOn(name).length),
   );
   const subject = JSON.stringify([selection(), offered.map(({ values }) => values.length)]);
   if (drawn === (drawn = subject)) return;

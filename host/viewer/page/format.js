@@ -24,6 +24,14 @@ export function format(value, kind) {
   return value.toFixed(kind === "ratio" ? 2 : 0);
 }
 
+/** @param {number} seconds of which the microseconds may matter */
+export function interval(seconds) {
+  if (seconds < 0.0009995) return `${(seconds * 1e6).toFixed(0)} µs`;
+  return seconds < 10
+    ? `${(seconds * 1e3).toFixed(seconds < 0.01 ? 3 : 1)} ms`
+    : `${seconds.toFixed(1)} s`;
+}
+
 /**
  * @param {number} value
  * @param {Kind} kind

@@ -16,6 +16,7 @@ export const TABS = [
   ["compare", "Compare"],
   ["results", "Results"],
   ["new", "New analysis"],
+  ["latency", "Latency"],
 ];
 
 /** A row, or an order of rows, means nothing in another view. */
@@ -77,6 +78,7 @@ export function drawHeader(view, results, scene, { complain, showKeys }) {
     scene?.overview.running,
     scene?.overview.paused,
     scene?.overview.silent.length,
+    scene?.overview.has_cycles,
   ]);
   if (drawn === (drawn = subject)) return;
   const select = el(
@@ -91,7 +93,11 @@ export function drawHeader(view, results, scene, { complain, showKeys }) {
   const tabs = TABS.map(([name, title], index) => {
     const tab = el(
       "a",
-      { id: `tab-${name}`, title: `Key ${index + 1}`, ariaCurrent: name === view ? "page" : null },
+      {
+        id: `tab-${name}`,
+        title: `Key ${(index + 1) % 10}`,
+        ariaCurrent: name === view ? "page" : null,
+      },
       title,
     );
     // The URL changes without drawing, so the link is made when it is about to be used.
@@ -100,6 +106,9 @@ export function drawHeader(view, results, scene, { complain, showKeys }) {
     aim();
     return tab;
   });
+  // It follows the summary, in the results that have it.
+  const latency = tabs.splice(-1);
+  if (scene?.overview.has_cycles || view === "latency") tabs.splice(1, 0, ...latency);
   refill(
     part("header"),
     el("h1", {}, el("img", { src: "icon.svg", alt: "" }), "sonde"),

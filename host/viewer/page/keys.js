@@ -4,7 +4,7 @@ import { switchTheme, TABS, toTab } from "./header.js";
 import { get, getAll, go } from "./state.js";
 
 const KEYS = [
-  ["1 to 9", "Change the view"],
+  ["0 to 9", "Change the view"],
   ["/", "Search"],
   ["Arrows", "Move through rows or boxes, and fold rows"],
   ["Enter", "Open the row's source, or zoom to the box"],
@@ -51,7 +51,7 @@ export function press(event) {
     if (target.id === "search" && ["Enter", "ArrowDown", "Escape"].includes(key)) focusContent();
     return;
   }
-  const tab = TABS[Number(key) - 1];
+  const tab = /^\d$/.test(key) && TABS.at(Number(key) - 1);
   if (tab) location.hash = toTab(tab[0]);
   if (key in actions) {
     event.preventDefault();

@@ -12,6 +12,7 @@ import { drawCalls } from "./views/calls.js";
 import { drawCollect } from "./views/collect.js";
 import { drawCompare } from "./views/compare.js";
 import { drawFlame } from "./views/flame.js";
+import { drawLatency } from "./views/latency.js";
 import { drawResults } from "./views/results.js";
 import { drawSource } from "./views/source.js";
 import { drawSummary } from "./views/summary.js";
@@ -31,6 +32,7 @@ const OF_A_RESULT = {
   calls: drawCalls,
   source: drawSource,
   compare: drawCompare,
+  latency: drawLatency,
 };
 
 let [turn, liveTimer, shownSubject, isPressed] = [0, 0, "", false];
@@ -154,6 +156,7 @@ async function draw(isQuiet = false) {
       view,
       get("r"),
       view === "source" && ["key", "line", "assembly", "on"].map(get),
+      view === "latency" && ["loop", "cycle"].map(get),
     ]),
     { isQuiet, rowBefore },
   );

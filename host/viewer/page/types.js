@@ -11,7 +11,7 @@
  * @typedef {Column & {unavailable: string}} Metric
  * @typedef {{name: string, title: string, values: string[], more: number}} Dimension
  * @typedef {{analysis: string, end_s: number, running: boolean, paused: boolean,
- *   metrics: Metric[], lead: number, dimensions: Dimension[], faults: string[],
+ *   metrics: Metric[], lead: number, dimensions: Dimension[], faults: string[], has_cycles: boolean,
  *   silent: {target: string | null, seconds: number}[]}} Overview
  * @typedef {{name: string, bytes: number, running: boolean, stamp: number,
  *   analysis?: string, command?: string,
@@ -41,10 +41,19 @@
  *   more: {levels: string[], totals: number[]} | null}} Lanes
  * @typedef {{begin_s: number, end_s: number, series: (Name & {weights: number[]})[],
  *   user_only: boolean}} Stages
+ * @typedef {{thread: string, limit_s: number, begin_s: number, end_s: number,
+ *   points: [time: number, length: number, cycle: number, isLate: boolean][],
+ *   histogram: [upTo: number, wakeUps: number, cycles: number][]}} Loop
+ * @typedef {{begin_s: number, end_s: number, thread: string, state: string, function: string,
+ *   object: string, cpu: number, stack: string}} Step
+ * @typedef {{begin_s: number, end_s: number, cpu_count: number, story: string | null,
+ *   runs: [cpu: number, begin: number, end: number, name: string, isInterrupt: boolean][],
+ *   arrows: [woken: number, fromCpu: number, ran: number, toCpu: number][], steps: Step[],
+ *   stacks: Record<string, Frame[]>, more: {count: number, time_s: number}}} Path
  * @typedef {{running: boolean, status: number, messages: string[]}} Run
  * @typedef {{results: {results: Result[]}, analyses: {analyses: Analysis[]}, overview: Overview,
  *   report: Table & {items: Item[], baseline_filters?: string[]}, tree: Tree, stack: Stack, calls: Calls, lanes: Lanes,
- *   stages: Stages, run: Run}} Routes
+ *   stages: Stages, cycles: {loop: Loop | null}, path: Path, run: Run}} Routes
  */
 
 /**

@@ -8,7 +8,7 @@ import { link, ofFunction } from "../state.js";
 /** @import { Frame, Kind, Stack } from "../types.js" */
 
 /** @param {Frame} frame */
-function frameItem(frame) {
+export function frameItem(frame) {
   const { name, origin, guessed, module, line, lines = 0 } = frame;
   const href = link({ view: "source", ...ofFunction(frame), line });
   const place = line && (lines > 1 ? `${line}, the heaviest of ${lines} lines` : line);
