@@ -140,6 +140,10 @@ static void tell_limits(const Pb__Target *target, GPtrArray *findings)
             findings, "fewer-causes", "%s, some causes cannot be told apart: %s. %s",
             facts->sees_bystanders ? "Without the kernel's tracepoints" : "Without root", list,
             facts->sees_bystanders ? "sonde doctor says what is missing." : "Rerun with -sudo.");
+    if (facts->sees_bystanders && !facts->sees_idling)
+        findings_add(findings, "contained",
+                     "sonde ran in a container, so processes outside it have no names, and cannot "
+                     "be told from an idle CPU. To name them, run it outside.");
     if (facts->lost_events || target->threading->lost_switches)
         findings_add(
             findings, "lost-switches",

@@ -25,7 +25,8 @@ def measure(rig):
         options = {"cwd": rig.dir, "capture_output": True, "text": True, "check": True}
         return subprocess.run([*command, *loop(SECONDS)], **options).stdout
 
-    outputs = {"alone": run(), "perf": run("perf", "sched", "record", "-g", "--")}
+    outputs = {"alone": run()}
+    outputs["perf"] = run("perf", "sched", "record", "-g", "-o", "perf.data", "--")
     rig.sonde("collect", "latency", *loop(1))
     [brief] = rig.sonde.summary()["targets"]
     outputs["sonde"] = rig.sonde("collect", "latency", "-no-summary", *loop(SECONDS)).stdout

@@ -13,7 +13,7 @@ from proxy import Proxy
 from sshd import Sshd
 
 ALONE = "attach counters cpu_time gate gpu hotspots hpc mpi offload periodic real_time".split()
-ALONE += "annotations sources thread_states threading wakeups".split()
+ALONE += "annotations latency sources thread_states threading wakeups".split()
 # These repeat the others' paths through the host, with other programs.
 UNSANITIZED = "architectures hotspots mpi ptrace unwind".split()
 RARER_BOARDS = "armhf", "riscv64", "mipsel", "s390x"

@@ -32,6 +32,7 @@ WAYS_OF_COLLECTING = [
     "memory-access",
     "gpu-hotspots",
     "hotspots -with waits,heap,pressure -knob tracepoints=raw_syscalls:*",
+    "latency",
 ]
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="needs root")

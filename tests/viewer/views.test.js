@@ -35,6 +35,8 @@ before(async () => {
   const device = [...sshOptions("host-launch:"), "-target-process", "device"];
   folder.run("cp", "phases", "device");
   collect("hotspots", "offload", ...device, phases, "./device");
+  const late = folder.compile("late.c", "late.out", "-D_GNU_SOURCE");
+  collect("latency", "late", late, "timerfd", "20", "pipe", "own");
   ({ url } = await folder.view("-source-search-dir", WORKLOADS));
 });
 
@@ -275,6 +277,7 @@ test("from the list of results to a comparison", async () => {
   await open("r=long&view=results");
   assert.deepEqual((await table("Results")).map((row) => row.Result).sort(), [
     "heap",
+    "late",
     "long",
     "offload",
     "short",
@@ -570,4 +573,45 @@ test("a device's queue has a lane, and regions filter", async () => {
     await tree(),
     folder.rows("hotspots", "-r", "hpc", "-filter", `region=${region}`).slice(0, 1),
   );
+});
+
+test("a late cycle opens with its path, the CPUs and each step's stack", async () => {
+  await open("r=long");
+  assert.equal(await page.locator("#tab-latency").count(), 0);
+  await open("r=late");
+  await click("link", "Latency");
+  const reported = folder.rows("late-cycles", "-r", "late");
+  const listed = await table("Late cycles, worst first");
+  const causes = (rows) => rows.map((row) => [row.Cycle, row.Cause, row["Cause Function"]]);
+  assert.deepEqual(causes(listed), causes(reported.slice(0, 10)));
+  const [loop] = folder.rows("latency", "-r", "late");
+  const counts = await page.locator('table[aria-label="Cycle times"] td.number').allTextContents();
+  // The last one ends with the program, and is not timed.
+  assert.equal(
+    counts.map(Number).reduce((sum, count) => sum + count),
+    loop.Cycles - 1,
+  );
+
+  await settle(page, () => page.locator('.cycles a.late[title^="Cycle 8:"]').click());
+  const own = reported.find((row) => row.Cycle === "8" && row.Thread === loop.Thread);
+  const [begin, end] = (await parameter("span")).split(":").map(Number);
+  assert.ok(begin < own.Start && Math.abs((end - begin) / own["Cycle Time"] - 1.1) < 0.01);
+  assert.match(await page.locator(".story").textContent(), /which slept for [\d.]+ ms in retry/);
+  const filters = ["-filter", "cycle=8", "-filter", `thread=${loop.Thread}`];
+  const steps = (rows) => rows.map((row) => [row.Thread, row.State, row.Function]);
+  assert.deepEqual(
+    steps(await table("Steps")),
+    steps(folder.rows("critical-path", "-r", "late", ...filters)),
+  );
+  assert.ok((await page.locator(".path .stacks li a").allTextContents()).includes("retry"));
+  assert.ok((await page.locator(".cpus .track").count()) >= 2);
+  assert.ok((await page.locator('.cpus .run[title^="server"]').count()) >= 2);
+  assert.ok((await page.locator(".arrows line").count()) >= 4);
+  await page.locator("#scroll-steps tbody tr", { hasText: "compute" }).first().click();
+  assert.ok((await page.locator(".path .stacks li a").allTextContents()).includes("compute"));
+
+  await click("link", "Bottom-up");
+  await choose("Cycle", "late");
+  const [hottest] = folder.rows("hotspots", "-r", "late", "-filter", "cycle=late");
+  assertShows(find(await tree(), "resize")["CPU Time"], hottest["CPU Time"]);
 });

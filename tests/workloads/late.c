@@ -2,7 +2,8 @@
 //
 // The thread `control` runs a loop of that kind on CPU 0, at real-time priority where it may and
 // $PLAIN is not set. Cycles 8, 16 and so on are each held up for some periods by one of the causes.
-// At the end it prints how long each cycle took by its own clock, as "cycle NUMBER SECONDS".
+// At the end it prints how long each cycle took by its own clock, as "cycle NUMBER SECONDS",
+// unless $QUIET is set.
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -18,6 +19,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -152,7 +154,6 @@ OWN void touch_pages(void)
             mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         for (size_t i = 0; i < size; i += 4096)
             pages[i] = 1;
-        munmap((void *)pages, size);
     }
 }
 
@@ -213,19 +214,20 @@ static void *play(void *unused)
 }
 
 // The kernel tells each of a descriptor's watchers with interrupts off. Adds watchers until that
-// takes two periods.
+// takes three periods.
 static void crowd(int fd, void (*signal_it)(int fd))
 {
     int copies[WATCHED_COPIES];
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){16384, 16384});
     for (int i = 0; i < WATCHED_COPIES; i++)
         copies[i] = dup(fd);
-    for (int64_t taken_ns = 0, watchers = 4; taken_ns < 2 * period_ns; watchers += watchers / 3) {
+    for (int64_t taken_ns = 0, watchers = 4; taken_ns < 3 * period_ns; watchers += watchers / 3) {
         for (int i = 0; i < watchers / 3; i++)
             for (int j = 0, watcher = epoll_create1(0); j < WATCHED_COPIES; j++)
                 check(epoll_ctl(watcher, EPOLL_CTL_ADD, copies[j],
                                 &(struct epoll_event){EPOLLIN}) == 0);
         taken_ns = INT64_MAX;
-        for (int i = 0; i < 2; i++) {
+        for (int i = 0; i < 4; i++) {
             int64_t begin_ns = now_ns();
             signal_it(fd);
             taken_ns = now_ns() - begin_ns < taken_ns ? now_ns() - begin_ns : taken_ns;
@@ -240,12 +242,12 @@ OWN void notify(int fd)
 
 OWN void expire(int fd)
 {
-    timerfd_settime(fd, 0, &(struct itimerspec){.it_value.tv_nsec = 1000}, NULL);
+    timerfd_settime(fd, 0, &(struct itimerspec){.it_value.tv_nsec = 1000000}, NULL);
     for (uint64_t count; read(fd, &count, sizeof count) < 0;)
         continue;
 }
 
-// A process with a higher priority, which is told what to do late in the period.
+// A process with a higher priority, which acts soon after it is told to.
 static void start_hog(void)
 {
     int fds[2], master_fd = posix_openpt(O_RDWR);
@@ -255,7 +257,7 @@ static void start_hog(void)
     if (!fork_as("hog", 50, true))
         return;
     for (char job; read(fds[0], &job, 1) > 0;) {
-        usleep((job == 't' ? stall_ns : period_ns / 4 * 3) / 1000);
+        usleep((job == 't' ? stall_ns : period_ns / 8) / 1000);
         if (job == 't')
             check(write(master_fd, "\n", 1) > 0);
         else if (job == 'i')
@@ -397,15 +399,18 @@ OWN void work(const char *cause)
     static const struct {
         const char *cause;
         void (*job)(void);
-    } jobs[] = {{"own", resize}, {"sleep", retry},        {"fault", touch_pages},
-                {"disk", save},  {"sensor", read_sensor}, {"crash", abort}};
+    } jobs[] = {{"own", resize},
+                {"sleep", retry},
+                {"fault", touch_pages},
+                {"disk", save},
+                {"sensor", read_sensor}};
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (is(cause, jobs[i].cause))
             jobs[i].job();
     if (is(cause, "interrupt"))
         expire(storm_fd);
     compute(has_cause("behind")      ? period_ns / 4 * 5
-            : is(cause, "throttled") ? period_ns / 2
+            : is(cause, "throttled") ? 3 * period_ns
                                      : period_ns / 20);
 }
 
@@ -452,7 +457,7 @@ int main(int argc, char **argv)
         lengths_ns[cycle] = now_ns() - (begin_ns > free_ns ? begin_ns : free_ns);
         free_ns = now_ns();
     }
-    for (int cycle = 0; cycle < count; cycle++)
+    for (int cycle = 0; cycle < count && !getenv("QUIET"); cycle++)
         printf("cycle %d %.6f\n", cycle, lengths_ns[cycle] / 1e9);
     fflush(stdout);
     // Shutting down is no cycle.

@@ -35,6 +35,7 @@ struct machine_event {
 
 struct machine_source {
     struct perf_source base;
+    uint64_t offset_ns; // from the monotonic clock to the last other one
     struct perf_timer timers[(1 << TIMER_BITS) + TIMER_WAYS];
 };
 
@@ -124,7 +125,14 @@ static void take_timer(struct machine_source *source, const struct ring_record *
     if (!cpu->timer)
         return;
     timer->is_unheard = true;
-    timer->offset_ns = record->time_ns - time_ns < SAME_CLOCK_NS ? 0 : time_ns - record->time_ns;
+    // Its clock was read before the record's, so the greatest difference is the truest.
+    uint64_t offset_ns = time_ns - record->time_ns;
+    timer->offset_ns = 0;
+    if (-offset_ns < SAME_CLOCK_NS)
+        return;
+    if (source->offset_ns - offset_ns >= SAME_CLOCK_NS)
+        source->offset_ns = offset_ns;
+    timer->offset_ns = source->offset_ns;
 }
 
 // `begin` is the event before the one that ends the span.

@@ -42,7 +42,8 @@ static void prepare(struct perf_source *base)
     if (tracefs_find_field(fd, WAKING, "pid", &source->wakee))
         base->attr.config = tracefs_id(fd, WAKING);
     struct stat status;
-    if (stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE)
+    if ((base->context->sampler->started.is_contained =
+             stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE))
         source->switch_id = tracefs_id(fd, "sched/sched_switch");
     fd_close(&fd);
 }

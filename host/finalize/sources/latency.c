@@ -4,7 +4,9 @@
 #define IDLE_STATE "/sys/devices/system/cpu/cpu0/cpuidle/state"
 
 enum {
-    IDLE_STATES = 32
+    IDLE_STATES = 32,
+    SLOW_EXIT_US = 100,
+    MIN_DEEP_SLEEP_NS = 20000000, // between samples, that lets a CPU enter any idle state
 };
 
 static const struct machine_event_row events[MACHINE_EVENTS + 1] = {
@@ -35,6 +37,7 @@ static const char *const files[] = {IDLE_STATE "%u/name", IDLE_STATE "%u/latency
 struct latency {
     const struct finalize_context *context;
     uint32_t idle_labels[IDLE_STATES];
+    uint32_t slow_states, entered_states; // a bit for each
     Pb__Latency facts;
 };
 
@@ -61,6 +64,8 @@ static void take_file(void *self, const struct source_file *file)
     uint64_t state = g_ascii_strtoull(file->path + strlen(IDLE_STATE), NULL, 10);
     Pb__Label *label = builder_row(builder, TABLE_LABELS, idle_label(latency, state));
     char **text = g_str_has_suffix(file->path, "/name") ? &label->name : &label->detail;
+    if (text == &label->detail && g_ascii_strtoull(file->lines[0], NULL, 10) >= SLOW_EXIT_US)
+        latency->slow_states |= 1u << state % IDLE_STATES;
     if (!g_str_equal(*text, file->lines[0]))
         *text = builder_text(builder, file->lines[0]);
 }
@@ -104,6 +109,7 @@ static void take_machine_event(struct latency *latency, const struct trace_recor
     case MACHINE_IDLE:
         row.kind = PB__JOURNAL__KIND__IDLE_STATE;
         row.label = idle_label(latency, record->values[3]);
+        latency->entered_states |= 1u << record->values[3] % IDLE_STATES;
         break;
     default:
         return;
@@ -140,11 +146,18 @@ static void finish(void *self, Pb__Target *target)
     Pb__Latency *facts = target->latency = &latency->facts;
     facts->deadline_ns = account->header->deadline_ns;
     facts->sees_bystanders = started->sees_bystanders;
+    facts->sees_idling = started->sees_bystanders && !started->is_contained;
     facts->sees_priorities = has_events(started, MACHINE_PRIORITY, MACHINE_PRIORITY);
     facts->sees_timers =
         started->sees_wakers && has_events(started, MACHINE_TIMER_START, MACHINE_TIMER_END);
     facts->sees_interrupts = has_events(started, MACHINE_INTERRUPT, MACHINE_SOFTIRQ_END);
     facts->lost_events = account->losses ? account->losses->machine_events : 0;
+    if (started->sees_bystanders && latency->slow_states & ~latency->entered_states &&
+        started->interval_ns < MIN_DEEP_SLEEP_NS)
+        account_add_note(latency->context->account, target,
+                         "The CPUs have idle states that are slow to leave, and sampling may have "
+                         "kept them out of those. To see whether they make timers late, rerun with "
+                         "-knob sampling-interval=20.");
 }
 
 const struct source source_latency = {

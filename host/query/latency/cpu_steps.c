@@ -156,7 +156,7 @@ static const struct state_row *take_run(const struct tracing *tracing, struct st
 
 static bool sees_idling(const struct tracing *tracing)
 {
-    return tracing->target->facts->latency && tracing->target->facts->latency->sees_bystanders;
+    return tracing->target->facts->latency && tracing->target->facts->latency->sees_idling;
 }
 
 static void name_idle_state(const struct tracing *tracing, struct step *step)

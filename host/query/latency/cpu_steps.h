@@ -8,6 +8,7 @@ struct tracing {
     const struct profile *profile;
     const struct profile_target *target;
     struct history *history;
+    uint32_t thread;          // whose path it is
     uint32_t usual_megahertz; // 0 if that is unknown
     GArray *steps;            // so far
 };

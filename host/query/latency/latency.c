@@ -8,6 +8,7 @@ enum {
     // Usual cycles are taken in runs, which share the reading of thread states.
     USUAL_RUNS = 4,
     USUAL_IN_RUN = 16,
+    MAX_KERNEL_STATES = 16,
 };
 
 // A stretch for which a thread's own work or wait lay on a late cycle's path.
@@ -81,13 +82,16 @@ static void begin_with_kernel_thread(const struct latency *latency, const struct
         cycle->end_ns - cycle[-1].end_ns <= loop->limit_ns + loop->period_ns / 2)
         return;
     struct history *history = paths_history(latency->paths, loop->thread);
-    history_look(history, cycle->begin_ns, cycle->begin_ns);
-    const GArray *rows = history_of_thread(history, cycle->waker - 1);
-    const struct state_row *run = history_next(rows, cycle->begin_ns - 1),
-                           *ready = run ? history_last(rows, run->begin_ns) : NULL;
-    if (!ready || ready->state != STATE_READY || run->begin_ns > cycle->begin_ns)
-        return;
-    int64_t due_ns = MAX(ready->begin_ns, cycle[-1].end_ns);
+    int64_t due_ns = cycle->begin_ns;
+    for (int i = 0; i < MAX_KERNEL_STATES && due_ns > cycle[-1].end_ns; i++) {
+        history_look(history, due_ns, due_ns);
+        const struct state_row *row =
+            history_next(history_of_thread(history, cycle->waker - 1), due_ns - 1);
+        if (!row || row->begin_ns >= due_ns || row->state == STATE_BLOCKED ||
+            (row->state == STATE_RUNNING && due_ns - row->begin_ns > loop->limit_ns / 2))
+            break;
+        due_ns = MAX(row->begin_ns, cycle[-1].end_ns);
+    }
     if (cycle->end_ns - due_ns > loop->limit_ns) {
         cycle->begin_ns = due_ns;
         cycle->is_late = true;

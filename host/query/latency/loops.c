@@ -12,7 +12,6 @@ enum {
     // Without a period, a late cycle is longer than the usual one by at least this,
     MIN_EXCESS_NS = 5000000,
     SPREADS = 5, // and than the 90th percentile by so many times its distance from the median
-    EXIT_NS = 50000000, // from a fatal signal to a thread's end
 };
 
 // What is known of one thread.
@@ -123,9 +122,9 @@ static bool is_stuck(const struct profile *profile, uint32_t thread, const struc
 {
     const struct profile_target *target = profile_target_of(profile, thread);
     int64_t end_ns = profile_thread(profile, thread)->end_ns;
-    if (target->facts->exited && !target->facts->stopped && cycle_ns(cycle) < EXIT_NS)
+    if (target->facts->exited && !target->facts->stopped && cycle_ns(cycle) < THREAD_EXIT_NS)
         return false;
-    if (sync_object_is_lock(profile, last->object) && last->end_ns + EXIT_NS >= end_ns)
+    if (sync_object_is_lock(profile, last->object) && last->end_ns + THREAD_EXIT_NS >= end_ns)
         return true;
     if (last->is_open && (sync_object_is(profile, last->object, "Join") ||
                           sync_object_is(profile, last->object, "Child Process") ||

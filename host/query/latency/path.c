@@ -35,14 +35,22 @@ static struct tracing *tracing_of(struct paths *paths, uint32_t thread)
     struct tracing *tracing = &paths->tracings[profile_process_of(profile, thread)->target];
     if (tracing->history)
         return tracing;
-    *tracing = (struct tracing){profile, .target = profile_target_of(profile, thread)};
+    *tracing = (struct tracing){profile, profile_target_of(profile, thread), .thread = NO_THREAD};
     tracing->history = history_new(profile, tracing->target);
+    return tracing;
+}
+
+// The median in a thread's life.
+static void find_usual_frequency(struct tracing *tracing, uint32_t thread)
+{
+    const struct profile_thread *life = profile_thread(tracing->profile, thread);
     const GArray *readings = history_slices(tracing->history, PB__JOURNAL__KIND__MEGAHERTZ, 0);
     g_autoptr(GArray) megahertz = distribution_new();
-    for (size_t i = 0; i < readings->len; i++)
+    for (size_t i = spans_find(readings, life->start_ns), end = spans_find(readings, life->end_ns);
+         i < end; i++)
         distribution_add(megahertz, g_array_index(readings, struct slice, i).label);
     tracing->usual_megahertz = MAX(distribution_at(distribution_sort(megahertz), 50), 0);
-    return tracing;
+    tracing->thread = thread;
 }
 
 struct history *paths_history(struct paths *paths, uint32_t thread)
@@ -101,6 +109,21 @@ static void walk_late_timer(const struct tracing *tracing, struct step like,
     cpu_steps_late_timer(tracing, like, wait);
 }
 
+// Whoever sends a fatal signal has not held the lock.
+static bool ends_in_death(const struct tracing *tracing, const struct state_row *wait)
+{
+    const struct profile *profile = tracing->profile;
+    const GArray *rows = history_of_thread(tracing->history, wait->thread);
+    int64_t end_ns = profile_thread(profile, wait->thread)->end_ns;
+    for (size_t i = spans_find(rows, wait->end_ns); i < rows->len; i++)
+        if (g_array_index(rows, struct state_row, i).state == STATE_BLOCKED &&
+            !g_array_index(rows, struct state_row, i).is_forced)
+            return false;
+    return end_ns < wait->end_ns + THREAD_EXIT_NS && end_ns < tracing->target->end_ns &&
+           sync_object_is_lock(
+               profile, profile_tags(profile, wait->tags)->labels[PB__TAGS__KIND__SYNC_OBJECT]);
+}
+
 static void walk_wait(const struct tracing *tracing, struct step like, const struct state_row *wait)
 {
     like.state = state_of_wait(tracing, wait);
@@ -111,7 +134,7 @@ static void walk_wait(const struct tracing *tracing, struct step like, const str
         like.end_ns = inner.begin_ns = CLAMP(due_ns, like.begin_ns, like.end_ns);
         cpu_steps_add(tracing, &like);
         walk_late_timer(tracing, inner, wait);
-    } else if (wait->waker && like.depth < MAX_DEPTH) {
+    } else if (wait->waker && like.depth < MAX_DEPTH && !ends_in_death(tracing, wait)) {
         if (!inner.depth++) {
             inner.first_object = like.object;
             inner.first_waker = wait->waker - 1;
@@ -159,6 +182,8 @@ GArray *paths_trace(struct paths *paths, uint32_t thread, int64_t begin_ns, int6
                     bool is_due)
 {
     struct tracing *tracing = tracing_of(paths, thread);
+    if (tracing->thread != thread)
+        find_usual_frequency(tracing, thread);
     tracing->steps = g_array_new(false, false, sizeof(struct step));
     struct step step = {begin_ns, .thread = thread, .delayed = thread, .first_waker = NO_THREAD};
     for (; step.begin_ns < end_ns; step.begin_ns = step.end_ns) {

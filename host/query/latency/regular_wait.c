@@ -185,7 +185,7 @@ static bool stands_in(const struct profile *profile, const struct site *site,
                                                                   : length_ns >= site->usual_ns / 2;
     if (!last || !site->period_ns || !site->has_timer || !wait->has_timer)
         return false;
-    int64_t step_ns = wait->due_ns - last->due_ns, margin_ns = site->period_ns / 100 + GRID_NS;
+    int64_t step_ns = wait->due_ns - last->due_ns, margin_ns = site->period_ns / 50 + GRID_NS;
     if (wait->stack)
         return llabs(step_ns - site->period_ns) <= margin_ns;
     return step_ns > margin_ns && (step_ns + margin_ns) % site->period_ns <= 2 * margin_ns;
@@ -207,7 +207,8 @@ static GArray *gather(const struct profile *profile, const struct site *site, co
         if (is_estimated && length_ns < SURELY_SEEN_NS)
             is_own = length_ns >= site->usual_ns / 2;
         // It found its timer due, and blocked all the same until the interrupt came.
-        if (is_own && last && !last->stack && llabs(last->due_ns - wait->due_ns) <= GRID_NS)
+        if (is_own && last && !last->stack &&
+            llabs(last->due_ns - wait->due_ns) <= site->period_ns / 10)
             *last = *wait;
         else if (is_own || stands_in(profile, site, wait, last))
             g_array_append_vals(regular, wait, 1);

@@ -3,6 +3,10 @@
 
 #include "host/profile/profile.h"
 
+enum {
+    THREAD_EXIT_NS = 50000000 // from a fatal signal to a thread's end, at most
+};
+
 // One return to a wait, whether or not the thread blocked.
 struct wait {
     int64_t begin_ns, end_ns;
