@@ -188,8 +188,8 @@ def test_a_quota(sonde, either_board, board_late, rival):
     script = 'taskset 1 timeout 3 nice sh -c "while :; do :; done" & ' * rival
     script += 'echo $$ >/tmp/groups/app/cgroup.procs; PLAIN=1 exec "$@"'
     try:
-        words = "absolute", 50, "throttled"
-        output = collect_on(sonde, either_board, board_late, *words, prefix=["sh", "-c", script, "sh"])
+        words, prefix = ("absolute", 50, "throttled"), ["sh", "-c", script, "sh"]
+        output = collect_on(sonde, either_board, board_late, *words, prefix=prefix)
     finally:
         either_board.run("echo -cpu >/tmp/groups/cgroup.subtree_control")
     row = late_cycles(sonde)[8]
@@ -252,7 +252,8 @@ def test_an_attach_counts_only_its_own_process(sonde, late):
     assert any("crunch" in frames for frames, _ in sonde.stacks("-filter", "cycle=8"))
     row = late_cycles(sonde)[8]
     begin_us, length_us = 1e6 * float(row["Start"]), 1e6 * float(row["Cycle Time"])
-    assert sonde.summary("-filter", "cycle=8")["elapsed_s"] == pytest.approx(length_us / 1e6, abs=1e-6)
+    elapsed_s = sonde.summary("-filter", "cycle=8")["elapsed_s"]
+    assert elapsed_s == pytest.approx(length_us / 1e6, abs=1e-6)
     trace = json.loads(sonde("export", "trace", "-filter", "cycle=8").stdout)["traceEvents"]
     runs = [event for event in trace if event.get("cat") == "running"]
     assert sum(run["dur"] for run in runs) == pytest.approx(length_us, rel=0.05)
@@ -289,7 +290,8 @@ def test_a_loop_that_never_blocks(sonde, late, loop):
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_a_deadlock_is_late(sonde, late, ending):
     options = ["-duration", 0.6] if ending == "stop" else ["timeout", "-s", "KILL", 0.6]
-    sonde("collect", "latency", "-fail-on-late", *options, late, "absolute", 20, "deadlock", status=1)
+    command = late, "absolute", 20, "deadlock"
+    sonde("collect", "latency", "-fail-on-late", *options, *command, status=1)
     row = late_cycles(sonde)[8]
     assert verdict(row) == ("lock", "", "", "table_lock")
     assert float(row["Start"]) + float(row["Cycle Time"]) == pytest.approx(0.6, abs=0.1)
@@ -389,7 +391,8 @@ def test_other_architectures(sonde, boards, workload, arch):
 def test_frames_are_cycles(sonde, workload):
     include = from_conda("include/**/ittnotify.h").parent
     stub = from_conda("lib*/libittnotify.a")
-    sonde("collect", "latency", workload("annotated.c", "-O2", "-g", f"-I{include}", str(stub), "-ldl"))
+    annotated = workload("annotated.c", "-O2", "-g", f"-I{include}", str(stub), "-ldl")
+    sonde("collect", "latency", annotated)
     [loop] = [row for row in sonde.rows(report="latency") if row["Regular Wait"] == "game"]
     assert loop["Cycles"] == "20"
     [frame] = sonde.rows("-deadline", 60, report="late-cycles")

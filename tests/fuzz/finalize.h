@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "host/finalize/conversion.h"
+#include "host/query/latency/latency.h"
 #include "host/query/states.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -28,6 +29,7 @@ static inline int finalize_checked(int in_fd)
     owned(profile) profile = profile_new();
     FUZZ_CHECK(profile_read(profile, out_fd, NULL));
     g_array_unref(states_select(&(struct query){.profile = profile}));
+    latency_of(&(struct query){.profile = profile});
     FUZZ_CHECK(states_check(profile, NULL));
     return out_fd;
 }

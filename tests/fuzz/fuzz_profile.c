@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include "host/export/export.h"
+#include "host/query/latency/cycle_filter.h"
 #include "host/report/report.h"
 #include "host/viewer/answers/answers.h"
 #include "tests/fuzz/fuzz.h"
@@ -23,7 +24,7 @@ static bool seldom(unsigned *seed)
 static const struct dimension *choose_dimension(unsigned *seed)
 {
     size_t count = 1;
-    while (dimensions[count].name)
+    while (dimensions[count].key)
         count++;
     return &dimensions[choose(seed, count)];
 }
@@ -67,11 +68,12 @@ static void write_export(const struct export_format *format, const struct query 
 
 static json_t *answer(unsigned *seed, struct report_request *report)
 {
-    static answer_function *const functions[] = {answer_tree,  answer_tree,  answer_stack,
-                                                 answer_calls, answer_lanes, answer_stages};
-    static const char *const optional[][2] = {{"inverted", "1"}, {"open", "0:3"},
-                                              {"reveal", "1"},   {"function", "main"},
-                                              {"sort", "name"},  {"resolution", "9"}};
+    static answer_function *const functions[] = {answer_tree,   answer_tree,  answer_stack,
+                                                 answer_calls,  answer_lanes, answer_stages,
+                                                 answer_cycles, answer_path};
+    static const char *const optional[][2] = {
+        {"inverted", "1"}, {"open", "0:3"},     {"reveal", "1"}, {"function", "main"},
+        {"sort", "name"},  {"resolution", "9"}, {"cycle", "3"}};
     if (seldom(seed))
         return answer_overview(report->query.profile, false);
     g_autofree char *bins = g_strdup_printf("%u", 1 + choose(seed, 20));
@@ -100,6 +102,14 @@ static void present(unsigned *seed, const struct profile *profile, const struct 
     request.query.metric = seldom(seed) ? 1 + choose(seed, profile->metrics->len) : 0;
     if (seldom(seed))
         request.query.end_ns = 4 * (request.query.begin_ns = 2000000);
+    struct filter of_cycles = {dimension_find("cycle", NULL), .value = seldom(seed) ? "3" : "late"};
+    if (profile_target(profile, 0)->facts->latency && choose(seed, 2)) {
+        request.group_count = 0;
+        request.query.filters = &of_cycles;
+        request.query.deadline_ns = choose(seed, 2) * 1000000;
+        if (!cycle_filter_apply(&request.query, NULL))
+            return;
+    }
     size_t report_count = 1, export_count = 1;
     while (reports[report_count])
         report_count++;

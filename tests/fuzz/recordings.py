@@ -108,6 +108,40 @@ def combined(batch, program):
             batch.record("file_read", 0, index, 1)
 
 
+def cycles(batch, program):
+    """A timer's loop. In one cycle it waits for a thread that a bystander keeps off its CPU."""
+    batch.record("role", PID, 1)
+    batch.record("machine_event", PID, 0, 0, 0, 2 * 69)
+    for number in range(7):
+        stack(batch, program, PID, 0)
+        batch.record("block", PID)
+        batch.time_us += 20000 - (batch.time_us + 1000) % 20000
+        batch.record("wake", PID, 0, 1, 300)
+        batch.record("run", PID, 1)
+        if number != 3:
+            continue
+        batch.record("stack", PID, 0)
+        sample(batch, program, PID, "pthread_mutex_lock")
+        batch.record("block", PID, program.addrs["lock"])
+        batch.record("run", TID, 1)
+        batch.record("machine_event", TID, 0, 0, 0, 2 * 120)
+        batch.record("preempt", TID)
+        batch.record("run", CHILD, 1)
+        batch.time_us += 20000
+        sample(batch, program, CHILD, kernel=(KERNEL + 4,))
+        batch.record("machine_event", CHILD, 6, 0, 500, 0, text=b"eth0")
+        batch.record("machine_event", CHILD, 8, 0, 200, 3)
+        batch.record("machine_event", CHILD, 1, 0, 0, 2 * TID, 0)
+        batch.record("machine_event", CHILD, 13, 0, 0)
+        batch.record("block", CHILD)
+        batch.record("machine_event", 0, 12, 0, 0, 1)
+        batch.record("machine_event", 0, 3, 0, 0, text=b"sched_cfs_period_timer")
+        batch.record("run", TID, 2)
+        batch.record("wake", PID, TID)
+        batch.record("run", PID, 1)
+        batch.record("timer_passed", PID, MS)
+
+
 def generated(batch, order="<"):
     def dump(layout, *values):
         batch.record("jitdump", PID, 0, text=struct.pack(order + layout, *values))
@@ -151,10 +185,11 @@ def recording(program, analysis="hotspots", fill=annotations, header=(), **start
     first["files"] = dict(id=1, path=f"/bin/{program.arch}", identity=program.build_id)
     symbol = dict(addr=KERNEL, size_bytes=64, name="schedule")
     header = dict(header, format=1, analysis=analysis, target="board", argv="app", host_wall_ns=MS)
+    usual = dict(time_ns=START_NS, sampler="perf", interval_ns=MS)
     return packets(
         ("header", dict(header, rank="0" * (fill is parallel), offload=fill is jit)),
         ("hello", dict(protocol=2, arch=program.arch, cpu_count=2, code_addr_mask=2**48 - 1)),
-        ("started", dict(started, time_ns=START_NS, pid=PID, sampler="perf", interval_ns=MS)),
+        ("started", dict(dict(pid=PID, **usual), **started)),
         ("clock", dict(host_sent_ns=100, target_ns=START_NS, host_received_ns=300)),
         ("batch", first),
         ("pause", dict(time_ns=end_ns - MS, paused=1)),
@@ -178,6 +213,8 @@ def seeds(programs):
     header["polled"] = [dict(path=path) for path in paths]
     point = dict(name="sched:sched_waking", fields=["pid", "comm"], field_kinds=[1, 2])
     yield recording(program, "hotspots", combined, header, tracepoints=point)
+    sees = dict(sees_wakers=1, sees_bystanders=1, kernel_sampled=1, machine_events=2**14 - 1)
+    yield recording(program, "latency", cycles, dict(sources=["latency", "waits"]), pid=0, **sees)
     for analysis, names in {
         "uarch-exploration": ("clock", "cycles", "instructions", "branch-misses"),
         "memory-access": ("clock", "cache-references", "cache-misses", "cycles"),

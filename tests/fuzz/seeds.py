@@ -145,6 +145,7 @@ def agent():
     usual = dict(interval_ns=10**6, stacks=1, segment_ns=10**9, follow_children=1, sources=1)
     launch = dict(usual, argv="app", relay_stdio=1, sources=9, resume_token="t", grace_ns=10**9)
     counters = [dict(type=1, period=9), dict(sysfs="cpu/loads", addresses=1, period=9)]
+    waking = dict(name="sched/sched_waking", fields=["comm", "pid"], filter="pid")
     for start in (
         launch,
         dict(launch, terminal=dict(rows=24), sources=4, duration_ns=10**8, paused=1),
@@ -153,6 +154,7 @@ def agent():
         dict(usual, process_names="app", observes=1, hardware=1),
         dict(usual, system_wide=1, counters=counters, polled=dict(path="/sys/gauge0")),
         dict(usual, pids=42, tracepoints=dict(name="sched:*", fields=["pid", "comm"])),
+        dict(usual, pids=42, sources=35, machine_events=[dict(waking, use=n) for n in range(8)]),
     ):
         yield packets(
             ("start", start),

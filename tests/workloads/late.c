@@ -34,7 +34,7 @@ enum {
 #define OWN static __attribute__((noinline))
 #define SPIN(time_ns)                                                                              \
     for (int64_t end_ns = now_ns() + (time_ns); now_ns() < end_ns;)                                \
-        for (int i = 0; i < 20000; i++)                                                            \
+        for (int i = 0; i < 100000; i++)                                                           \
     __asm__ volatile("")
 
 static const char *loop_kind;
