@@ -34,6 +34,9 @@ void profile_free(struct profile *profile)
 {
     if (!profile)
         return;
+    if (profile->cache->data)
+        profile->cache->free(profile->cache->data);
+    g_free(profile->cache);
     for (size_t i = 0; i < profile->targets->len; i++) {
         message_free(profile_target(profile, i)->facts);
         g_array_unref(profile_target(profile, i)->pauses);
@@ -50,8 +53,5 @@ void profile_free(struct profile *profile)
     g_ptr_array_unref(profile->result_paths);
     g_string_chunk_free(profile->texts);
     merge_free(profile->merge);
-    if (profile->cache->data)
-        profile->cache->free(profile->cache->data);
-    g_free(profile->cache);
     g_free(profile);
 }

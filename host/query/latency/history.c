@@ -84,7 +84,7 @@ struct history *history_new(const struct profile *profile, const struct profile_
         PB__JOURNAL__KIND__QUOTA_RENEWED, PB__JOURNAL__KIND__MEGAHERTZ};
     struct history history = {profile,
                               target,
-                              .rows = g_array_new(false, false, sizeof(struct state_row)),
+                              .rows = g_array_sized_new(false, false, sizeof(struct state_row), 1),
                               .none = spans_new(),
                               .by_thread = new_table(),
                               .by_cpu = new_table(),

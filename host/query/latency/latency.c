@@ -189,9 +189,9 @@ const struct latency *latency_of(const struct query *query)
     g_clear_pointer(&cache->data, release);
     struct latency latency = {
         query->deadline_ns, loops_find(profile, query->deadline_ns),
-        g_array_new(false, false, sizeof(struct late_cycle)), paths_new(profile),
+        g_array_sized_new(false, false, sizeof(struct late_cycle), 1), paths_new(profile),
         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)time_mask_free)};
-    g_autoptr(GArray) visits = g_array_new(false, false, sizeof(struct visit));
+    g_autoptr(GArray) visits = g_array_sized_new(false, false, sizeof(struct visit), 1);
     for (size_t i = 0; i < latency.loops->len; i++)
         explain_loop(&latency, profile, &g_array_index(latency.loops, struct loop, i), visits);
     drop_workers(&latency, visits);
@@ -213,8 +213,8 @@ bool latency_admits_cycle(const struct query *query, const struct loop *loop, si
     if (cycle->end_ns < query->begin_ns || cycle->begin_ns >= (query->end_ns ?: INT64_MAX))
         return false;
     bool asked = false, included = false;
-    for (const struct filter *filter = query->filters;
-         filter < query->filters + query->filter_count; filter++) {
+    for (size_t i = 0; i < query->filter_count; i++) {
+        const struct filter *filter = &query->filters[i];
         if (filter->dimension->part != POINT_CYCLE)
             continue;
         const char *value = filter->value + strspn(filter->value, " ");

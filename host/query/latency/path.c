@@ -184,7 +184,7 @@ GArray *paths_trace(struct paths *paths, uint32_t thread, int64_t begin_ns, int6
     struct tracing *tracing = tracing_of(paths, thread);
     if (tracing->thread != thread)
         find_usual_frequency(tracing, thread);
-    tracing->steps = g_array_new(false, false, sizeof(struct step));
+    tracing->steps = g_array_sized_new(false, false, sizeof(struct step), 1);
     struct step step = {begin_ns, .thread = thread, .delayed = thread, .first_waker = NO_THREAD};
     for (; step.begin_ns < end_ns; step.begin_ns = step.end_ns) {
         step.end_ns = history_look(tracing->history, step.begin_ns, end_ns);

@@ -73,7 +73,7 @@ static void clear_site(void *site)
 
 static GArray *list_sites(const struct profile *profile, const GArray *waits)
 {
-    GArray *sites = g_array_new(false, false, sizeof(struct site));
+    GArray *sites = g_array_sized_new(false, false, sizeof(struct site), 1);
     g_array_set_clear_func(sites, clear_site);
     struct pair_map by_stack = {0}, by_place = {0};
     for (size_t i = 0; i < waits->len; i++) {

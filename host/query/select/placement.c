@@ -7,6 +7,7 @@ enum {
     MAX_LANES = 1024,
     PIECE_NS = 1000000,
     MAX_PIECES = 1 << 19,    // of all [unsampled] time in a profile, which makes them longer
+    MAX_LOOKS = 1 << 23,     // the same for pieces times lanes, since each looks at every lane
     MAX_SHIFT_NS = 20000000, // beyond which another CPU takes a sample, if it has more room
 };
 
@@ -306,14 +307,18 @@ static void place(struct packing *packing, uint32_t machine, uint32_t metric)
         g_array_unref(packing->lanes[i].holes);
 }
 
+static uint32_t count_lanes(const struct profile *profile, uint32_t machine)
+{
+    return MIN(profile_target(profile, machine)->facts->cpu_count ?: MAX_LANES, MAX_LANES);
+}
+
 static void place_machine(struct packing *packing, uint32_t machine)
 {
     const struct profile *profile = packing->profile;
     g_autoptr(GArray) spans = profile_sampled_spans(profile, machine);
     g_autofree int64_t *begins_ns = g_new0(int64_t, spans->len + 1);
     packing->axis = (struct axis){spans, begins_ns};
-    packing->lane_count =
-        MIN(profile_target(profile, machine)->facts->cpu_count ?: MAX_LANES, MAX_LANES);
+    packing->lane_count = count_lanes(profile, machine);
     for (size_t i = 0; i < spans->len; i++)
         begins_ns[i + 1] = begins_ns[i] + span_at(&packing->axis, i)->end_ns -
                            span_at(&packing->axis, i)->begin_ns;
@@ -331,7 +336,10 @@ static uint64_t choose_piece_ns(const struct profile *profile)
             metric_is_of_cpu(profile_metric(profile, sample->metric)->name))
             total += sample->weight;
     }
-    return MAX(PIECE_NS, total / MAX_PIECES);
+    uint32_t lane_count = 1;
+    for (uint32_t i = 0; i < profile->targets->len; i++)
+        lane_count = MAX(lane_count, count_lanes(profile, i));
+    return MAX(PIECE_NS, total / MIN(MAX_PIECES, MAX_LOOKS / lane_count));
 }
 
 GArray *placement_new(const struct profile *profile)
