@@ -22,6 +22,7 @@ enum {
 };
 
 struct recorder {
+    const Pb__Start *start;
     struct channel *channel;
     struct files *files;
     struct batch *batch;
@@ -68,17 +69,17 @@ void recorder_set_paused(struct recorder *recorder, bool paused)
     recorder_event(recorder, paused ? TRACE_SUSPEND : TRACE_RESUME, 0, system_now_ns(), 0);
 }
 
-void recorder_tell_role(struct recorder *recorder, const struct thread *thread)
+void recorder_tell_role(struct recorder *recorder, const struct thread *thread, uint64_t time_ns)
 {
     if (thread->role == ROLE_CHOSEN || thread->role == ROLE_SONDE)
-        recorder_event(recorder, TRACE_ROLE, thread->id.tid, system_now_ns(), thread->role);
+        recorder_event(recorder, TRACE_ROLE, thread->id.tid, time_ns, thread->role);
 }
 
 static void restate_thread(void *context, struct thread *thread)
 {
     struct thread_notes *notes = &thread->notes;
     *notes = (struct thread_notes){.last_change = notes->last_change, .last_cpu = notes->last_cpu};
-    recorder_tell_role(context, thread);
+    recorder_tell_role(context, thread, system_now_ns());
     if (notes->last_change)
         recorder_trace(context,
                        &(struct trace_record){TRACE_STATE, thread->id.tid, system_now_ns(), 2,
@@ -111,7 +112,7 @@ struct recorder *recorder_new(struct channel *channel, struct files *files, stru
                                 start->python && start->n_argv && !start->system_wide &&
                                     !getenv("PYTHONPERFSUPPORT"));
     recorder->rules.code_addr_mask = arch_code_addr_mask();
-    recorder->rules.keep_all = start->full_stack_data;
+    recorder->start = start;
     recorder->outbox_bytes = MIN(MAX_OUTBOX_BYTES, system_memory_bytes() / 32);
     recorder->segment_ns = start->segment_ns;
     recorder->thinning = THINNING_INIT;
@@ -201,6 +202,9 @@ void recorder_stack(struct recorder *recorder, const struct trace_record *role, 
     }
     struct thread *thread = tasks_discover(recorder->tasks, (struct task_id){pid, sample->tid});
     recorder->rules.code = tasks_code(thread);
+    recorder->rules.keep_all =
+        recorder->start->full_stack_data &&
+        (thread->role == ROLE_CHOSEN || !(recorder->start->sources & AGENT_BYSTANDERS));
     recorder->rules.kept_registers = sample->user.word_size == 4 && arch.registers.kept_32
                                          ? arch.registers.kept_32
                                          : arch.registers.kept;

@@ -45,7 +45,7 @@ void recorder_event(struct recorder *recorder, enum trace_kind kind, uint32_t ti
                     uint64_t value);
 
 // For a thread that has a new one.
-void recorder_tell_role(struct recorder *recorder, const struct thread *thread);
+void recorder_tell_role(struct recorder *recorder, const struct thread *thread, uint64_t time_ns);
 
 // Says that threads' states are unknown from now on, or were until now.
 void recorder_set_paused(struct recorder *recorder, bool paused);

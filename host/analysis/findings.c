@@ -35,17 +35,28 @@ void findings_mark_whole_run(GPtrArray *findings, size_t first)
         ((struct finding *)findings->pdata[i])->is_of_run = true;
 }
 
-char *findings_report_command(const struct profile *profile, const char *name)
+struct own_code *findings_own_code(const struct profile *profile)
 {
-    GString *command = g_string_new("sonde report ");
-    g_string_append(command, name);
-    for (size_t i = 0; i < profile->result_paths->len; i++) {
-        g_autofree char *quoted = g_shell_quote(profile->result_paths->pdata[i]);
-        if (!i ||
-            !g_str_equal(profile->result_paths->pdata[i], profile->result_paths->pdata[i - 1]))
-            g_string_append_printf(command, " -r %s", quoted);
+    size_t modules = profile->modules->len, size = modules + profile->functions->len;
+    struct own_code *code = g_malloc0(sizeof *code + size);
+    code->has_function = code->has_module + modules;
+    if (!profile->bystander_samples->len) {
+        memset(code->has_module, true, size);
+        return code;
     }
-    return g_string_free(command, false);
+    g_autofree bool *is_reached = g_new0(bool, profile->stacks->len);
+    for (size_t i = 0; i < profile->samples->len; i++)
+        is_reached[profile_sample(profile, i)->stack] = true;
+    for (uint32_t stack = profile->stacks->len; stack-- > 1;) {
+        const struct profile_location *location =
+            profile_location(profile, profile_stack(profile, stack)->location);
+        is_reached[profile_stack(profile, stack)->caller] |= is_reached[stack];
+        for (uint32_t i = 0; i < location->frame_count && is_reached[stack]; i++) {
+            const struct profile_frame *frame = profile_frame(profile, location->first_frame + i);
+            code->has_module[frame->module] = code->has_function[frame->function] = true;
+        }
+    }
+    return code;
 }
 
 uint64_t findings_cpu_ns_where(const struct query *query, const char *dimension, const char *value)

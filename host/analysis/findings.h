@@ -20,8 +20,13 @@ void findings_add(GPtrArray *findings, const char *id, const char *format, ...);
 // Says that of those from `first` on.
 void findings_mark_whole_run(GPtrArray *findings, size_t first);
 
-// "sonde report NAME", with the -r that makes it read this profile.
-char *findings_report_command(const struct profile *profile, const char *name);
+// The code in a profile that not only bystanders ran. For g_free.
+struct own_code {
+    bool *has_function;
+    bool has_module[];
+};
+
+struct own_code *findings_own_code(const struct profile *profile);
 
 // The selected CPU time whose innermost frame has this value of a dimension.
 uint64_t findings_cpu_ns_where(const struct query *query, const char *dimension, const char *value);

@@ -23,7 +23,7 @@ static void find_dominant(const struct query *query, double cpu_s, GPtrArray *fi
         return;
     const char *name = profile_function(profile, frame->function)->name;
     g_autofree char *quoted = g_shell_quote(name),
-                    *command = findings_report_command(profile, "hotspots");
+                    *command = profile_report_command(profile, "hotspots");
     findings_add(findings, "dominant-function",
                  "%s takes %.0f%% of the CPU time by itself. To see where, run: %s -source-object "
                  "function=%s%s",
@@ -58,7 +58,7 @@ static void find(const struct query *query, GPtrArray *findings)
             "could shorten the run.",
             cpu_s / elapsed_s, (unsigned)profile_cpu_count(profile));
     double kernel_s = findings_cpu_ns_where(query, "module", "vmlinux") / 1e9;
-    g_autofree char *command = findings_report_command(profile, "hotspots");
+    g_autofree char *command = profile_report_command(profile, "hotspots");
     if (cpu_s >= FINDINGS_MIN_S && kernel_s > 0.3 * cpu_s)
         findings_add(findings, "kernel-bound",
                      "%.0f%% of the CPU time is in the kernel. To see which of your functions "

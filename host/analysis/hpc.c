@@ -66,8 +66,9 @@ static void find_unmeasured(const struct query *query, const GArray *regions, GP
                      "cannot be measured. Lower OMP_NUM_THREADS.",
                      most_threads, cpus);
     bool uses_openmp = false;
+    g_autofree struct own_code *own = findings_own_code(profile);
     for (size_t i = 0; i < profile->modules->len; i++)
-        uses_openmp |= runtime_is_openmp(profile_module(profile, i)->name);
+        uses_openmp |= own->has_module[i] && runtime_is_openmp(profile_module(profile, i)->name);
     if (uses_openmp && !regions->len && !query_is_partial(query))
         findings_add(findings, "no-regions",
                      "OpenMP was used, but no region was timed. sonde must launch the program. If "

@@ -1,6 +1,5 @@
 #include "host/analysis/late_cycle_text.h"
 
-#include "host/analysis/findings.h"
 #include "host/query/latency/regular_wait.h"
 #include "host/result/thread_states.h"
 
@@ -243,13 +242,14 @@ static char *remedy_throttling(const struct step *step)
                         : "Raise the cgroup's cpu.max, or its cpu.cfs_quota_us.");
 }
 
-char *late_cycle_remedy(const struct profile *profile, const struct late_cycle *late)
+char *late_cycle_remedy(const struct query *query, const struct late_cycle *late)
 {
+    const struct profile *profile = query->profile;
     const struct step *step = &late->why.step;
     const struct blame *blame = &late->why.blame;
     const char *object = object_name(profile, step);
     g_autofree char *delayed = name_thread(profile, step->delayed, late->loop->thread),
-                    *command = findings_report_command(profile, "callstacks");
+                    *command = latency_report_command(query, "callstacks");
     switch (blame->cause) {
     case CAUSE_INVERSION:
         return step->depth == 1 && sync_object_is(profile, step->first_object, "Mutex")

@@ -10,4 +10,4 @@ char *late_cycle_spell_time(int64_t time_ns);
 char *late_cycle_explain(const struct profile *profile, const struct late_cycle *late);
 
 // NULL where the evidence does not point to one.
-char *late_cycle_remedy(const struct profile *profile, const struct late_cycle *late);
+char *late_cycle_remedy(const struct query *query, const struct late_cycle *late);

@@ -37,9 +37,10 @@ static bool are_alike(const struct profile *profile, const struct blame *a, cons
                                          profile_frame(profile, b->frame)->function));
 }
 
-static void tell_causes(const struct profile *profile, const struct loop *loop,
-                        const GPtrArray *late, GPtrArray *findings)
+static void tell_causes(const struct query *query, const struct loop *loop, const GPtrArray *late,
+                        GPtrArray *findings)
 {
+    const struct profile *profile = query->profile;
     struct group_of_like groups[MAX_GROUPS] = {0};
     size_t others = 0;
     for (size_t i = 0; i < late->len; i++) {
@@ -58,14 +59,14 @@ static void tell_causes(const struct profile *profile, const struct loop *loop,
     for (const struct group_of_like *group = groups; group < groups + MAX_GROUPS && group->worst;
          group++) {
         g_autofree char *story = late_cycle_explain(profile, group->worst),
-                        *remedy = late_cycle_remedy(profile, group->worst),
+                        *remedy = late_cycle_remedy(query, group->worst),
                         *count = spell_count(group->count - 1);
         g_autofree char *more = g_strdup_printf(" %s more %s late for the same reason.", count,
                                                 group->count > 2 ? "were" : "was");
         findings_add(findings, cause_name(group->worst->why.blame.cause), "%s%s%s%s", story,
                      group->count > 1 ? more : "", remedy ? " " : "", remedy ?: "");
     }
-    g_autofree char *command = findings_report_command(profile, "late-cycles"),
+    g_autofree char *command = latency_report_command(query, "late-cycles"),
                     *count = spell_count(others);
     if (others)
         findings_add(findings, "more-late-cycles", "%s more had other causes. To list all, run: %s",
@@ -163,9 +164,9 @@ static void find(const struct query *query, GPtrArray *findings)
             "The longest scheduling delays are listed below.");
     for (size_t i = 0; i < MIN(loops->len, MAX_LOOPS); i++) {
         tell_loop(query, loops, loops->pdata[i], findings);
-        tell_causes(profile, loops->pdata[i], late, findings);
+        tell_causes(query, loops->pdata[i], late, findings);
     }
-    g_autofree char *command = findings_report_command(profile, "latency");
+    g_autofree char *command = latency_report_command(query, "latency");
     if (loops->len > MAX_LOOPS)
         findings_add(findings, "more-loops", "%u threads cycle in all. To list them, run: %s",
                      loops->len, command);

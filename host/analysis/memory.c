@@ -100,7 +100,7 @@ static void find_blind_spots(const Pb__Target *target, GPtrArray *findings)
 static void find(const struct query *query, GPtrArray *findings)
 {
     const struct profile *profile = query->profile;
-    g_autofree char *command = findings_report_command(profile, "callstacks");
+    g_autofree char *command = profile_report_command(profile, "callstacks");
     uint64_t weight = 0;
     const char *name = heaviest(query, METRIC_LIVE_AT_EXIT, &weight);
     g_autofree char *size = text_of_bytes(weight);

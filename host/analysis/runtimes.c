@@ -40,18 +40,28 @@ const struct knob knob_runtimes = {"runtimes", "auto, java, python, all or none"
 
 static bool has_module(const struct profile *profile, const char *name)
 {
+    g_autofree struct own_code *own = findings_own_code(profile);
     for (size_t i = 0; i < profile->modules->len; i++)
-        if (g_str_equal(profile_module(profile, i)->name, name))
+        if (own->has_module[i] && g_str_equal(profile_module(profile, i)->name, name))
             return true;
     return false;
 }
 
 static bool has_function(const struct profile *profile, const char *prefix)
 {
+    g_autofree struct own_code *own = findings_own_code(profile);
     for (size_t i = 0; i < profile->functions->len; i++)
-        if (g_str_has_prefix(profile_function(profile, i)->name, prefix))
+        if (own->has_function[i] && g_str_has_prefix(profile_function(profile, i)->name, prefix))
             return true;
     return false;
+}
+
+static const char *first_process_name(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->processes->len; i++)
+        if (!profile_process(profile, i)->is_bystander)
+            return profile_process(profile, i)->name;
+    return "";
 }
 
 void runtimes_find(const struct query *query, GPtrArray *findings)
@@ -68,9 +78,7 @@ void runtimes_find(const struct query *query, GPtrArray *findings)
             findings, "nameless-jit-code",
             "%.0f%% of the CPU time is in generated code without names. %s", 100 * nameless,
             !has_module(profile, "libjvm.so") &&
-                    !g_regex_match_simple(
-                        "^java", profile->processes->len ? profile_process(profile, 0)->name : "",
-                        G_REGEX_RAW, 0)
+                    !g_regex_match_simple("^java", first_process_name(profile), G_REGEX_RAW, 0)
                 ? "Have its runtime write a perf map or a jitdump, as node --perf-prof does."
             : was_launched ? "For Java, add -knob runtimes=java."
                            : "For Java, run jcmd PID Compiler.perfmap before attaching. Callers "

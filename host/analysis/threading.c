@@ -22,7 +22,7 @@ static const struct profile_label *label_of(const struct profile *profile,
 
 static char *command_for(const struct profile *profile, const struct profile_label *object)
 {
-    g_autofree char *report = findings_report_command(profile, "callstacks");
+    g_autofree char *report = profile_report_command(profile, "callstacks");
     g_autofree char *filter = g_strconcat("sync-object=", object->name, NULL),
                     *quoted = g_shell_quote(filter);
     return g_strdup_printf("%s -filter %s", report, quoted);
@@ -108,7 +108,7 @@ static void find(const struct query *query, GPtrArray *findings)
                      "other work on the machine, widen their affinity, or, if they outnumber the "
                      "CPUs, use fewer.",
                      preempted_s, cpu_s);
-    g_autofree char *command = findings_report_command(profile, "callstacks");
+    g_autofree char *command = profile_report_command(profile, "callstacks");
     if (cpu_s >= MIN_ELAPSED_S && spin_s > 0.1 * cpu_s)
         findings_add(findings, "spinning",
                      "%.0f%% of the CPU time is spent spinning, which does no work. To see where, "

@@ -32,7 +32,7 @@ static void find_faults(const struct query *query, GPtrArray *findings)
 {
     double cpu_s = query_named_total(query, METRIC_CPU_TIME) / 1e9,
            faults = query_named_total(query, EVENT_PAGE_FAULTS);
-    g_autofree char *command = findings_report_command(query->profile, "hotspots");
+    g_autofree char *command = profile_report_command(query->profile, "hotspots");
     if (cpu_s > 0.05 && faults > NOTABLE_FAULTS_PER_S * cpu_s)
         findings_add(findings, "page-faults",
                      "There were %.0f page faults for each second of CPU time. Reusing memory, or "

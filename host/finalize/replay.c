@@ -117,6 +117,12 @@ struct trace_reader {
     bool has_next;
 };
 
+static bool is_of_scheduler(enum trace_kind kind)
+{
+    return kind < TRACE_SUSPEND || kind == TRACE_AFFINITY ||
+           (kind >= TRACE_ROLE && kind <= TRACE_TIMER_PASSED);
+}
+
 // Plays the records that lie before the next sample, or with a time only the threads' states before
 // that. Fails if they are malformed.
 static bool play_trace(struct replay *replay, struct trace_reader *reader, uint32_t samples_done,
@@ -131,7 +137,7 @@ static bool play_trace(struct replay *replay, struct trace_reader *reader, uint3
             return false;
         if ((reader->has_next = reader->state.samples_before > samples_done ||
                                 (until_us && (reader->state.time_us >= until_us ||
-                                              reader->next.kind >= TRACE_SUSPEND))))
+                                              !is_of_scheduler(reader->next.kind)))))
             return true;
         if (reader->next.kind == TRACE_STACK) {
             replay->role = reader->next;

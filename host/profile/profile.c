@@ -86,3 +86,16 @@ bool profile_is_unsampled(const struct profile *profile, uint32_t stack)
             ->function;
     return g_str_equal(profile_function(profile, function)->name, FUNCTION_UNSAMPLED);
 }
+
+char *profile_report_command(const struct profile *profile, const char *name)
+{
+    GString *command = g_string_new("sonde report ");
+    g_string_append(command, name);
+    for (size_t i = 0; i < profile->result_paths->len; i++) {
+        g_autofree char *quoted = g_shell_quote(profile->result_paths->pdata[i]);
+        if (!i ||
+            !g_str_equal(profile->result_paths->pdata[i], profile->result_paths->pdata[i - 1]))
+            g_string_append_printf(command, " -r %s", quoted);
+    }
+    return g_string_free(command, false);
+}

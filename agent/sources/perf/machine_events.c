@@ -190,6 +190,8 @@ static void forget(struct perf_source *source)
 {
     struct machine_source *machine = (struct machine_source *)source;
     memset(machine->timers, 0, sizeof machine->timers);
+    PERF_EACH_CPU (cpu, source->context)
+        source->context->cpus[*cpu].timer = NULL;
     for (size_t i = 0; i < perf_source_count(source); i++)
         ((struct machine_event *)perf_source_event(source, i))->last.kind = 0;
 }

@@ -122,7 +122,8 @@ static int attach_new_threads(struct perf_sampler *sampler, uint32_t pid, struct
             continue;
         buffer_append(attached, &tid, sizeof tid);
         tasks_discover_new(sampler->context.tasks, (struct task_id){pid, tid});
-        perf_assign_role(&sampler->context, tasks_find(sampler->context.tasks, tid));
+        perf_assign_role(&sampler->context, tasks_find(sampler->context.tasks, tid),
+                         system_now_ns());
         count++;
         if (open_sources(sampler, tid))
             continue;
@@ -332,6 +333,13 @@ static void attach_to_new_names(struct perf_sampler *sampler)
     buffer_release(&pids);
 }
 
+static void reopen_for_chosen(void *context, struct thread *thread)
+{
+    struct perf_sampler *sampler = context;
+    if (sampler->context.spares_bystanders && thread->role == ROLE_CHOSEN)
+        open_sources(sampler, thread->id.tid);
+}
+
 // A task's events follow it onto a CPU that comes online. A whole CPU's must be opened again.
 static void follow_online_cpus(struct perf_sampler *sampler)
 {
@@ -341,9 +349,9 @@ static void follow_online_cpus(struct perf_sampler *sampler)
         return;
     memcpy(sampler->online_cpus, online, sizeof online);
     set_on(&sampler->base, false);
-    sampler->context.spares_bystanders = false;
     prepare_sources(sampler, PERF_ALL_TASKS);
     open_sources(sampler, -1);
+    tasks_each(sampler->context.tasks, reopen_for_chosen, sampler);
     // What ran on the new CPU until now went unreported.
     tasks_forget_all(sampler->context.tasks);
     set_on(&sampler->base, true);

@@ -47,15 +47,17 @@ struct perf_event_attr perf_source_tracepoint_attr(void)
     return attr;
 }
 
-void perf_assign_role(const struct perf_context *context, struct thread *thread)
+void perf_assign_role(const struct perf_context *context, struct thread *thread, uint64_t time_ns)
 {
-    if (!context->sampler->started.sees_bystanders)
+    if (!(context->start->sources & AGENT_BYSTANDERS))
         return;
-    enum thread_role role = scope_role(context->scope, thread->id.pid);
+    enum thread_role role = context->sampler->started.sees_bystanders
+                                ? scope_role(context->scope, thread->id.pid)
+                                : ROLE_CHOSEN;
     if (thread->role && (role == thread->role || role == ROLE_BYSTANDER))
         return;
     thread->role = role;
-    recorder_tell_role(context->recorder, thread);
+    recorder_tell_role(context->recorder, thread, time_ns);
     if (role != ROLE_CHOSEN)
         tasks_disown(thread);
 }
@@ -155,6 +157,10 @@ struct thread *perf_source_thread(const struct perf_source *source, struct ring_
         return known && known->id.pid == record->id.pid ? known : NULL;
     }
     struct thread *thread = tasks_discover(context->tasks, record->id);
+    perf_assign_role(context, thread, record->time_ns);
+    // Of a bystander, only what it does with its CPU time is wanted.
+    if (thread->role > ROLE_CHOSEN && claim >= CLAIM_FAULTS && claim != CLAIM_NONE)
+        return NULL;
     if (claim == CLAIM_NONE || !event || event->tid < 0 || event->fd < 0)
         return thread;
     uint32_t *claimed = &thread->clock.claims[claim];

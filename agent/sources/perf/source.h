@@ -121,8 +121,8 @@ static inline unsigned perf_interrupt_flags(const struct ring_record *record)
     return record->fields.raw.left > 2 ? record->fields.raw.next[2] & IN_INTERRUPT : 0;
 }
 
-// Where all tasks are followed, sees to it that a thread has its role.
-void perf_assign_role(const struct perf_context *context, struct thread *thread);
+// Where bystanders were asked for, sees to it that a thread has its role.
+void perf_assign_role(const struct perf_context *context, struct thread *thread, uint64_t time_ns);
 
 // Opens an event that writes to the source's ring. The rest of its description is zeros. Returns
 // NULL with errno, which is ENODEV for a CPU that is offline.

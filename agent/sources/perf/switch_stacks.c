@@ -12,7 +12,7 @@ enum {
 
 struct stack_source {
     struct perf_source base;
-    unsigned waker_count;
+    int waker_count;
 };
 
 static bool is_wanted(const struct perf_context *context)
@@ -35,12 +35,26 @@ static void follow_waker(void *context, struct thread *thread)
 {
     struct stack_source *source = context;
     if (thread->role < ROLE_WAKER || thread->role > ROLE_SECOND_WAKER ||
-        thread->has_switch_stacks || source->waker_count == MAX_WAKERS)
+        thread->has_switch_stacks || source->waker_count >= MAX_WAKERS)
         return;
     source->waker_count++;
     thread->has_switch_stacks = true;
     source->base.attr.inherit = source->base.attr.disabled = 0;
     perf_source_add_each(&source->base, thread->id.tid, false);
+}
+
+static void take_exit(struct perf_source *source, const struct thread *thread)
+{
+    if (!thread->has_switch_stacks)
+        return;
+    ((struct stack_source *)source)->waker_count--;
+    for (size_t i = perf_source_count(source); i-- > 0;) {
+        struct perf_event *event = perf_source_event(source, i);
+        if ((uint32_t)event->tid == thread->id.tid) {
+            fd_close(&event->fd);
+            buffer_splice(&source->events, i * sizeof *event, sizeof *event, 0);
+        }
+    }
 }
 
 static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_last)
@@ -91,4 +105,5 @@ const struct perf_source_kind perf_switch_stack_source = {
     .prepare = prepare,
     .after_drain = after_drain,
     .take = take,
+    .take_exit = take_exit,
 };

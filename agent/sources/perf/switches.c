@@ -137,7 +137,7 @@ static void take(struct perf_source *source, struct ring_record *record)
                                 : NULL;
     bool enters = thread && !(misc & PERF_RECORD_MISC_SWITCH_OUT);
     if (thread) {
-        perf_assign_role(context, thread);
+        perf_assign_role(context, thread, record->time_ns);
         context->cpus[record->cpu].is_spared &= thread->role > ROLE_CHOSEN;
     }
     if (thread && !thread->ended && context->start->sources & AGENT_WAITS)

@@ -87,7 +87,7 @@ static void take_exec(struct perf_context *context, const struct ring_record *re
     if (!traces_states(context))
         return;
     struct thread *thread = tasks_discover(context->tasks, id);
-    perf_assign_role(context, thread);
+    perf_assign_role(context, thread, record->time_ns);
     cpu->is_spared &= thread->role > ROLE_CHOSEN;
     recorder_event(context->recorder, TRACE_RUN, id.tid, record->time_ns, record->cpu + 1);
     thread->notes = (struct thread_notes){THREAD_RUNNING, TRACE_RUN, .last_cpu = record->cpu + 1};

@@ -1,6 +1,7 @@
 // What else on the machine can make a thread late: other tasks, interrupts, timers and idle states.
 #include "host/finalize/sources/source.h"
 
+#define POLICY "/sys/devices/system/cpu/cpufreq/policy"
 #define IDLE_STATE "/sys/devices/system/cpu/cpu0/cpuidle/state"
 
 enum {
@@ -59,6 +60,15 @@ static void take_file(void *self, const struct source_file *file)
 {
     struct latency *latency = self;
     struct builder *builder = latency->context->builder;
+    // A policy has the number of its first CPU.
+    if (g_str_has_prefix(file->path, POLICY) && g_str_has_suffix(file->path, "cur_freq") &&
+        file->lines[0])
+        builder_add_row(
+            builder,
+            &(struct entry_row){
+                PB__JOURNAL__KIND__CPU_MEGAHERTZ, file->time_ns,
+                .value = g_ascii_strtoull(file->lines[0], NULL, 10) / 1000,
+                .cpu = (uint8_t)g_ascii_strtoull(file->path + strlen(POLICY), NULL, 10) + 1});
     if (!g_str_has_prefix(file->path, IDLE_STATE) || !file->lines[0])
         return;
     uint64_t state = g_ascii_strtoull(file->path + strlen(IDLE_STATE), NULL, 10);

@@ -1,11 +1,15 @@
 #include "host/query/latency/cpu_steps.h"
 
+#include "host/query/latency/distribution.h"
+
 enum {
     SAME_INTERRUPT_NS = 300000, // within which a sample and a wake-up come from one interrupt
     MIN_STOLEN_SAMPLES = 8,     // that must be missing in a row
     MIN_IDLE_NS = 500000,       // for which no CPU idles by chance while a thread is ready on it
     MIN_THROTTLED_NS = 5000000,
     RENEWAL_NS = 1000000, // from a quota's timer until the thread runs
+    MAX_WAITERS = 64,
+    MAX_POLICIES = 32, // of frequencies
     TEARDOWN_NS = 1000000,
 };
 
@@ -109,15 +113,35 @@ static void take_sample(const struct tracing *tracing, struct step *step,
     step->end_ns = MIN(step->end_ns, is_early && after ? middle_ns : to_ns);
 }
 
+// The median in the life of the thread whose path it is.
+static uint32_t usual_megahertz(const struct tracing *tracing, uint32_t cpu, const GArray *readings)
+{
+    bool added;
+    uint32_t *usual = pair_map_slot(tracing->usual_megahertz, tracing->thread, cpu, &added);
+    if (!added)
+        return *usual;
+    const struct profile_thread *life = profile_thread(tracing->profile, tracing->thread);
+    g_autoptr(GArray) all = distribution_new();
+    for (size_t i = spans_find(readings, life->start_ns), end = spans_find(readings, life->end_ns);
+         i < end; i++)
+        distribution_add(all, g_array_index(readings, struct slice, i).label);
+    return *usual = MAX(distribution_at(distribution_sort(all), 50), 1);
+}
+
 // The frequency is polled, so it must have been low both before the step and after it.
 static void split_off_slowness(const struct tracing *tracing, struct step *step)
 {
-    const GArray *readings = history_slices(tracing->history, PB__JOURNAL__KIND__MEGAHERTZ, 0);
-    const struct slice *before = history_last(readings, step->begin_ns),
-                       *after = history_next(readings, step->begin_ns);
-    double share = before && after
-                       ? (double)MAX(before->label, after->label) / MAX(tracing->usual_megahertz, 1)
-                       : 1;
+    const GArray *readings = NULL;
+    uint32_t cpu = MIN(step->cpu, MAX_POLICIES);
+    while (
+        cpu &&
+        !(readings = history_slices(tracing->history, PB__JOURNAL__KIND__CPU_MEGAHERTZ, cpu))->len)
+        cpu--;
+    const struct slice *before = cpu ? history_last(readings, step->begin_ns) : NULL,
+                       *after = cpu ? history_next(readings, step->begin_ns) : NULL;
+    double share = before && after && before->label ? (double)MAX(before->label, after->label) /
+                                                          usual_megahertz(tracing, cpu, readings)
+                                                    : 1;
     if (share > 0.9)
         return;
     struct step needed = *step;
@@ -192,10 +216,11 @@ static bool ends_with_renewal(const struct tracing *tracing, const struct state_
 static bool may_have_inherited(const struct tracing *tracing, const struct state_row *run,
                                uint8_t priority)
 {
-    const GArray *rows = history_rows(tracing->history);
-    for (const struct state_row *row = (void *)rows->data, *end = row + rows->len; row < end; row++)
-        if (row->waker == run->thread + 1 && row->priority <= priority &&
-            row->begin_ns < run->end_ns && row->end_ns > run->begin_ns)
+    const GArray *waits = history_ended_by(tracing->history, run->thread);
+    for (size_t i = spans_find(waits, run->begin_ns), end = MIN(i + MAX_WAITERS, waits->len);
+         i < end; i++)
+        if (g_array_index(waits, struct state_row, i).priority <= priority &&
+            g_array_index(waits, struct state_row, i).begin_ns < run->end_ns)
             return true;
     return false;
 }

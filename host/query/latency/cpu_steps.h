@@ -1,6 +1,7 @@
 // Divides a time on one CPU into steps: who ran there and in what code, interrupts, and idling.
 #pragma once
 
+#include "host/base/pair_map.h"
 #include "host/query/latency/history.h"
 #include "host/query/latency/step.h"
 
@@ -8,9 +9,9 @@ struct tracing {
     const struct profile *profile;
     const struct profile_target *target;
     struct history *history;
-    uint32_t thread;          // whose path it is
-    uint32_t usual_megahertz; // 0 if that is unknown
-    GArray *steps;            // so far
+    uint32_t thread;                  // whose path it is
+    struct pair_map *usual_megahertz; // by that thread and a CPU
+    GArray *steps;                    // so far
 };
 
 // Appends a step, or lengthens the last if that is alike.

@@ -43,6 +43,20 @@ static bool check_loops(const struct query *query, bool has_number, GError **err
                        profile_thread(query->profile, chosen[0]->thread)->tid);
 }
 
+static void add_cycle(struct time_mask *mask, struct paths *paths, const struct late_cycle *one)
+{
+    const struct cycle *cycle = late_cycle_times(one);
+    time_mask_add(mask, one->loop->thread, cycle->begin_ns, cycle->end_ns);
+    g_autoptr(GArray) steps = late_cycles_trace(paths, one->loop, one->number);
+    for (size_t i = 0; i < steps->len; i++) {
+        const struct step *step = &g_array_index(steps, struct step, i);
+        if (step->depth)
+            time_mask_add(mask, step->delayed, step->begin_ns, step->end_ns);
+        if (step->thread != NO_THREAD && step->thread != step->delayed)
+            time_mask_add(mask, step->thread, step->begin_ns, step->end_ns);
+    }
+}
+
 static struct time_mask *make_mask(struct query query, bool has_number)
 {
     g_autoptr(GPtrArray) loops = latency_select_loops(&query);
@@ -57,23 +71,18 @@ static struct time_mask *make_mask(struct query query, bool has_number)
         g_ptr_array_unref(loops);
         loops = latency_select_loops(&query);
     }
-    struct time_mask *mask = time_mask_new(query.profile);
+    g_autoptr(GArray) chosen = g_array_new(false, false, sizeof(struct late_cycle));
     for (size_t i = 0; i < loops->len; i++) {
         const struct loop *loop = loops->pdata[i];
-        for (size_t number = 0; number < loop->cycles->len; number++) {
-            const struct cycle *cycle = loop_cycle(loop, number);
-            if (!latency_admits_cycle(&query, loop, number) || cycle->is_unmeasured)
-                continue;
-            time_mask_add(mask, loop->thread, cycle->begin_ns, cycle->end_ns);
-            g_autoptr(GArray) steps = latency_trace(latency_of(&query), loop, number);
-            for (const struct step *step = (void *)steps->data, *end = step + steps->len;
-                 step < end; step++) {
-                time_mask_add(mask, step->delayed, step->begin_ns, step->end_ns);
-                if (step->thread != NO_THREAD && step->thread != step->delayed)
-                    time_mask_add(mask, step->thread, step->begin_ns, step->end_ns);
-            }
-        }
+        for (size_t number = 0; number < loop->cycles->len; number++)
+            if (latency_admits_cycle(&query, loop, number) &&
+                !loop_cycle(loop, number)->is_unmeasured)
+                g_array_append_vals(chosen, &(struct late_cycle){loop, .number = number}, 1);
     }
+    struct time_mask *mask = time_mask_new(query.profile);
+    g_autoptr(GPtrArray) in_order = late_cycles_in_order(chosen);
+    for (size_t i = 0; i < in_order->len; i++)
+        add_cycle(mask, latency_of(&query)->paths, in_order->pdata[i]);
     time_mask_close(mask, query.profile);
     return mask;
 }

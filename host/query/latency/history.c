@@ -15,7 +15,7 @@ struct history {
     const struct profile_target *target;
     int64_t begin_ns, end_ns; // in view
     GArray *rows, *none;
-    GHashTable *by_thread, *by_cpu, *slices, *samples;
+    GHashTable *by_thread, *by_cpu, *by_waker, *slices, *samples;
 };
 
 static GHashTable *new_table(void)
@@ -70,7 +70,7 @@ static void add_slices(struct history *history, Pb__Journal__Kind kind)
         struct slice slice = {entry->time_ns, entry->time_ns + has_length * entry->value,
                               entry->thread, entry->label};
         uint32_t cpu = kind == PB__JOURNAL__KIND__QUOTA_RENEWED ? 0 : entry->cpu;
-        if (kind == PB__JOURNAL__KIND__MEGAHERTZ)
+        if (kind == PB__JOURNAL__KIND__CPU_MEGAHERTZ)
             slice.label = MIN(entry->value, UINT32_MAX);
         if (profile_target_of(history->profile, entry->thread) == history->target)
             add(history->slices, kind << 16 | cpu, &slice, sizeof slice);
@@ -81,13 +81,14 @@ struct history *history_new(const struct profile *profile, const struct profile_
 {
     static const Pb__Journal__Kind kinds[] = {
         PB__JOURNAL__KIND__INTERRUPT, PB__JOURNAL__KIND__SOFTIRQ, PB__JOURNAL__KIND__IDLE_STATE,
-        PB__JOURNAL__KIND__QUOTA_RENEWED, PB__JOURNAL__KIND__MEGAHERTZ};
+        PB__JOURNAL__KIND__QUOTA_RENEWED, PB__JOURNAL__KIND__CPU_MEGAHERTZ};
     struct history history = {profile,
                               target,
                               .rows = g_array_sized_new(false, false, sizeof(struct state_row), 1),
                               .none = spans_new(),
                               .by_thread = new_table(),
                               .by_cpu = new_table(),
+                              .by_waker = new_table(),
                               .slices = new_table(),
                               .samples = new_table()};
     add_samples(&history, profile->samples);
@@ -107,6 +108,7 @@ void history_free(struct history *history)
     g_array_unref(history->none);
     g_hash_table_unref(history->by_thread);
     g_hash_table_unref(history->by_cpu);
+    g_hash_table_unref(history->by_waker);
     g_hash_table_unref(history->slices);
     g_hash_table_unref(history->samples);
     g_free(history);
@@ -129,6 +131,7 @@ int64_t history_look(struct history *history, int64_t begin_ns, int64_t end_ns)
     g_array_set_size(history->rows, 0);
     g_hash_table_remove_all(history->by_thread);
     g_hash_table_remove_all(history->by_cpu);
+    g_hash_table_remove_all(history->by_waker);
     g_autoptr(GArray) rows = g_array_copy(history->rows);
     for (size_t i = 0; i < states->blocks->len; i++) {
         const struct state_block *block = &g_array_index(states->blocks, struct state_block, i);
@@ -141,12 +144,15 @@ int64_t history_look(struct history *history, int64_t begin_ns, int64_t end_ns)
                 continue;
             g_array_append_vals(history->rows, row, 1);
             add(history->by_thread, row->thread, row, sizeof *row);
+            if (row->waker)
+                add(history->by_waker, row->waker - 1, row, sizeof *row);
             if (row->cpu)
                 add(history->by_cpu, row->cpu, row, sizeof *row);
         }
     }
     g_hash_table_foreach(history->by_thread, sort_each, NULL);
     g_hash_table_foreach(history->by_cpu, sort_each, NULL);
+    g_hash_table_foreach(history->by_waker, sort_each, NULL);
     return end_ns;
 }
 
@@ -158,6 +164,11 @@ const GArray *history_of_thread(const struct history *history, uint32_t thread)
 const GArray *history_of_cpu(const struct history *history, uint32_t cpu)
 {
     return find(history, history->by_cpu, cpu);
+}
+
+const GArray *history_ended_by(const struct history *history, uint32_t thread)
+{
+    return find(history, history->by_waker, thread);
 }
 
 const GArray *history_rows(const struct history *history)

@@ -25,6 +25,9 @@ int64_t history_look(struct history *history, int64_t begin_ns, int64_t end_ns);
 const GArray *history_of_thread(const struct history *history, uint32_t thread);
 const GArray *history_of_cpu(const struct history *history, uint32_t cpu);
 
+// The same for the waits that a thread has ended.
+const GArray *history_ended_by(const struct history *history, uint32_t thread);
+
 // All that are in view, in no order.
 const GArray *history_rows(const struct history *history);
 

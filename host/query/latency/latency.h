@@ -1,32 +1,20 @@
 // A profile's loops and their late cycles, each with its explanation.
 #pragma once
 
-#include "host/query/latency/causes.h"
-#include "host/query/latency/loops.h"
-#include "host/query/latency/path.h"
+#include "host/query/latency/late_cycles.h"
 #include "host/query/select/selection.h"
-
-struct late_cycle {
-    const struct loop *loop;
-    uint32_t number;
-    struct explanation why;
-};
 
 struct latency {
     int64_t deadline_ns;
     GArray *loops;
     GArray *late; // the worst first. A cycle that lies on another's path is not late itself.
     struct paths *paths;
-    GHashTable *masks; // that filters have come to
+    size_t doubtful_count; // of cycles that may have been late, and whose records are missing
+    GHashTable *masks;     // that filters have come to
 };
 
 // It is the profile's, and lasts until a query of that has another deadline.
 const struct latency *latency_of(const struct query *query);
-
-static inline const struct cycle *late_cycle_times(const struct late_cycle *late)
-{
-    return loop_cycle(late->loop, late->number);
-}
 
 // Whether the query's filters on threads let one pass, whatever it says of cycles.
 bool latency_admits_thread(const struct query *query, uint32_t thread);
@@ -56,8 +44,8 @@ struct latency_bin {
 // Those that are not empty, as an array of struct latency_bin.
 GArray *loop_figures_histogram(const struct loop_figures *figures);
 
-// An array of struct step.
-GArray *latency_trace(const struct latency *latency, const struct loop *loop, size_t number);
-
-// Fails if a selected cycle was late, or if there is none.
+// Fails if a selected cycle was late or may have been, or if there is none.
 bool latency_check_on_time(const struct query *query, GError **error);
+
+// "sonde report NAME", with the options that make it find the same cycles late.
+char *latency_report_command(const struct query *query, const char *name);

@@ -118,23 +118,28 @@ static void guess_dues(const struct regular_wait *regular)
 
 // After its last regular wait, a thread is either stuck or has left its loop.
 static bool is_stuck(const struct profile *profile, uint32_t thread, const struct cycle *cycle,
-                     const struct wait *last)
+                     const GArray *waits)
 {
     const struct profile_target *target = profile_target_of(profile, thread);
+    const struct wait *last = &g_array_index(waits, struct wait, waits->len - 1);
+    bool is_new = true;
+    for (size_t i = 0; i + 1 < waits->len; i++)
+        is_new &= g_array_index(waits, struct wait, i).stack != last->stack;
     int64_t end_ns = profile_thread(profile, thread)->end_ns;
     if (target->facts->exited && !target->facts->stopped && cycle_ns(cycle) < THREAD_EXIT_NS)
         return false;
     if (sync_object_is_lock(profile, last->object) && last->end_ns + THREAD_EXIT_NS >= end_ns)
         return true;
-    if (last->is_open && (sync_object_is(profile, last->object, "Join") ||
-                          sync_object_is(profile, last->object, "Child Process") ||
-                          sync_object_is(profile, last->object, "Signal")))
+    if (last->is_open && is_new &&
+        (sync_object_is(profile, last->object, "Join") ||
+         sync_object_is(profile, last->object, "Child Process") ||
+         sync_object_is(profile, last->object, "Signal")))
         return false;
-    return end_ns >= target->end_ns || (target->facts->killed && !target->facts->stopped);
+    return end_ns >= target->end_ns || (target->facts->exit_code && !target->facts->stopped);
 }
 
 static void list_cycles(const struct profile *profile, struct loop *loop, const GArray *regular,
-                        const struct wait *last)
+                        const GArray *all)
 {
     const struct profile_target *target = profile_target_of(profile, loop->thread);
     const Pb__Latency *facts = target->facts->latency;
@@ -152,7 +157,7 @@ static void list_cycles(const struct profile *profile, struct loop *loop, const 
         bool is_paused = stretch == sampled->len ||
                          g_array_index(sampled, struct span, stretch).end_ns < cycle.end_ns;
         cycle.is_unmeasured =
-            is_paused || (cycle.is_open && !is_stuck(profile, loop->thread, &cycle, last));
+            is_paused || (cycle.is_open && !is_stuck(profile, loop->thread, &cycle, all));
         // A wait that only the thread's end has ended begins nothing.
         bool is_on_time =
             i && llabs(wait->due_ns - wait[-1].due_ns - loop->period_ns) < loop->period_ns / 5;
@@ -182,8 +187,7 @@ static bool find_by_waits(const struct profile *profile, const struct life *life
     for (size_t i = 0; i < waits->len && !loop->label; i++)
         if (g_array_index(waits, struct wait, i).stack == regular.stack)
             loop->label = g_array_index(waits, struct wait, i).object;
-    list_cycles(profile, loop, waits,
-                &g_array_index(life->waits, struct wait, life->waits->len - 1));
+    list_cycles(profile, loop, waits, life->waits);
     return loop->cycles->len;
 }
 

@@ -1,7 +1,6 @@
 #include "host/query/latency/path.h"
 
 #include "host/query/latency/cpu_steps.h"
-#include "host/query/latency/distribution.h"
 #include "host/query/latency/regular_wait.h"
 
 enum {
@@ -11,12 +10,14 @@ enum {
 struct paths {
     const struct profile *profile;
     struct tracing *tracings; // by target; without a history until it is needed
+    struct pair_map usual_megahertz;
 };
 
 struct paths *paths_new(const struct profile *profile)
 {
-    return g_memdup2(&(struct paths){profile, g_new0(struct tracing, profile->targets->len)},
-                     sizeof(struct paths));
+    return g_memdup2(
+        &(struct paths){profile, .tracings = g_new0(struct tracing, profile->targets->len)},
+        sizeof(struct paths));
 }
 
 void paths_free(struct paths *paths)
@@ -25,6 +26,7 @@ void paths_free(struct paths *paths)
         return;
     for (size_t i = 0; i < paths->profile->targets->len; i++)
         history_free(paths->tracings[i].history);
+    pair_map_release(&paths->usual_megahertz);
     g_free(paths->tracings);
     g_free(paths);
 }
@@ -35,22 +37,10 @@ static struct tracing *tracing_of(struct paths *paths, uint32_t thread)
     struct tracing *tracing = &paths->tracings[profile_process_of(profile, thread)->target];
     if (tracing->history)
         return tracing;
-    *tracing = (struct tracing){profile, profile_target_of(profile, thread), .thread = NO_THREAD};
+    *tracing = (struct tracing){profile, profile_target_of(profile, thread),
+                                .usual_megahertz = &paths->usual_megahertz};
     tracing->history = history_new(profile, tracing->target);
     return tracing;
-}
-
-// The median in a thread's life.
-static void find_usual_frequency(struct tracing *tracing, uint32_t thread)
-{
-    const struct profile_thread *life = profile_thread(tracing->profile, thread);
-    const GArray *readings = history_slices(tracing->history, PB__JOURNAL__KIND__MEGAHERTZ, 0);
-    g_autoptr(GArray) megahertz = distribution_new();
-    for (size_t i = spans_find(readings, life->start_ns), end = spans_find(readings, life->end_ns);
-         i < end; i++)
-        distribution_add(megahertz, g_array_index(readings, struct slice, i).label);
-    tracing->usual_megahertz = MAX(distribution_at(distribution_sort(megahertz), 50), 0);
-    tracing->thread = thread;
 }
 
 struct history *paths_history(struct paths *paths, uint32_t thread)
@@ -182,8 +172,7 @@ GArray *paths_trace(struct paths *paths, uint32_t thread, int64_t begin_ns, int6
                     bool is_due)
 {
     struct tracing *tracing = tracing_of(paths, thread);
-    if (tracing->thread != thread)
-        find_usual_frequency(tracing, thread);
+    tracing->thread = thread;
     tracing->steps = g_array_sized_new(false, false, sizeof(struct step), 1);
     struct step step = {begin_ns, .thread = thread, .delayed = thread, .first_waker = NO_THREAD};
     for (; step.begin_ns < end_ns; step.begin_ns = step.end_ns) {

@@ -15,7 +15,7 @@ struct query_cache {
     uint32_t *twins, *leaves[MODE_COUNT];
     GHashTable *cells; // by signature
     GArray *placed;    // samples, or NULL until a query divides time
-    GArray *journals[PB__JOURNAL__KIND__TIMER_PASSED + 1];
+    GArray *journals[PB__JOURNAL__KIND__CPU_MEGAHERTZ + 1];
     struct profile_cache latency;
 };
 

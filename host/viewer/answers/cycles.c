@@ -270,7 +270,7 @@ json_t *answer_path(const struct request *request, const struct report_request *
         error_usage(error, "there is no cycle %zu.", number);
         return NULL;
     }
-    g_autoptr(GArray) steps = latency_trace(latency_of(query), loop, number);
+    g_autoptr(GArray) steps = late_cycles_trace(latency_of(query)->paths, loop, number);
     json_t *answer = describe_cpus(query, loop, loop_cycle(loop, number), steps);
     causes_join_steps(query->profile, steps);
     json_object_update_new(answer, describe_steps(query, steps));

@@ -561,7 +561,9 @@ static void take_record(void *self, const struct source_record *seen)
     if (machine_event_is(record, MACHINE_PRIORITY))
         waits->priorities[MIN(machine_event_cpu(record), MAX_CPUS)] =
             CLAMP(machine_event_signed(record, 0), -1, PRIORITY_LAST - 2) + 2;
-    if (machine_event_is(record, MACHINE_MIGRATION))
+    // It has the number that the thread has outside a container.
+    if (machine_event_is(record, MACHINE_MIGRATION) &&
+        !waits->context->account->started->is_contained)
         take_migration(waits, record);
     if (machine_event_is(record, MACHINE_UNINTERRUPTIBLE) &&
         threads_known(waits->context->threads, record->tid))
