@@ -73,9 +73,11 @@ static struct words choose_words(const struct profile *profile, const struct lat
                         spell_priority(why->blame.thread == step->thread ? step->priority : 0),
                     *waker = name_thread(profile, step->first_waker, own);
     const char *object = object_name(profile, step);
+    g_autofree char *place = spell_place(profile, why->blame.frame);
+    bool is_part = *place && why->function_ns < why->excess_ns / 5 * 4;
     return (struct words){
         g_strconcat(name, priority, NULL),
-        spell_place(profile, why->blame.frame),
+        g_strconcat(is_part ? ", most of all" : "", place, NULL),
         late_cycle_spell_time(why->excess_ns),
         step->cpu ? g_strdup_printf("CPU %u", step->cpu - 1) : g_strdup("its CPU"),
         sync_object_is_lock(profile, step->first_object)
@@ -101,7 +103,9 @@ static void tell_wait(GString *text, const struct profile *profile, const struct
     if (!step->depth) {
         // An object that is no variable is named after the place.
         const struct profile_label *object = profile_label(profile, step->object);
-        if (sync_object_is(profile, step->object, "Sleep"))
+        if (sync_object_is(profile, step->object, "Stop"))
+            g_string_append_printf(text, "A signal or a debugger stopped it for %s.", words->time);
+        else if (sync_object_is(profile, step->object, "Sleep"))
             g_string_append_printf(text, "It slept for %s%s.", words->time, words->place);
         else if (*words->place && strstr(object->name, " in "))
             g_string_append_printf(text, "It waited (%s) for %s%s.", object->detail, words->time,
@@ -177,9 +181,9 @@ char *late_cycle_explain(const struct profile *profile, const struct late_cycle 
     switch (blame->cause) {
     case CAUSE_OWN_WORK:
         g_string_append_printf(
-            text, "It ran for %s%s%s%s.", words.time,
+            text, "It ran for %s%s%s.", words.time,
             late->why.excess_ns > cycle_ns(cycle) - late->loop->usual_ns / 2 ? "" : " more",
-            *words.place ? ", most of all" : "", words.place);
+            words.place);
         break;
     case CAUSE_PREEMPTED:
         g_string_append_printf(text, "%s%s ready, but %s had %s for %s%s.",
@@ -209,6 +213,9 @@ char *late_cycle_explain(const struct profile *profile, const struct late_cycle 
     default:
         tell_wait(text, profile, late, &words);
     }
+    g_autofree char *rest = late_cycle_spell_time(late->why.cause_ns - late->why.excess_ns);
+    if (late->why.cause_ns > late->why.excess_ns / 4 * 5)
+        g_string_append_printf(text, " Others cost it %s more in the same way.", rest);
     free_words(&words);
     return g_string_free(text, false);
 }

@@ -91,12 +91,15 @@ static void tell_loop(const struct query *query, const GPtrArray *loops, const s
                     *late =
                         figures->late_cycles ? spell_count(figures->late_cycles) : g_strdup("None"),
                     *cycles = spell_count(figures->cycles);
-    findings_add(findings, "cycles", "%s %s%s. %s of %s cycles %s late%s%s.", name,
-                 loop->period_ns ? "runs every " : "cycles with no steady period",
-                 loop->period_ns ? period : "", late, cycles,
-                 figures->late_cycles > 1 ? "were" : "was",
-                 loop->limit_ns == loop->period_ns ? "" : ", that is, longer than ",
-                 loop->limit_ns == loop->period_ns ? "" : limit);
+    g_autofree char *others =
+        g_strdup_printf(" %zu that held up another thread's late cycle %s told there.",
+                        figures->on_other_paths, figures->on_other_paths > 1 ? "are" : "is");
+    findings_add(
+        findings, "cycles", "%s %s%s. %s of %s cycles %s late%s%s.%s", name,
+        loop->period_ns ? "runs every " : "cycles with no steady period",
+        loop->period_ns ? period : "", late, cycles, figures->late_cycles > 1 ? "were" : "was",
+        loop->limit_ns == loop->period_ns ? "" : ", that is, longer than ",
+        loop->limit_ns == loop->period_ns ? "" : limit, figures->on_other_paths ? others : "");
 }
 
 static void tell_sonde(const GPtrArray *late, GPtrArray *findings)
@@ -105,7 +108,7 @@ static void tell_sonde(const GPtrArray *late, GPtrArray *findings)
     int64_t most_ns = 0;
     for (size_t i = 0; i < late->len; i++) {
         int64_t own_ns = ((struct late_cycle *)late->pdata[i])->why.sonde_ns;
-        count += own_ns > 0;
+        count += own_ns > cycle_ns(late_cycle_times(late->pdata[i])) / 100;
         most_ns = MAX(most_ns, own_ns);
     }
     g_autofree char *most = late_cycle_spell_time(most_ns);

@@ -100,6 +100,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
         add_cycles(table, query);
         return table;
     }
+    table_column(table, CYCLE)->hidden = true;
     const struct profile_thread *row = profile_thread(query->profile, thread);
     g_autoptr(GArray) steps =
         paths_trace(latency_of(query)->paths, thread, MAX(query->begin_ns, row->start_ns),

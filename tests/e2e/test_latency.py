@@ -139,6 +139,41 @@ def test_each_kind_of_loop_on_a_board(sonde, either_board, board_late, loop):
     check_cycles(sonde, output, 0.05, [VERDICTS["own"], VERDICTS["preempted"]])
 
 
+def test_other_waits_do_not_pass_for_the_loops(sonde, late):
+    """Some sleeps of the polling end on the loop's grid, and the start-up waits for longer."""
+    done = sonde("collect", "latency", "-env", "SLOW_START=1", late, "absolute", 10, "polling")
+    polled = "waiting", "control", "poll_flag", "Sleep in poll_flag"
+    check_cycles(sonde, done.stdout, 0.01, [polled])
+
+
+def test_a_signal_during_a_stall_does_not_end_it(sonde, late):
+    output = sonde("collect", "latency", late, "pause", 15, "own").stdout
+    check_cycles(sonde, output, 0.015, [VERDICTS["own"]])
+
+
+def test_a_loop_that_catches_up_without_a_call(sonde, late):
+    output = sonde("collect", "latency", late, "until", 20, "preempted").stdout
+    check_cycles(sonde, output, 0.02, [VERDICTS["preempted"]])
+
+
+def test_a_slower_rate_is_not_late(sonde, late):
+    output = sonde("collect", "latency", late, "absolute", 6, *["none"] * 5, "slower").stdout
+    slow = dict(list(enumerate(measured(output)))[49:])
+    assert min(slow.values()) > 0.006
+    assert all(slow[number] > 0.02 for number in late_cycles(sonde).keys() & slow)
+
+
+def test_a_loop_that_hangs_in_a_join_is_late(sonde, late):
+    command = late, "absolute", 10, "hang"
+    sonde("collect", "latency", "-fail-on-late", "-duration", 0.5, *command, status=1)
+    assert verdict(late_cycles(sonde)[8])[::3] == ("waiting", "Join in delegate")
+
+
+def test_brief_children_are_the_applications(sonde):
+    sonde("collect", "latency", "sh", "-c", "for i in 1 2 3 4 5 6 7 8 9; do /bin/true; done")
+    assert sonde.summary()["threads"] == 10
+
+
 def test_interrupts(sonde, late):
     sonde("collect", "latency", late, "absolute", 5, "interrupt", "interrupts-off")
     found = late_cycles(sonde)
@@ -165,7 +200,8 @@ def test_a_disk(sonde, late):
     check_cycles(sonde, output, 0.02, [("io", "control", "save", "I/O in save")])
 
 
-@pytest.mark.parametrize("rival", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("rival", [False, True])
 def test_the_real_time_limit(sonde, either_board, board_late, rival):
     board = either_board
     busy = ["sh", "-c", 'taskset 1 timeout 3 sh -c "while :; do :; done" & exec "$@"', "sh"]
@@ -197,6 +233,7 @@ def test_a_quota(sonde, either_board, board_late, rival):
     assert float(row["Cycle Time"]) == pytest.approx(measured(output)[8], rel=0.05)
 
 
+@pytest.mark.full
 def test_a_lowered_frequency(sonde, late, tmp_path):
     """The agent sees a CPU at a fifth of its frequency until some time after the stall."""
     policy = tmp_path / "cpu" / "cpufreq" / "policy0"

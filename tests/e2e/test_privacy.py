@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, WAYS_OF_COLLECTING, cross_cc, i386_flags
+from harness import BUILD, WAYS_OF_COLLECTING, cross_cc, i386_flags, needs_root, running
 
 FLAGS = ["-O2", "-fomit-frame-pointer"]
 MARK = (0xA5E7C0DE_D3C2E75E).to_bytes(8, "little")
@@ -54,6 +54,13 @@ def test_no_marked_value_is_sent(sonde, marked, way):
 def test_the_search_finds_what_is_sent_on_purpose(sonde, marked):
     collect(sonde, "hotspots -knob stack-data=full", marked)
     assert leaks(sonde) >= {"register", "word"}
+
+
+@needs_root
+def test_a_bystander_is_scrubbed_even_so(sonde, workload):
+    with running(workload("marked.c", *FLAGS), 30, *ARGUMENTS):
+        sonde("collect", "latency", "-knob", "stack-data=full", "sleep", 0.3)
+    assert not leaks(sonde) and decode(sonde).count(["sample"]) > sonde.summary()["samples"] + 20
 
 
 @pytest.mark.parametrize("arch", ["arm64", "armhf"])

@@ -146,6 +146,30 @@ OWN void retry(void)
     __asm__ volatile("");
 }
 
+OWN void poll_flag(void)
+{
+    for (int64_t end_ns = now_ns() + stall_ns; now_ns() < end_ns;)
+        usleep(200);
+}
+
+static void *help(void *hangs)
+{
+    usleep(hangs ? 100000000 : 500);
+    return NULL;
+}
+
+OWN void delegate(bool hangs)
+{
+    pthread_t helper;
+    pthread_create(&helper, NULL, help, hangs ? &helper : NULL);
+    pthread_join(helper, NULL);
+}
+
+static void ignore(int signal)
+{
+    (void)signal;
+}
+
 OWN void touch_pages(void)
 {
     size_t size = 1 << 20;
@@ -319,8 +343,12 @@ static void start_loop(void)
         timerfd_settime(wait_fd, TFD_TIMER_ABSTIME, &every, NULL);
         epoll_ctl(epoll_fd = epoll_create1(0), EPOLL_CTL_ADD, wait_fd,
                   &(struct epoll_event){EPOLLIN});
-    } else if (is(loop_kind, "signal")) {
+    } else if (is(loop_kind, "signal") || is(loop_kind, "pause")) {
         timer_t timer;
+        sigset_t none = {0};
+        signal(SIGALRM, ignore);
+        if (is(loop_kind, "pause"))
+            pthread_sigmask(SIG_SETMASK, &none, NULL);
         timer_create(CLOCK_MONOTONIC, NULL, &timer);
         timer_settime(timer, TIMER_ABSTIME, &every, NULL);
     } else if (is(loop_kind, "device")) {
@@ -340,7 +368,13 @@ OWN int64_t await_cycle(void)
     uint64_t count = 1;
     int64_t first_ns = due_ns + period_ns;
     *produced_ns = 0;
-    if (is(loop_kind, "absolute") || is(loop_kind, "wall-clock")) {
+    if (is(loop_kind, "until") && now_ns() > first_ns) {
+        // As C++'s sleep_until, it makes no call.
+    } else if (is(loop_kind, "pause")) {
+        pause();
+        count = (now_ns() - due_ns) / period_ns;
+        first_ns = due_ns + (int64_t)count * period_ns;
+    } else if (is(loop_kind, "absolute") || is(loop_kind, "wall-clock") || is(loop_kind, "until")) {
         struct timespec wall, next;
         clock_gettime(CLOCK_REALTIME, &wall);
         static int64_t offset_ns;
@@ -399,19 +433,21 @@ OWN void work(const char *cause)
     static const struct {
         const char *cause;
         void (*job)(void);
-    } jobs[] = {{"own", resize},
-                {"sleep", retry},
-                {"fault", touch_pages},
-                {"disk", save},
-                {"sensor", read_sensor}};
+    } jobs[] = {{"own", resize},        {"polling", poll_flag}, {"sleep", retry},
+                {"fault", touch_pages}, {"disk", save},         {"sensor", read_sensor}};
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++)
         if (is(cause, jobs[i].cause))
             jobs[i].job();
+    if (has_cause("hang"))
+        delegate(is(cause, "hang"));
+    if (is(cause, "slower"))
+        period_ns *= 5;
     if (is(cause, "interrupt"))
         expire(storm_fd);
-    compute(has_cause("behind")      ? period_ns / 4 * 5
-            : is(cause, "throttled") ? 3 * period_ns
-                                     : period_ns / 20);
+    compute(has_cause("behind")                             ? period_ns / 4 * 5
+            : is(cause, "throttled")                        ? 3 * period_ns
+            : has_cause("slower") || is(loop_kind, "until") ? period_ns / 3
+                                                            : period_ns / 20);
 }
 
 int main(int argc, char **argv)
@@ -442,7 +478,8 @@ int main(int argc, char **argv)
     become("control", 30, true);
     // For an attach, and for the threads to settle.
     check(!getenv("AWAITS") || (puts("ready") > 0 && fflush(stdout) == 0 && getchar() != EOF));
-    usleep(50000);
+    for (int i = 0; i < 5; i++)
+        usleep(getenv("SLOW_START") ? 100000 : 10000);
     start_loop();
     int count = SPACING * (argc - 1);
     check(count <= MAX_CYCLES);

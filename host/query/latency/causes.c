@@ -229,8 +229,9 @@ struct explanation causes_explain(const struct profile *profile, const GArray *s
     }
     const struct sum *thread = find_largest(tally, usual, OF_THREAD, cause),
                      *function = find_largest(tally, usual, OF_FUNCTION, thread);
-    explanation = (struct explanation){function->blame, function->longest,
-                                       .excess_ns = excess_ns(thread, usual)};
+    explanation =
+        (struct explanation){function->blame, function->longest, excess_ns(thread, usual),
+                             excess_ns(function, usual), .cause_ns = excess_ns(cause, usual)};
     for (size_t i = 0; i < steps->len; i++) {
         const struct step *step = &g_array_index(steps, struct step, i);
         if (step->thread != NO_THREAD && profile_process_of(profile, step->thread)->is_sonde &&

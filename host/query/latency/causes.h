@@ -50,9 +50,10 @@ void tally_add(struct tally *tally, const struct profile *profile, const GArray 
 
 struct explanation {
     struct blame blame;
-    struct step step;  // the longest that is charged so
-    int64_t excess_ns; // of the cause and the thread, over the usual
-    int64_t sonde_ns;  // for which sonde's own threads were on the path
+    struct step step;              // the longest that is charged so
+    int64_t excess_ns;             // of the cause and the thread, over the usual
+    int64_t function_ns, cause_ns; // the same of only that function, and of the whole cause
+    int64_t sonde_ns;              // for which sonde's own threads were on the path
 };
 
 struct explanation causes_explain(const struct profile *profile, const GArray *steps,

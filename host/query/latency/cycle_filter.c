@@ -33,9 +33,12 @@ static bool check_loops(const struct query *query, bool has_number, GError **err
         return error_fail(
             error, "the result has no periodic thread, and so no cycles.%s",
             profile_target(query->profile, 0)->states ? "" : " They take: sonde collect latency");
-    if (has_number && !chosen[0])
-        return error_fail(error, "no selected thread cycles. To list those that do, run: sonde "
-                                 "report latency");
+    struct query all_time = {query->profile, query->filters, query->filter_count,
+                             .deadline_ns = query->deadline_ns};
+    g_autoptr(GPtrArray) having = has_number ? latency_select_loops(&all_time) : NULL;
+    if (has_number && !having->len)
+        return error_fail(error, "no selected thread has such a cycle. To count each one's, run: "
+                                 "sonde report latency");
     return !has_number || !chosen[1] ||
            error_usage(error,
                        "several threads cycle. Choose one, as in -filter thread=%u. To list them, "

@@ -165,7 +165,8 @@ static void drop_workers(GArray *cycles, GArray *visits)
             from_ns = to_ns;
         }
         int64_t excess_ns = cycle_ns(cycle) - MIN(late->loop->usual_ns, late->loop->limit_ns);
-        cycle->is_late &= 2 * covered_ns < excess_ns;
+        cycle->is_on_other_path = cycle->is_late && 2 * covered_ns >= excess_ns;
+        cycle->is_late &= !cycle->is_on_other_path;
     }
     size_t kept = 0;
     for (size_t i = 0; i < cycles->len; i++)

@@ -101,13 +101,14 @@ GPtrArray *latency_select_loops(const struct query *query)
 
 struct loop_figures *loop_figures_new(const struct query *query, const struct loop *loop)
 {
-    struct loop_figures figures = {0, 0, distribution_new(), distribution_new(),
-                                   distribution_new()};
+    struct loop_figures figures = {
+        0, 0, 0, distribution_new(), distribution_new(), distribution_new()};
     for (size_t i = 0; i < loop->cycles->len; i++) {
         const struct cycle *cycle = loop_cycle(loop, i);
         if (!latency_admits_cycle(query, loop, i))
             continue;
         figures.cycles++;
+        figures.on_other_paths += cycle->is_on_other_path;
         figures.late_cycles += cycle->is_late;
         if (cycle->run_ns >= 0)
             distribution_add(figures.wake_ups, cycle->run_ns - cycle->begin_ns);

@@ -28,7 +28,7 @@ GPtrArray *latency_select_late(const struct query *query);
 
 // Of a loop's selected cycles.
 struct loop_figures {
-    size_t cycles, late_cycles;
+    size_t cycles, late_cycles, on_other_paths;
     GArray *wake_ups, *lengths, *jitters; // sorted; see distribution.h
 };
 

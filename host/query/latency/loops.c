@@ -2,6 +2,7 @@
 
 #include "host/profile/spans.h"
 #include "host/profile/states.h"
+#include "host/query/latency/catch_up.h"
 #include "host/query/latency/distribution.h"
 #include "host/query/latency/regular_wait.h"
 #include "host/query/select/query_cache.h"
@@ -18,6 +19,7 @@ enum {
 struct life {
     GArray *waits;
     GArray *delays; // spans in which it was ready after a wake-up
+    GArray *runs;   // and in which it ran
 };
 
 static int compare_begins(const void *a, const void *b)
@@ -31,6 +33,7 @@ static struct life *life_of(struct life *lives, uint32_t thread)
 {
     lives[thread].waits = lives[thread].waits ?: g_array_new(false, false, sizeof(struct wait));
     lives[thread].delays = lives[thread].delays ?: spans_new();
+    lives[thread].runs = lives[thread].runs ?: spans_new();
     return &lives[thread];
 }
 
@@ -38,6 +41,8 @@ static void take_row(const struct profile *profile, const struct state_row *row,
 {
     if (row->state == STATE_READY && !row->is_forced)
         spans_add(life_of(lives, row->thread)->delays, row->begin_ns, row->end_ns);
+    if (row->state == STATE_RUNNING)
+        spans_add(life_of(lives, row->thread)->runs, row->begin_ns, row->end_ns);
     if (row->state != STATE_BLOCKED)
         return;
     const uint32_t *labels = profile_tags(profile, row->tags)->labels;
@@ -188,6 +193,9 @@ static bool find_by_waits(const struct profile *profile, const struct life *life
         if (g_array_index(waits, struct wait, i).stack == regular.stack)
             loop->label = g_array_index(waits, struct wait, i).object;
     list_cycles(profile, loop, waits, life->waits);
+    spans_merge(life->runs);
+    if (loop->has_timer && loop->period_ns)
+        catch_up_divide(loop, life->runs);
     return loop->cycles->len;
 }
 
@@ -242,6 +250,23 @@ static bool find_by_annotations(const GArray *entries, struct loop *loop)
     return entries;
 }
 
+static bool sleeps_over_a_period(const struct loop *loop, size_t number)
+{
+    return number + 1 < loop->cycles->len &&
+           loop_cycle(loop, number + 1)->begin_ns - loop_cycle(loop, number)->end_ns >
+               loop->period_ns / 5 * 6;
+}
+
+// A loop that is behind sleeps for less than a period. One that asks for more three times in a row
+// has changed its rate.
+static bool has_slower_rate(const struct loop *loop, size_t number)
+{
+    size_t count = 0;
+    for (size_t i = number - MIN(number, 2); i <= number + 2 && count < 3; i++)
+        count = sleeps_over_a_period(loop, i) ? count + 1 : 0;
+    return loop->has_timer && loop->period_ns && count == 3;
+}
+
 static void judge(const struct profile *profile, struct loop *loop, int64_t deadline_ns)
 {
     const Pb__Latency *facts = profile_target_of(profile, loop->thread)->facts->latency;
@@ -257,7 +282,8 @@ static void judge(const struct profile *profile, struct loop *loop, int64_t dead
     loop->limit_ns = deadline_ns ?: loop->period_ns ?: (int64_t)MIN(far_ns, 0x1p62);
     for (size_t i = 0; i < loop->cycles->len; i++) {
         struct cycle *cycle = loop_cycle(loop, i);
-        cycle->is_late = !cycle->is_unmeasured && cycle_ns(cycle) > loop->limit_ns;
+        cycle->is_late = !cycle->is_unmeasured && cycle_ns(cycle) > loop->limit_ns &&
+                         (deadline_ns || !has_slower_rate(loop, i));
         cycle->is_unmeasured |= cycle->is_open && !cycle->is_late;
     }
 }
@@ -289,6 +315,7 @@ GArray *loops_find(const struct profile *profile, int64_t deadline_ns)
         }
         g_clear_pointer(&lives[thread].waits, g_array_unref);
         g_clear_pointer(&lives[thread].delays, g_array_unref);
+        g_clear_pointer(&lives[thread].runs, g_array_unref);
         g_clear_pointer(&frames[thread], g_array_unref);
         g_clear_pointer(&tasks[thread], g_array_unref);
     }

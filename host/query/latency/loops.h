@@ -10,6 +10,7 @@ struct cycle {
     bool is_open;       // its thread never came back to its wait
     bool is_unmeasured; // its end is not known, so it only counts
     bool is_late;
+    bool is_on_other_path; // of a late cycle, and only for that reason not late itself
 };
 
 struct loop {

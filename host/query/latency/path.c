@@ -124,7 +124,9 @@ static void walk_wait(const struct tracing *tracing, struct step like, const str
         like.end_ns = inner.begin_ns = CLAMP(due_ns, like.begin_ns, like.end_ns);
         cpu_steps_add(tracing, &like);
         walk_late_timer(tracing, inner, wait);
-    } else if (wait->waker && like.depth < MAX_DEPTH && !ends_in_death(tracing, wait)) {
+    } else if (wait->waker && like.depth < MAX_DEPTH &&
+               !sync_object_is(tracing->profile, like.object, "Stop") &&
+               !ends_in_death(tracing, wait)) {
         if (!inner.depth++) {
             inner.first_object = like.object;
             inner.first_waker = wait->waker - 1;

@@ -37,10 +37,24 @@ bool sync_object_is_lock(const struct profile *profile, uint32_t label)
            sync_object_is(profile, label, "Read-Write Lock");
 }
 
+static const char *function_at(const struct profile *profile, uint32_t stack)
+{
+    const struct profile_location *location =
+        profile_location(profile, profile_stack(profile, stack)->location);
+    return profile_function(profile, profile_frame(profile, location->first_frame)->function)->name;
+}
+
+// Go's threads wait there for any goroutine, and so say nothing of one goroutine's loop.
+static bool is_in_go_scheduler(const struct profile *profile, uint32_t stack)
+{
+    return g_str_has_prefix(function_at(profile, stack), "runtime.");
+}
+
 static bool can_be_regular(const struct profile *profile, const struct wait *wait)
 {
     static const char *const others[] = {"Page Fault", "Stop", "Join", "Child Process", NULL};
     return wait->stack && !profile_is_unsampled(profile, wait->stack) &&
+           !is_in_go_scheduler(profile, wait->stack) &&
            !sync_object_is_lock(profile, wait->object) &&
            !g_strv_contains(others, profile_label(profile, wait->object)->detail);
 }
@@ -48,7 +62,8 @@ static bool can_be_regular(const struct profile *profile, const struct wait *wai
 // A compiler may copy a call, and a library may have several ways to one system call, so an address
 // counts only where there is no line. But that inside a condition variable's wait tells it from the
 // wait for its mutex.
-static uint64_t hash_place(const struct profile *profile, const struct wait *wait)
+static uint64_t hash_place(const struct profile *profile, const struct wait *wait,
+                           bool by_addresses)
 {
     uint64_t hash = (uintptr_t)profile_label(profile, wait->object)->detail + wait->is_forced;
     bool keeps_addr = sync_object_is(profile, wait->object, "Condition Variable");
@@ -58,7 +73,7 @@ static uint64_t hash_place(const struct profile *profile, const struct wait *wai
         for (uint32_t i = 0; i < location->frame_count; i++) {
             const struct profile_frame *frame = profile_frame(profile, location->first_frame + i);
             bool is_system = profile_function(profile, frame->function)->is_system;
-            uint64_t place = keeps_addr ? frame->addr : is_system ? 0 : frame->line ?: frame->addr;
+            uint64_t place = keeps_addr ? frame->addr : is_system ? 0 : frame->line ?: by_addresses * frame->addr;
             hash = (hash * 31 + frame->function) * UINT64_C(0x9e3779b97f4a7c15) + place;
         }
         keeps_addr = false;
@@ -83,7 +98,7 @@ static GArray *list_sites(const struct profile *profile, const GArray *waits)
             &by_stack, wait->stack, 2 * (uint64_t)wait->object + wait->is_forced, &added); // plus 1
         *row = added ? 0 : *row;
         if (added && can_be_regular(profile, wait)) {
-            uint32_t *shared = pair_map_slot(&by_place, hash_place(profile, wait), 0, &added);
+            uint32_t *shared = pair_map_slot(&by_place, hash_place(profile, wait, true), 0, &added);
             struct site site = {.stack = wait->stack};
             site.waits = added ? g_array_new(false, false, sizeof *wait) : NULL;
             *row = *shared = added ? g_array_append_val(sites, site)->len : *shared;
@@ -158,17 +173,27 @@ static bool is_loop(const struct site *site)
     return site->waits->len >= MIN_UNSTEADY_WAITS && 2 * waited_ns >= span_ns(site);
 }
 
-// The longest, unless another keeps the loop on a grid of time all along.
+static bool overlap(const struct site *a, const struct site *b)
+{
+    return WAIT(a->waits, 0)->begin_ns < WAIT(b->waits, b->waits->len - 1)->end_ns &&
+           WAIT(b->waits, 0)->begin_ns < WAIT(a->waits, a->waits->len - 1)->end_ns;
+}
+
+// Of loops that follow each other, as a start-up's polling and the real one, that with most cycles.
+// Within one the longest wait, unless another keeps it on a grid of time all along.
 static struct site *choose(const struct profile *profile, GArray *sites)
 {
     struct site *all = (struct site *)(void *)sites->data, *longest = NULL, *on_grid = NULL;
     for (struct site *site = all; site < all + sites->len; site++) {
         measure(profile, site);
-        if (is_loop(site) && (!longest || score(site) > score(longest)))
+        if (is_loop(site) &&
+            (!longest || (overlap(site, longest) ? score(site) > score(longest)
+                                                 : site->waits->len > longest->waits->len)))
             longest = site;
     }
     for (struct site *site = all; longest && site < all + sites->len; site++)
-        if (site->is_on_grid && 2 * site->waits->len >= longest->waits->len / 8 &&
+        if (site->is_on_grid && overlap(site, longest) &&
+            2 * site->waits->len >= longest->waits->len / 8 &&
             2.0 * site->period_ns * site->waits->len >= span_ns(longest) &&
             (!on_grid || score(site) > score(on_grid)))
             on_grid = site;
@@ -180,15 +205,22 @@ static bool stands_in(const struct profile *profile, const struct site *site,
                       const struct wait *wait, const struct wait *last)
 {
     int64_t length_ns = wait->end_ns - wait->begin_ns;
+    int64_t step_ns = last ? wait->due_ns - last->due_ns : site->period_ns;
     if (wait->stack && profile_is_unsampled(profile, wait->stack))
-        return site->has_timer && WAIT(site->waits, 0)->has_timer ? wait->has_timer
-                                                                  : length_ns >= site->usual_ns / 2;
+        return step_ns >= site->period_ns / 100 * (100 - STEADY_PERCENT) &&
+               (site->has_timer && WAIT(site->waits, 0)->has_timer
+                    ? wait->has_timer
+                    : length_ns >= site->usual_ns / 2);
     if (!last || !site->period_ns || !site->has_timer || !wait->has_timer)
         return false;
-    int64_t step_ns = wait->due_ns - last->due_ns, margin_ns = site->period_ns / 50 + GRID_NS;
+    int64_t margin_ns = site->period_ns / 50 + GRID_NS;
     if (wait->stack)
-        return llabs(step_ns - site->period_ns) <= margin_ns;
-    return step_ns > margin_ns && (step_ns + margin_ns) % site->period_ns <= 2 * margin_ns;
+        return llabs(step_ns - site->period_ns) <= margin_ns &&
+               hash_place(profile, wait, false) == hash_place(profile, WAIT(site->waits, 0), false);
+    // A signal's handler runs wherever the thread is, and its timer is then started again.
+    const char *call = function_at(profile, site->stack);
+    return step_ns > margin_ns && (step_ns + margin_ns) % site->period_ns <= 2 * margin_ns &&
+           !strstr(call, "pause") && !strstr(call, "sigsuspend");
 }
 
 // The site's own waits, and those that stand in for one.
@@ -199,6 +231,9 @@ static GArray *gather(const struct profile *profile, const struct site *site, co
     for (size_t i = 0, next = 0; i < waits->len; i++) {
         const struct wait *wait = WAIT(waits, i);
         struct wait *last = regular->len ? WAIT(regular, regular->len - 1) : NULL;
+        // One that a signal has cut short is not on the grid.
+        if (regular->len > 1 && !last->has_timer && last[-1].has_timer && !wait->stack)
+            last--;
         bool is_own = next < site->waits->len && wait->stack &&
                       WAIT(site->waits, next)->begin_ns == wait->begin_ns &&
                       WAIT(site->waits, next)->end_ns == wait->end_ns;
@@ -262,6 +297,11 @@ bool regular_wait_find(const struct profile *profile, uint32_t thread, const GAr
     g_autoptr(GArray) sites = list_sites(profile, waits);
     struct site *site = choose(profile, sites), passes = list_passes(profile, waits);
     g_autoptr(GArray) passed = passes.waits;
+    // The loop that blocks may be only that of the start-up.
+    if (site && passes.is_on_grid && passed->len > site->waits->len &&
+        WAIT(passed, passed->len / 2)->begin_ns > WAIT(site->waits, site->waits->len - 1)->end_ns &&
+        llabs(site->period_ns - passes.period_ns) > GRID_NS)
+        site = NULL;
     bool is_behind = passes.is_on_grid && passed->len >= MIN_STEADY_WAITS &&
                      (!site || (!site->period_ns && site->has_timer));
     if (!site && !is_behind)
