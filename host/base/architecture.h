@@ -39,6 +39,7 @@ struct architecture {
     uint64_t pointer_tag_bits; // may hold a pointer-authentication code
     bool is_disassembled;
     int capstone_arch, capstone_mode;
+    size_t (*instruction_size)(struct cursor code); // where Capstone may lack the architecture
     struct plt_arch plt;
     struct perf_registers perf;
     const struct arch *unwinding;

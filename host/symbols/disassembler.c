@@ -7,7 +7,8 @@
 
 struct disassembler {
     struct binary *binary;
-    csh handle;
+    const struct architecture *arch;
+    csh handle; // if it is disassembled
 };
 
 static struct cursor code_at(struct binary *binary, uint64_t addr)
@@ -45,20 +46,20 @@ struct disassembler *disassembler_new(struct binary *binary, uint64_t start_addr
     GElf_Ehdr header;
     const struct architecture *arch =
         gelf_getehdr(binary_elf(binary), &header) ? architecture_of_elf(header.e_machine) : NULL;
-    if (!arch || !arch->is_disassembled)
+    if (!arch || (!arch->is_disassembled && !arch->instruction_size))
         return NULL;
-    struct disassembler made = {.binary = binary};
+    struct disassembler made = {.binary = binary, .arch = arch};
     int mode = arch->capstone_arch == CS_ARCH_ARM && is_thumb(binary, start_addr)
                    ? CS_MODE_THUMB
                    : arch->capstone_mode;
-    return cs_open(arch->capstone_arch, mode, &made.handle) == CS_ERR_OK
+    return !arch->is_disassembled || cs_open(arch->capstone_arch, mode, &made.handle) == CS_ERR_OK
                ? g_memdup2(&made, sizeof made)
                : NULL;
 }
 
 void disassembler_free(struct disassembler *disassembler)
 {
-    if (disassembler)
+    if (disassembler && disassembler->arch->is_disassembled)
         cs_close(&disassembler->handle);
     g_free(disassembler);
 }
@@ -66,6 +67,10 @@ void disassembler_free(struct disassembler *disassembler)
 char *disassembler_read(struct disassembler *disassembler, uint64_t addr, size_t *size)
 {
     struct cursor code = code_at(disassembler->binary, addr);
+    if (code.left && !disassembler->arch->is_disassembled) {
+        *size = disassembler->arch->instruction_size(code);
+        return g_strdup("");
+    }
     cs_insn *instruction;
     if (!code.left ||
         !cs_disasm(disassembler->handle, code.next, MIN(code.left, 16), addr, 1, &instruction))

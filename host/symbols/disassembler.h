@@ -6,12 +6,13 @@
 
 struct disassembler;
 
-// For the function at `start_addr`. Returns NULL if Capstone lacks the architecture.
+// For the function at `start_addr`. Returns NULL if its instructions cannot be told apart.
 struct disassembler *disassembler_new(struct binary *binary, uint64_t start_addr);
 void disassembler_free(struct disassembler *disassembler);
 DEFINE_OWNED(disassembler)
 
-// Returns the instruction's text and sets its size, or returns NULL.
+// Returns the instruction's text and sets its size, or returns NULL. The text is empty if Capstone
+// lacks the architecture.
 char *disassembler_read(struct disassembler *disassembler, uint64_t addr, size_t *size);
 
 // Where the call before a return address goes. 0 unless the instruction itself says.

@@ -211,7 +211,7 @@ def check_assembly(sonde, program, decodes=True):
     )
     addrs = [f"0x{addr}" for addr in re.findall(r"^ +([0-9a-f]+):", listing, re.M)]
     shown = [row["Address"] for row in rows if row["Assembly"] or not decodes]
-    assert shown[:20] == addrs[:20] if decodes else set(shown) <= set(addrs)
+    assert shown[:20] == addrs[:20]
 
 
 def test_assembly(result, calls):

@@ -97,6 +97,11 @@ static bool decode_stub(struct cursor code, struct stub *stub)
     return (auipc & 0xfff) == 0xe17 && (load & 0xfefff) == 0xe2e03;
 }
 
+static size_t instruction_size(struct cursor code)
+{
+    return (cursor_uint(&code, 1) & 3) == 3 ? 4 : 2;
+}
+
 const struct architecture riscv64_architecture = {
     .name = "riscv64",
     .machines = "^riscv64$",
@@ -107,6 +112,7 @@ const struct architecture riscv64_architecture = {
     .capstone_arch = CS_ARCH_RISCV,
     .capstone_mode = CS_MODE_RISCV64 | CS_MODE_RISCVC,
 #endif
+    .instruction_size = instruction_size,
     .plt = {16, R_RISCV_JUMP_SLOT, R_RISCV_JUMP_SLOT, R_RISCV_IRELATIVE, false, decode_stub},
     .perf = {2, 0, REGISTER_BIT(0) | REGISTER_BIT(2), 0},
     .unwinding = &unwinding,
