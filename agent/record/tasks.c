@@ -151,18 +151,24 @@ static struct thread *read_from_proc(struct tasks *tasks, struct task_id id,
                                      struct process *process)
 {
     char name[TASK_NAME_BYTES] = INTERRUPTS_NAME;
+    struct procfs_stat stat = {.is_exiting = true};
+    procfs_read_stat(id.pid, id.tid, &stat);
+    Pb__Event event = event_of(PB__EVENT__KIND__PROCESS, 0, (struct task_id){id.pid, 0});
+    event.is_ending = stat.is_exiting;
+    event.name = name;
     if (!process) {
         if (id.pid != INTERRUPTS_TID)
             procfs_read_name(id.pid, id.pid, name);
         process = add_process(tasks, id.pid, name);
-        state_name(tasks, PB__EVENT__KIND__PROCESS, 0, (struct task_id){id.pid, 0}, name);
+        batch_add_event(tasks->batch, &event);
         procfs_each_mapping(id.pid, add_mapping, tasks);
     }
-    struct procfs_stat stat = {.is_exiting = true};
-    procfs_read_stat(id.pid, id.tid, &stat);
     struct thread *thread =
         add_thread(tasks, process, id.tid, id.pid == INTERRUPTS_TID ? name : stat.name);
-    state_name(tasks, PB__EVENT__KIND__THREAD, 0, id, thread->name);
+    event.kind = PB__EVENT__KIND__THREAD;
+    event.tid = id.tid;
+    event.name = thread->name;
+    batch_add_event(tasks->batch, &event);
     // No record of its end may be left to come.
     if (stat.is_exiting)
         end_thread(thread);

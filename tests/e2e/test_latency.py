@@ -390,7 +390,7 @@ def test_with_less(sonde, late, lack):
     hide += "mkdir /sys/kernel/tracing/events; exec sh"
     target = NOBODY if lack == "root" else ["-t", f"exec:unshare -m sh -c {shlex.quote(hide)}"]
     causes = ["own", "lock", "sleep"] if lack == "root" else ["own", "inversion", "sleep"]
-    prefix = ["env", "PLAIN=1"] if lack == "root" else []
+    prefix = ["env", "FROM_RUNNING=1", *["PLAIN=1"] * (lack == "root")]
     output = sonde("collect", "latency", *target, *prefix, late, "relative", 20, *causes).stdout
     lock = "lock", "", "", "table_lock"
     row = check_cycles(sonde, output, 0.02, [VERDICTS["own"], lock, VERDICTS["sleep"]])

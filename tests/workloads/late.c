@@ -486,6 +486,8 @@ int main(int argc, char **argv)
     int64_t lengths_ns[MAX_CYCLES], free_ns = 0;
     for (int cycle = 0; cycle < count; cycle++) {
         int64_t begin_ns = await_cycle();
+        // Without root, nothing but the thread's running shows that its timer has expired.
+        begin_ns = getenv("FROM_RUNNING") ? now_ns() : begin_ns;
         int turn = (cycle + 1) / SPACING;
         const char *cause = turn && turn < argc - 2 ? causes[turn - 1] : "";
         work(cycle % SPACING ? "" : cause);

@@ -76,6 +76,13 @@ static void take_exit(struct perf_context *context, const struct ring_record *re
         scope_forget(context->scope, id.pid);
 }
 
+static void take_fork(const struct perf_context *context, const struct ring_record *record,
+                      struct task_id id, struct task_id parent)
+{
+    tasks_fork(context->tasks, record->time_ns, id, parent);
+    perf_assign_role(context, tasks_find(context->tasks, id.tid), record->time_ns);
+}
+
 // For a launch it is also the first sign that the thread runs.
 static void take_exec(struct perf_context *context, const struct ring_record *record,
                       struct task_id id, const char *name)
@@ -108,7 +115,7 @@ static void take(struct perf_source *source, struct ring_record *record)
     if (!scope_has(context->scope, id.pid))
         return;
     if (type == PERF_RECORD_FORK)
-        tasks_fork(context->tasks, record->time_ns, id, parent);
+        take_fork(context, record, id, parent);
     else if (type == PERF_RECORD_EXIT)
         take_exit(context, record, id);
     else if (type == PERF_RECORD_COMM && record->header.misc & PERF_RECORD_MISC_COMM_EXEC)

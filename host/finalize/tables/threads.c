@@ -160,10 +160,19 @@ static void take_exec(struct threads *threads, struct thread *living, const Pb__
         threads->launched_pid = threads_row(threads, thread)->continues = 0;
 }
 
+// A thread's last steps follow the record of its exit, so the agent can meet it again.
+static bool is_old_news(const struct threads *threads, const Pb__Event *event)
+{
+    const struct thread *thread = threads_known(threads, event->tid ?: event->pid);
+    return event->is_ending && thread && process_of_thread(threads, thread)->pid == event->pid;
+}
+
 void threads_take_event(struct threads *threads, const Pb__Event *event)
 {
     struct thread *thread = threads_known(threads, event->tid);
     struct thread *living = thread && !threads_row(threads, thread)->end_ns ? thread : NULL;
+    if (is_old_news(threads, event))
+        return;
     switch (event->kind) {
     case PB__EVENT__KIND__PROCESS:
         if (!g_str_equal(process_of(threads, event->pid, event->name)->name, event->name))

@@ -36,7 +36,8 @@ static unsigned divide(const struct loop *loop, const GArray *runs, int64_t usua
                        struct cycle *cycle, int64_t next_ns)
 {
     double further = round((double)(next_ns - cycle->begin_ns) / loop->period_ns) - 1;
-    if (cycle->is_unmeasured || further < 1 || further > MAX_PERIODS)
+    // One that usually needs more than its period never catches up.
+    if (cycle->is_unmeasured || further < 1 || further > MAX_PERIODS || usual_ns >= loop->period_ns)
         return 0;
     double own_ns = running_ns(runs, cycle) - further * usual_ns;
     int64_t end_ns = cycle->begin_ns;

@@ -264,8 +264,9 @@ static struct site list_passes(const struct profile *profile, const GArray *wait
     return site;
 }
 
-// With the few waits in which such a loop has blocked.
-static GArray *gather_on_grid(const GArray *waits, const struct site *passes)
+// With the few waits in which such a loop has blocked. Its grid often begins just as the start-up's
+// last wait ends, so those at `start_up` are none of them.
+static GArray *gather_on_grid(const GArray *waits, const struct site *passes, uint32_t start_up)
 {
     GArray *regular = g_array_new(false, false, sizeof(struct wait));
     for (size_t i = 0, next = 0; i < waits->len; i++) {
@@ -273,7 +274,7 @@ static GArray *gather_on_grid(const GArray *waits, const struct site *passes)
         while (next + 1 < passes->waits->len && WAIT(passes->waits, next)->due_ns < wait->due_ns)
             next++;
         int64_t distance_ns = llabs(wait->due_ns - WAIT(passes->waits, next)->due_ns);
-        if (wait->has_timer &&
+        if (wait->has_timer && (!start_up || wait->stack != start_up) &&
             (!wait->stack || (distance_ns + GRID_NS) % passes->period_ns <= 2 * GRID_NS) &&
             (!regular->len || wait->due_ns > WAIT(regular, regular->len - 1)->due_ns + GRID_NS))
             g_array_append_vals(regular, wait, 1);
@@ -298,6 +299,7 @@ bool regular_wait_find(const struct profile *profile, uint32_t thread, const GAr
     struct site *site = choose(profile, sites), passes = list_passes(profile, waits);
     g_autoptr(GArray) passed = passes.waits;
     // The loop that blocks may be only that of the start-up.
+    uint32_t start_up = site ? WAIT(site->waits, site->waits->len - 1)->stack : 0;
     if (site && passes.is_on_grid && passed->len > site->waits->len &&
         WAIT(passed, passed->len / 2)->begin_ns > WAIT(site->waits, site->waits->len - 1)->end_ns &&
         llabs(site->period_ns - passes.period_ns) > GRID_NS)
@@ -307,7 +309,8 @@ bool regular_wait_find(const struct profile *profile, uint32_t thread, const GAr
     if (!site && !is_behind)
         return false;
     if (!site) {
-        *found = (struct regular_wait){gather_on_grid(waits, &passes), passes.period_ns, 0, true};
+        *found = (struct regular_wait){gather_on_grid(waits, &passes, start_up), passes.period_ns,
+                                       0, true};
         return true;
     }
     site->period_ns = is_behind ? passes.period_ns : site->period_ns;
