@@ -264,8 +264,15 @@ static struct site list_passes(const struct profile *profile, const GArray *wait
     return site;
 }
 
-// With the few waits in which such a loop has blocked. Its grid often begins just as the start-up's
-// last wait ends, so those at `start_up` are none of them.
+static bool is_on_grid(const struct site *passes, size_t index, int64_t due_ns)
+{
+    int64_t distance_ns = llabs(due_ns - WAIT(passes->waits, index)->due_ns);
+    return (distance_ns + GRID_NS) % passes->period_ns <= 2 * GRID_NS;
+}
+
+// With the few waits in which such a loop has blocked, and without the timers that the kernel has
+// started for itself during a call. The grid often begins just as the start-up's last wait ends, so
+// those at `start_up` are none of them.
 static GArray *gather_on_grid(const GArray *waits, const struct site *passes, uint32_t start_up)
 {
     GArray *regular = g_array_new(false, false, sizeof(struct wait));
@@ -273,9 +280,10 @@ static GArray *gather_on_grid(const GArray *waits, const struct site *passes, ui
         const struct wait *wait = WAIT(waits, i);
         while (next + 1 < passes->waits->len && WAIT(passes->waits, next)->due_ns < wait->due_ns)
             next++;
-        int64_t distance_ns = llabs(wait->due_ns - WAIT(passes->waits, next)->due_ns);
-        if (wait->has_timer && (!start_up || wait->stack != start_up) &&
-            (!wait->stack || (distance_ns + GRID_NS) % passes->period_ns <= 2 * GRID_NS) &&
+        bool fits = wait->stack && is_on_grid(passes, next, wait->due_ns);
+        fits |= next && is_on_grid(passes, next - 1, wait->due_ns);
+        fits |= next + 1 < passes->waits->len && is_on_grid(passes, next + 1, wait->due_ns);
+        if (wait->has_timer && fits && (!start_up || wait->stack != start_up) &&
             (!regular->len || wait->due_ns > WAIT(regular, regular->len - 1)->due_ns + GRID_NS))
             g_array_append_vals(regular, wait, 1);
     }
