@@ -15,15 +15,17 @@ find_static_library(AGENT_PROTOBUF protobuf-c protobuf-c/protobuf-c.h)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 list(FILTER sources EXCLUDE REGEX "/agent/(probe|unpack)/")
-add_executable(sonde-agent ${sources} ${SONDE_PROTO_SOURCES})
-sonde_use_schemas(sonde-agent wire)
-target_include_directories(sonde-agent SYSTEM PRIVATE ${AGENT_LZ4_INCLUDE}
-                           ${AGENT_PROTOBUF_INCLUDE})
-target_compile_options(sonde-agent PRIVATE -Os -ffunction-sections -fdata-sections
+# All but the table of sources, which decides how much of the rest is linked.
+set(shared ${sources})
+list(FILTER shared EXCLUDE REGEX "/agent/source_table\\.c$")
+add_library(agent-parts OBJECT ${shared} ${SONDE_PROTO_SOURCES})
+sonde_use_schemas(agent-parts wire)
+target_include_directories(agent-parts SYSTEM PUBLIC ${AGENT_LZ4_INCLUDE} ${AGENT_PROTOBUF_INCLUDE})
+target_compile_options(agent-parts PUBLIC -Os -ffunction-sections -fdata-sections
                        -fno-asynchronous-unwind-tables)
-target_compile_definitions(sonde-agent PRIVATE NDEBUG SONDE_VERSION="${PROJECT_VERSION}")
-target_link_options(sonde-agent PRIVATE -static -s -Wl,--gc-sections)
-target_link_libraries(sonde-agent ${AGENT_LZ4} ${AGENT_PROTOBUF})
+target_compile_definitions(agent-parts PUBLIC NDEBUG SONDE_VERSION="${PROJECT_VERSION}")
+target_link_options(agent-parts INTERFACE -static -s -Wl,--gc-sections)
+target_link_libraries(agent-parts PUBLIC ${AGENT_LZ4} ${AGENT_PROTOBUF})
 
 # What follows needs the clang, lld and musl of cross/toolchain.cmake.
 if(SONDE_CROSS)
@@ -33,23 +35,23 @@ if(SONDE_CROSS)
     list(FILTER cold EXCLUDE REGEX "/(scrub|codec_encode|address_space|frame|ring|perf_record|time_order)\\.c$")
   endif()
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -Oz)
-  target_compile_options(sonde-agent PRIVATE -flto -g0 -fomit-frame-pointer -fno-unwind-tables)
+  target_compile_options(agent-parts PUBLIC -flto -g0 -fomit-frame-pointer -fno-unwind-tables)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/discard.ld)
-  target_link_options(sonde-agent PRIVATE -flto
+  target_link_options(agent-parts INTERFACE -flto
     LINKER:--icf=all,-O2,--build-id=none,--no-eh-frame-hdr,--no-rosegment,-z,norelro,-T,${script})
   # libgcc's division calls it, but is chosen only after the optimizer has dropped what is unused.
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL arm)
-    target_link_options(sonde-agent PRIVATE LINKER:-u,raise)
+    target_link_options(agent-parts INTERFACE LINKER:-u,raise)
   endif()
   # Code whose instructions stay in their usual order and place packs better.
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
-    target_link_options(sonde-agent PRIVATE -Wl,-mllvm,-enable-machine-outliner=never
+    target_link_options(agent-parts INTERFACE -Wl,-mllvm,-enable-machine-outliner=never
                         -Wl,-mllvm,-enable-post-misched=false)
   endif()
   # MIPS has the bulkiest code, so it alone gives up inlining between files, and what else
   # trades size for speed.
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^mips")
-    target_link_options(sonde-agent PRIVATE -Wl,-mllvm,-mno-check-zero-division
+    target_link_options(agent-parts INTERFACE -Wl,-mllvm,-mno-check-zero-division
                         -Wl,-mllvm,-inline-threshold=-200
                         -Wl,-mllvm,-inlinehint-threshold=0
                         -Wl,-mllvm,-disable-machine-licm -Wl,-mllvm,-disable-lsr
@@ -58,9 +60,6 @@ if(SONDE_CROSS)
                         -Wl,-mllvm,-mips-tail-calls -Wl,-mllvm,-enable-merge-functions
                         -Wl,-mllvm,-enable-shrink-wrap=false -Wl,-mllvm,-tail-merge-size=1)
   endif()
-  set_target_properties(sonde-agent PROPERTIES LINK_DEPENDS ${script})
-  add_custom_command(TARGET sonde-agent POST_BUILD
-                     COMMAND ${CMAKE_STRIP} --strip-sections $<TARGET_FILE:sonde-agent>)
 endif()
 
 # A toolchain file may leave the processor out, or give it any name.
@@ -68,11 +67,26 @@ string(REGEX REPLACE "[^A-Za-z0-9_.+-]" "_" processor "${CMAKE_SYSTEM_PROCESSOR}
 if(processor STREQUAL "")
   set(processor custom)
 endif()
-set_target_properties(sonde-agent PROPERTIES OUTPUT_NAME sonde-agent-${processor}
-                      RUNTIME_OUTPUT_DIRECTORY ${SONDE_AGENT_DIR})
+
+function(add_agent name)
+  add_executable(${name} source_table.c)
+  target_link_libraries(${name} agent-parts)
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME ${name}-${processor}
+                        RUNTIME_OUTPUT_DIRECTORY ${SONDE_AGENT_DIR})
+  if(SONDE_CROSS)
+    set_target_properties(${name} PROPERTIES LINK_DEPENDS ${script})
+    add_custom_command(TARGET ${name} POST_BUILD
+                       COMMAND ${CMAKE_STRIP} --strip-sections $<TARGET_FILE:${name}>)
+  endif()
+endfunction()
+
+add_agent(sonde-agent)
 install(TARGETS sonde-agent DESTINATION libexec/sonde)
 
 if(SONDE_CROSS)
+  add_agent(sonde-small-agent)
+  target_compile_definitions(sonde-small-agent PRIVATE SMALL_AGENT)
+
   add_executable(sonde-unpack unpack/unpack.c)
   target_compile_options(sonde-unpack PRIVATE -Oz -flto -g0 -fomit-frame-pointer -fno-unwind-tables
                          -fno-asynchronous-unwind-tables)

@@ -38,6 +38,24 @@ static ProtobufCBinaryData read_kernel_build_id(uint8_t *notes, size_t size)
     return (ProtobufCBinaryData){0};
 }
 
+// A machine without packages says -1.
+static struct buffer read_packages(const struct buffer *cpus)
+{
+    struct buffer packages = {0};
+    for (int cpu = 0; cpu <= BUFFER_END(cpus, int)[-1]; cpu++) {
+        char path[80];
+        snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/topology/physical_package_id",
+                 cpu);
+        long long number = system_read_number(path, "", -2);
+        buffer_append(&packages,
+                      &(uint32_t){number == -1 ? 1
+                                  : number < 0 ? 0
+                                               : number + 1},
+                      sizeof(uint32_t));
+    }
+    return packages;
+}
+
 void platform_send_hello(struct channel *channel)
 {
     struct utsname names;
@@ -56,6 +74,9 @@ void platform_send_hello(struct channel *channel)
     hello.os = os;
     hello.cpu_model = cpu_model;
     hello.cpu_count = BUFFER_COUNT(&cpus, int);
+    struct buffer packages = read_packages(&cpus);
+    hello.cpu_packages = BUFFER_ITEMS(&packages, uint32_t);
+    hello.n_cpu_packages = BUFFER_COUNT(&packages, uint32_t);
     hello.memory_bytes = system_memory_bytes();
     hello.boot_id = boot_id;
     hello.code_addr_mask = arch_code_addr_mask();
@@ -64,4 +85,5 @@ void platform_send_hello(struct channel *channel)
     hello.kernel_text_addr = kallsyms_text_addr();
     channel_send(channel, STREAM_SAMPLES, PACKET(HELLO, hello, &hello));
     buffer_release(&cpus);
+    buffer_release(&packages);
 }

@@ -5,9 +5,11 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "agent/arch/arch.h"
 #include "agent/link/relay.h"
 #include "agent/os/procfs.h"
 #include "agent/process/descendants.h"
+#include "agent/sources/perf/clock_offsets.h"
 #include "agent/sources/perf/timer.h"
 #include "agent/sources/sampler.h"
 #include "agent/sources/source.h"
@@ -59,6 +61,9 @@ static bool fork_app(struct run *run, const struct inheritance *inheritance,
 static bool open_sampler(struct run *run, struct problem *problem)
 {
     pid_t app_pid = run->descendants.app.pid;
+    if (!source_table_is_whole && NEEDS_WHOLE_AGENT(run->start))
+        return problem_set(problem, "this is the small agent. Name sonde-agent-%s with -agent.",
+                           arch.name);
     if (!procfs_adopt(problem))
         return false;
     if (app_pid)
@@ -81,9 +86,29 @@ static bool open_sampler(struct run *run, struct problem *problem)
                             problem));
 }
 
+// Returns how many milliseconds may pass until the next call. `moment` has only its last members
+// set.
+static int poll_sources(struct run *run, bool before_samples, struct poll_context moment)
+{
+    struct poll_context context = {run->start,     run->recorder,          run->probes,
+                                   run->scope,     &run->sampler->started, run->is_paused,
+                                   moment.is_last, moment.is_boundary};
+    int timeout_ms = IDLE_MS;
+    for (size_t i = 0; i < MAX_SOURCES; i++) {
+        const struct polled_kind *kind = source_table[i].polled;
+        if (kind && kind->precedes_samples == before_samples) {
+            int due_ms = kind->poll(run->polled[i], &context);
+            timeout_ms = MIN(timeout_ms, due_ms);
+        }
+    }
+    return timeout_ms;
+}
+
 // The recorder's mark lies outside the records that it qualifies.
 static void set_paused(struct run *run, bool paused)
 {
+    if (paused != run->is_paused && !run->halted_ns)
+        poll_sources(run, true, (struct poll_context){.is_boundary = true});
     if (paused)
         run->sampler->kind->set_on(run->sampler, false);
     if (paused != run->is_paused)
@@ -98,10 +123,14 @@ static bool begin(struct run *run, struct problem *problem)
     const Pb__Start *start = run->start;
     struct app *app = &run->descendants.app;
     Pb__Started started = run->sampler->started;
+    int64_t offsets_ns[CLOCK_OFFSETS];
+    started.clock_offsets_ns = offsets_ns;
+    started.n_clock_offsets_ns = clock_offsets_read(offsets_ns, started.sampler);
     started.time_ns = system_now_ns();
     started.counters = start->counters;
     started.n_counters = start->n_counters;
     recorder_set_paused(run->recorder, run->is_paused = start->paused);
+    poll_sources(run, true, (struct poll_context){.is_boundary = true});
     if (!start->paused && (!app->pid || start->system_wide || started.sees_bystanders))
         run->sampler->kind->set_on(run->sampler, true);
     if (app->pid && !app_release(app, problem))
@@ -141,27 +170,12 @@ struct run *run_start(struct channel *channel, struct files *files, struct kalls
     return NULL;
 }
 
-// Returns how many milliseconds may pass until the next call.
-static int poll_sources(struct run *run, bool before_samples, bool is_last)
-{
-    struct poll_context context = {run->start, run->recorder, run->probes, run->is_paused, is_last};
-    int timeout_ms = IDLE_MS;
-    for (size_t i = 0; i < MAX_SOURCES; i++) {
-        const struct polled_kind *kind = source_table[i].polled;
-        if (kind && kind->precedes_samples == before_samples) {
-            int due_ms = kind->poll(run->polled[i], &context);
-            timeout_ms = MIN(timeout_ms, due_ms);
-        }
-    }
-    return timeout_ms;
-}
-
 static void halt(struct run *run)
 {
     if (run->halted_ns)
         return;
     run->halted_ns = system_now_ns();
-    poll_sources(run, true, true);
+    poll_sources(run, true, (struct poll_context){.is_last = true, .is_boundary = true});
     run->missed_some |= !run->descendants.app.exited || run->descendants.app.has_orphans;
     set_paused(run, true);
 }
@@ -225,6 +239,9 @@ static void end_run(struct run *run)
     end.keeps_run_dir =
         run->leftovers->has_dir && (run->runs_on || leftovers_has_work(run->leftovers));
     recorder_finish(run->recorder);
+    int64_t offsets_ns[CLOCK_OFFSETS];
+    end.clock_offsets_ns = offsets_ns;
+    end.n_clock_offsets_ns = clock_offsets_read(offsets_ns, run->sampler->started.sampler);
     end.agent_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     end.agent_peak_rss_bytes = system_read_number("/proc/self/status", "VmHWM", 0) * 1024;
     channel_send(run->channel, STREAM_SAMPLES, PACKET(END, end, &end));
@@ -281,7 +298,7 @@ static int serve_probes(struct run *run)
     unsigned control = probes_take_control(run->probes);
     if (control)
         take_control(run, control - 1);
-    int polled_ms = poll_sources(run, false, false);
+    int polled_ms = poll_sources(run, false, (struct poll_context){0});
     int timeout_ms = probes_settle(run->probes, run->is_paused, false);
     return MIN(polled_ms, timeout_ms);
 }
@@ -314,7 +331,7 @@ int run_work(struct run *run, const struct poll_set *set)
     }
     if (!run->sampler)
         return IDLE_MS;
-    int polled_ms = poll_sources(run, true, false);
+    int polled_ms = poll_sources(run, true, (struct poll_context){0});
     int timeout_ms = run->sampler->kind->drain(run->sampler);
     int probes_ms = serve_probes(run);
     // Unsigned, since a huge interval overflows, and a negative wait would never end.
@@ -327,7 +344,8 @@ int run_work(struct run *run, const struct poll_set *set)
     uint64_t now_ns = system_now_ns();
     if (run->stop_ns > now_ns)
         timeout_ms = MIN((uint64_t)timeout_ms, (run->stop_ns - now_ns) / NS_PER_MS + 1);
-    return recorder_tick(run->recorder) ? 0 : MIN(timeout_ms, TICK_MS);
+    int tick_ms = run->start->sources & AGENT_OVERVIEW && !run->halted_ns ? OVERVIEW_MS : TICK_MS;
+    return recorder_tick(run->recorder) ? 0 : MIN(timeout_ms, tick_ms);
 }
 
 bool run_has_ended(const struct run *run)

@@ -2,16 +2,39 @@
 
 extern const struct perf_source_kind perf_clock_source, perf_fault_source, perf_task_source,
     perf_switch_source, perf_backup_source, perf_switch_stack_source, perf_wakeup_source,
-    perf_counter_source, perf_tracepoint_source, perf_tracepoint_stack_source, perf_machine_source;
-extern const struct polled_kind jit_source, file_source, resident_source;
+    perf_counter_source, perf_tracepoint_source, perf_tracepoint_stack_source, perf_machine_source,
+    perf_scheduler_source, perf_io_source, perf_io_stack_source, perf_sparse_io_stack_source;
+extern const struct polled_kind jit_source, file_source, resident_source, task_count_source,
+    kernel_log_source;
+
+#ifdef SMALL_AGENT
+#define RARER(kind) NULL
+const bool source_table_is_whole = false;
+#else
+#define RARER(kind) &(kind)
+const bool source_table_is_whole = true;
+#endif
 
 // Sampling is switched off in this order and on in the reverse, so that switches surround samples.
 const struct source source_table[MAX_SOURCES] = {
-    {.perf = &perf_clock_source},      {.perf = &perf_fault_source},
-    {.perf = &perf_task_source},       {.perf = &perf_backup_source},
-    {.perf = &perf_counter_source},    {.perf = &perf_tracepoint_stack_source},
-    {.perf = &perf_tracepoint_source}, {.perf = &perf_switch_stack_source},
-    {.perf = &perf_wakeup_source},     {.perf = &perf_machine_source},
-    {.perf = &perf_switch_source},     {.polled = &jit_source},
-    {.polled = &file_source},          {.polled = &resident_source},
+    {.perf = &perf_clock_source},
+    {.perf = &perf_fault_source},
+    {.perf = RARER(perf_io_stack_source)},
+    {.perf = &perf_task_source},
+    {.perf = &perf_backup_source},
+    {.perf = RARER(perf_counter_source)},
+    {.perf = RARER(perf_tracepoint_stack_source)},
+    {.perf = RARER(perf_tracepoint_source)},
+    {.perf = RARER(perf_sparse_io_stack_source)},
+    {.perf = RARER(perf_io_source)},
+    {.perf = &perf_switch_stack_source},
+    {.perf = &perf_wakeup_source},
+    {.perf = RARER(perf_machine_source)},
+    {.perf = RARER(perf_scheduler_source)},
+    {.perf = &perf_switch_source},
+    {.polled = &jit_source},
+    {.polled = &file_source},
+    {.polled = &resident_source},
+    {.polled = RARER(task_count_source)},
+    {.polled = RARER(kernel_log_source)},
 };

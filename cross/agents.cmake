@@ -4,7 +4,8 @@
 include(ExternalProject)
 
 foreach(arch IN LISTS SONDE_AGENTS)
-  set(files sonde-agent-${arch} sonde-unpack-${arch} sonde-probe-${arch}.so sonde-probe-itt-${arch}.so)
+  set(files sonde-agent-${arch} sonde-small-agent-${arch} sonde-unpack-${arch}
+            sonde-probe-${arch}.so sonde-probe-itt-${arch}.so)
   foreach(file IN LISTS files)
     install(PROGRAMS ${PROJECT_BINARY_DIR}/${file} DESTINATION libexec/sonde)
     if(SONDE_AGENTS_FROM)

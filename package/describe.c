@@ -26,7 +26,7 @@ GArray *describe_names(int action)
     for (size_t i = 0; action == ACTION_COMMAND && command_names[i]; i++)
         add(names, command_names[i], NULL);
     for (size_t i = 0; action == OPTION_WITH && all_sources[i]; i++)
-        if (all_sources[i]->name)
+        if (all_sources[i]->description)
             add(names, all_sources[i]->name, all_sources[i]->description);
     return names;
 }

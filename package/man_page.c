@@ -82,7 +82,7 @@ static void add_knobs(GString *out)
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; analyses[i]; i++)
         for (const struct knob *const *knob = analyses[i]->knobs; *knob; knob++) {
-            g_autofree char *text = knob_describe(*knob);
+            g_autofree char *text = knob_describe(*knob, analysis_fallback(analyses[i], *knob));
             if (g_hash_table_add(seen, (void *)*knob))
                 add_entry(out, (*knob)->name, text);
         }

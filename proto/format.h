@@ -42,6 +42,23 @@ enum {
 #define METRIC_TRANSFER_TIME "Transfer Time"
 #define METRIC_TRANSFER_SIZE "Transfer Size"
 #define METRIC_GPU_WAIT_TIME "GPU Wait Time"
+#define METRIC_READ_BYTES "Read Bytes"
+#define METRIC_WRITE_BYTES "Write Bytes"
+#define METRIC_IO_TIME "I/O Wait Time"
+#define METRIC_IO_OPERATIONS "I/O Operations"
+#define METRIC_UNCACHED_BYTES "Uncached Read Bytes"
+// Before the first four of those, for the whole machine's beside an application's.
+#define METRIC_OF_DEVICE "Device "
+#define METRIC_INTERRUPT_TIME "Interrupt Time"
+#define METRIC_INTERRUPT_COUNT "Interrupt Count"
+#define METRIC_IDLE_INTERRUPTS "Interrupts of an Idle CPU"
+#define METRIC_RUN_DELAY "Run-Queue Delay"
+#define METRIC_UNINTERRUPTIBLE_TIME "Uninterruptible Time"
+#define METRIC_IDLE_WAKEUPS "Wake-ups of an Idle CPU"
+#define METRIC_STARTUP_TIME "Start-up Time"
+#define METRIC_STORAGE_READ_BYTES "Storage Read Bytes"
+#define METRIC_STORAGE_WRITE_BYTES "Storage Write Bytes"
+#define METRIC_MAJOR_FAULTS "Major Faults"
 
 // Whether a metric is CPU time, or a part of it.
 static inline bool metric_is_of_cpu(const char *name)
@@ -65,6 +82,38 @@ static inline bool metric_is_of_cpu(const char *name)
 #define FUNCTION_UNKNOWN "[unknown]"
 #define MODULE_NONE "[none]"
 
+// The thread and the function of what only the whole machine counts.
+#define MACHINE_NAME "[whole machine]"
+
+#define FILE_UNKNOWN "[unknown file]"
+#define FILE_KIND_REGULAR "file"
+#define FILE_KIND_PIPE "pipe"
+#define OPERATION_READ "read"
+#define OPERATION_WRITE "write"
+#define OPERATION_SYNC "sync"
+#define OPERATION_FAULT "major fault"
+#define OPERATION_UNSIZED "unsized transfer"
+#define SERVED_BY_CACHE "cache"
+#define SERVED_BY_DEVICE "device"
+#define SERVED_SYNCED "device, synced"
+
+// The series that findings go by. The last two follow the name of a disk or an interface.
+#define SERIES_IN_HUNDREDTHS "hundredths"
+#define SERIES_BUSY "Busy CPU (%)"
+#define SERIES_INTERRUPTS "Interrupt CPU (%)"
+#define SERIES_AVAILABLE "Available Memory (KiB)"
+#define SERIES_UNWRITTEN "Unwritten Data (KiB)"
+#define SERIES_SWAPPED "Swapped Pages (/s)"
+#define SERIES_STALLS "Reclaim Stalls (/s)"
+#define SERIES_MAJOR_FAULTS "Major Faults (/s)"
+#define SERIES_KILLS "Out-of-Memory Kills"
+#define SERIES_MEMORY_PRESSURE "Memory Pressure (%)"
+#define SERIES_OF_DISK_BUSY " Utilization (%)"
+#define SERIES_OF_DROPS " Dropped Packets (/s)"
+
+// Begins the name of a marker, and the victim's name follows.
+#define MARKER_KILLED "Out of memory: killed "
+
 // Code that no file backs, without a name and with one.
 #define MODULE_NAME_ANONYMOUS "[anonymous]"
 #define MODULE_NAME_JIT "[jit]"
@@ -87,6 +136,27 @@ enum agent_source {
     AGENT_OPENCL = 16,
     AGENT_PRELOADS = AGENT_HEAP | AGENT_OPENMP | AGENT_OPENCL,
     AGENT_BYSTANDERS = 32, // the other tasks of the machine too, where that is allowed
+    AGENT_IO = 64,
+    AGENT_TASK_SUMS = 128, // what each task has waited for and used, without its stacks
+    AGENT_KERNEL_LOG = 256,
+    // An idle machine is left alone: only busy CPUs are sampled. Without root, none is.
+    AGENT_OVERVIEW = 512,
+    AGENT_RARER = AGENT_IO | AGENT_TASK_SUMS | AGENT_KERNEL_LOG | AGENT_OVERVIEW,
+};
+
+// Whether a Start asks for what the small agent lacks.
+#define NEEDS_WHOLE_AGENT(start)                                                                   \
+    ((start)->sources & AGENT_RARER || (start)->n_machine_events || (start)->n_tracepoints ||      \
+     (start)->n_counters)
+
+// The sampler that takes no samples.
+#define SAMPLER_NONE "none"
+
+enum clock_offset {
+    OFFSET_OF_WALL, // from the monotonic clock to the target's wall clock
+    OFFSET_OF_ZONE, // from that to its local time
+    OFFSET_OF_LOG,  // from the monotonic clock to the timestamps of the kernel's log
+    CLOCK_OFFSETS,
 };
 
 // What the agent makes of a tracepoint of the whole machine.
@@ -100,6 +170,7 @@ enum machine_use {
     USE_TIMER_START,  // fields: the timer, and when it is due
     USE_TIMER_EXPIRY, // the timer, the time on its clock, and its function
     USE_TIMER_END,    // of its function
+    USE_SUM_END,      // as USE_SPAN_END, but the spans are summed by their first field
 };
 
 enum {

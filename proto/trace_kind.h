@@ -75,6 +75,55 @@ enum trace_kind {
     TRACE_MACHINE_EVENT = 48,
     // The thread did not wait for its timer, which was due so many nanoseconds earlier.
     TRACE_TIMER_PASSED = 49,
+
+    // Some stretches of time that end with this record: since the first began, their number, their
+    // sum, the longest, and since that ended, in nanoseconds. One of the next four follows.
+    TRACE_SUM = 50,
+    // A machine event's index, its CPU, its first field, and how many found the CPU idle.
+    TRACE_SPAN_SUM = 51,
+    TRACE_RUN_DELAY = 52,       // the thread was ready; how often an idle CPU woke up for it
+    TRACE_UNINTERRUPTIBLE = 53, // the text has a line for each kernel function, innermost first
+    // enum io_operation, the number of its STACK_OF_IO or 0, SP, bytes, bytes that were read from a
+    // device for it, the file's device, and enum io_file_kind. The text is the file's name.
+    TRACE_IO = 54,
+
+    // A new process has called exec (1) or mapped code (0), and its CPU time so far.
+    TRACE_LOADING = 55,
+    // These count from a task's start, and come where they have changed since the last round. The
+    // task's name is the text.
+    TRACE_ROUND = 56,
+    // Its parent, its start in ticks, its CPU time and its dead children's, major faults, resident
+    // bytes, and whether it is the agent.
+    TRACE_PROCESS_COUNTS = 57,
+    TRACE_STORAGE_COUNTS = 58, // bytes that it and its dead children have read and written
+    TRACE_THREAD_COUNTS = 59,  // its process, its CPU time, and its run-queue delay
+    TRACE_COUNTS_END = 60,     // the task is gone
+    // A line as text, and its timestamp in microseconds. Without a text, the log can be read.
+    TRACE_KERNEL_LOG = 61,
+};
+
+enum io_operation {
+    IO_READ,
+    IO_WRITE,
+    IO_SYNC,
+    IO_FAULT,   // a major one
+    IO_CONTROL, // an ioctl of a device
+    IO_UNSIZED, // its bytes are only in the application's memory
+    IO_OPERATIONS,
+    // Added to those.
+    IO_REACHED_DEVICE = 8,
+    IO_IS_SYNCED = 16,    // by the way that its file was opened
+    IO_IS_REAL_TIME = 32, // its thread
+};
+
+enum io_file_kind {
+    IO_OF_UNKNOWN,
+    IO_OF_FILE,
+    IO_OF_PIPE,
+    IO_OF_SOCKET,
+    IO_OF_DEVICE,
+    IO_OF_OTHER, // such as a timerfd, or a file of /proc
+    IO_FILE_KINDS,
 };
 
 // Where every task is followed, what a thread has to do with the run.
@@ -94,6 +143,7 @@ enum stack_role {
     STACK_OF_FAULTS = 3,     // a TRACE_FAULTS follows
     STACK_OF_COUNTER = 4,    // the further values are its index and a data address
     STACK_OF_TRACEPOINT = 5, // the third is its index. Its TRACE_TRACEPOINT comes before or after.
+    STACK_OF_IO = 6,         // the third is its number, and the fourth an enum io_operation
 };
 
 enum probe_fact {

@@ -16,7 +16,8 @@
 #include "proto/clock.h"
 
 enum {
-    PF_EXITING = 4
+    PF_EXITING = 4,
+    POLICY_DEADLINE = 6,
 };
 
 bool procfs_adopt(struct problem *problem)
@@ -53,12 +54,13 @@ void procfs_read_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_BYTES])
     system_read_field(path, "", name, TASK_NAME_BYTES);
 }
 
-// Parses "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". Fails unless it is executable.
-static bool parse_mapping(char *at, struct mapped_file *mapped, uint64_t *file_offset)
+// Parses "START-END rwxp OFFSET MAJOR:MINOR INODE PATH".
+static bool parse_mapping(char *at, bool with_data, struct mapped_file *mapped,
+                          uint64_t *file_offset)
 {
     mapped->runtime_addr = strtoull(at, &at, 16);
     mapped->size_bytes = strtoull(at + 1, &at, 16) - mapped->runtime_addr;
-    if (strlen(at) < 6 || at[3] != 'x')
+    if (strlen(at) < 6 || (at[3] != 'x' && !with_data))
         return false;
     *file_offset = strtoull(at + 5, &at, 16);
     mapped->device = strtoull(at, &at, 16) << 32;
@@ -69,7 +71,7 @@ static bool parse_mapping(char *at, struct mapped_file *mapped, uint64_t *file_o
     return true;
 }
 
-void procfs_each_mapping(uint32_t pid,
+void procfs_each_mapping(uint32_t pid, bool with_data,
                          void (*visit)(void *context, const struct mapped_file *mapped,
                                        uint64_t file_offset),
                          void *context)
@@ -82,7 +84,7 @@ void procfs_each_mapping(uint32_t pid,
     struct mapped_file mapped = {.pid = pid, .time_ns = system_now_ns()};
     uint64_t file_offset;
     while (fgets(line, sizeof line, maps))
-        if (parse_mapping(line, &mapped, &file_offset))
+        if (parse_mapping(line, with_data, &mapped, &file_offset))
             visit(context, &mapped, file_offset);
     fclose(maps);
 }
@@ -146,7 +148,10 @@ bool procfs_is_named(uint32_t pid, const char *own_name, const char *name)
 int procfs_open_thread_file(struct task_id id, const char *name)
 {
     char path[64];
-    snprintf(path, sizeof path, "/proc/%u/task/%u/%s", id.pid, id.tid, name);
+    if (id.tid)
+        snprintf(path, sizeof path, "/proc/%u/task/%u/%s", id.pid, id.tid, name);
+    else
+        snprintf(path, sizeof path, "/proc/%u/%s", id.pid, name);
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
@@ -169,9 +174,9 @@ bool procfs_read_stat(uint32_t pid, uint32_t tid, struct procfs_stat *stat)
         return false;
     snprintf(stat->name, sizeof stat->name, "%.*s", (int)(at - name - 1), name + 1);
     stat->state = at[2] == 'X' ? 'Z' : at[2];
-    uint64_t fields[40]; // numbered as in proc(5)
+    uint64_t fields[42]; // numbered as in proc(5)
     at += 3;
-    for (int i = 4; i < 40; i++)
+    for (int i = 4; i < 42; i++)
         fields[i] = strtoull(at, &at, 10);
     stat->is_exiting = fields[9] & PF_EXITING;
     stat->ticks = fields[14] + fields[15];
@@ -184,6 +189,11 @@ bool procfs_read_stat(uint32_t pid, uint32_t tid, struct procfs_stat *stat)
     stat->layout = fields[26] && fields[28] ? fields[26] + fields[27] + fields[28] : 0;
     stat->stack_addr = fields[28];
     stat->cpu = fields[39];
+    stat->major_faults = fields[12];
+    stat->children_ticks = fields[16] + fields[17];
+    stat->resident_pages = fields[24];
+    stat->is_real_time =
+        fields[41] == SCHED_FIFO || fields[41] == SCHED_RR || fields[41] == POLICY_DEADLINE;
     return true;
 }
 
@@ -193,7 +203,7 @@ uint64_t procfs_start_ticks(uint32_t pid)
     return procfs_read_stat(pid, pid, &stat) ? stat.start_ticks + 1 : 0;
 }
 
-static uint64_t ticks_to_ns(uint64_t ticks)
+uint64_t procfs_ticks_ns(uint64_t ticks)
 {
     return ticks * (NS_PER_S / getauxval(AT_CLKTCK));
 }
@@ -205,7 +215,7 @@ uint64_t procfs_stolen_ns(void)
     uint64_t ticks = 0;
     for (int field = 0; field < 8; field++)
         ticks = strtoull(at, &at, 10);
-    return ticks_to_ns(ticks);
+    return procfs_ticks_ns(ticks);
 }
 
 uint64_t procfs_scheduler_ns(struct task_id id)
@@ -217,7 +227,7 @@ uint64_t procfs_scheduler_ns(struct task_id id)
 
 uint64_t procfs_cpu_ns(uint32_t pid, uint32_t tid, const struct procfs_stat *stat)
 {
-    return procfs_scheduler_ns((struct task_id){pid, tid}) ?: ticks_to_ns(stat->ticks);
+    return procfs_scheduler_ns((struct task_id){pid, tid}) ?: procfs_ticks_ns(stat->ticks);
 }
 
 uint64_t procfs_waited_ns(uint32_t pid, uint32_t tid)

@@ -32,8 +32,8 @@ uint32_t procfs_living_thread(uint32_t pid);
 // Leaves "" if the thread is gone.
 void procfs_read_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_BYTES]);
 
-// Calls `visit` for each executable mapping.
-void procfs_each_mapping(uint32_t pid,
+// Calls `visit` for each executable mapping, or for all.
+void procfs_each_mapping(uint32_t pid, bool with_data,
                          void (*visit)(void *context, const struct mapped_file *mapped,
                                        uint64_t file_offset),
                          void *context);
@@ -57,11 +57,16 @@ struct procfs_stat {
     bool is_exiting;
     uint32_t parent_pid, group, session, cpu;
     uint64_t faults, ticks, start_ticks, vsize;
+    uint64_t major_faults, children_ticks, resident_pages;
+    bool is_real_time;
     uint64_t stack_addr; // where the main stack starts, or 0 if that is hidden
     uint64_t layout; // of code and stack, which exec changes; 0 if there is none, or it is hidden
 };
 
+// A TID of 0 stands for the whole process.
 bool procfs_read_stat(uint32_t pid, uint32_t tid, struct procfs_stat *stat);
+
+uint64_t procfs_ticks_ns(uint64_t ticks);
 
 // Tells a task from a later one of the same number. 0 if it is gone.
 uint64_t procfs_start_ticks(uint32_t pid);
@@ -84,7 +89,7 @@ static inline bool procfs_is_blocked(const struct procfs_stat *stat)
     return stat->state == 'S' || stat->state == 'D' || stat->state == 'T';
 }
 
-// Returns the descriptor, or -1.
+// A TID of 0 stands for the whole process. Returns the descriptor, or -1.
 int procfs_open_thread_file(struct task_id id, const char *name);
 
 // Leaves "" on failure.

@@ -161,7 +161,7 @@ static struct thread *read_from_proc(struct tasks *tasks, struct task_id id,
             procfs_read_name(id.pid, id.pid, name);
         process = add_process(tasks, id.pid, name);
         batch_add_event(tasks->batch, &event);
-        procfs_each_mapping(id.pid, add_mapping, tasks);
+        procfs_each_mapping(id.pid, false, add_mapping, tasks);
     }
     struct thread *thread =
         add_thread(tasks, process, id.tid, id.pid == INTERRUPTS_TID ? name : stat.name);
@@ -267,7 +267,7 @@ void tasks_map(struct tasks *tasks, const struct mapped_file *mapped, uint64_t f
 void tasks_read_mappings(struct tasks *tasks, uint32_t pid)
 {
     if (find_process(tasks, pid))
-        procfs_each_mapping(pid, add_mapping, tasks);
+        procfs_each_mapping(pid, false, add_mapping, tasks);
 }
 
 const struct address_space *tasks_code(const struct thread *thread)

@@ -37,6 +37,7 @@ enum thread_claim {
     CLAIM_FAULTS,
     CLAIM_TRACEPOINTS,
     CLAIM_TRACEPOINT_STACKS,
+    CLAIM_IO,
     CLAIM_NONE,
 };
 

@@ -24,10 +24,18 @@ static uint64_t hash_of(const char *text)
     return hash;
 }
 
-static bool read_file(struct polled_file *polled, const char *path, struct trace_record record,
-                      struct recorder *recorder)
+static bool is_wanted(const Pb__PolledFile *asked, const char *line)
 {
-    FILE *file = fopen(path, "re");
+    for (size_t i = 0; i < asked->n_prefixes; i++)
+        if (strncmp(line, asked->prefixes[i], strlen(asked->prefixes[i])) == 0)
+            return true;
+    return !asked->n_prefixes;
+}
+
+static bool read_file(struct polled_file *polled, const Pb__PolledFile *asked,
+                      struct trace_record record, struct recorder *recorder)
+{
+    FILE *file = fopen(asked->path, "re");
     if (!file)
         return false;
     if (polled->segment != recorder_segment(recorder))
@@ -35,12 +43,14 @@ static bool read_file(struct polled_file *polled, const char *path, struct trace
     polled->segment = recorder_segment(recorder);
     char line[LINE_BYTES];
     size_t count = 0;
-    for (; count < MAX_LINES && fgets(line, sizeof line, file); count++) {
+    while (count < MAX_LINES && fgets(line, sizeof line, file)) {
+        if (!is_wanted(asked, line))
+            continue;
         uint64_t hash = hash_of(line);
         if (count == BUFFER_COUNT(&polled->hashes, uint64_t))
             buffer_append(&polled->hashes, &(uint64_t){~hash}, sizeof hash);
         uint64_t *known = &BUFFER_ITEMS(&polled->hashes, uint64_t)[count];
-        record.values[1] = count;
+        record.values[1] = count++;
         record.text = line;
         record.text_bytes = strcspn(line, "\n");
         if (*known != hash)
@@ -67,11 +77,11 @@ static int poll_files(void *state, const struct poll_context *context)
             buffer_append(files, &(struct polled_file){0}, sizeof(struct polled_file));
         struct polled_file *polled = &BUFFER_ITEMS(files, struct polled_file)[i];
         struct trace_record record = {TRACE_FILE_LINE, 0, now_ns, 2, .values = {i}};
-        if (polled->due_ns <= now_ns || (context->is_last && polled->due_ns != UINT64_MAX))
-            polled->due_ns = read_file(polled, start->polled[i]->path, record, context->recorder) ||
-                                     polled->due_ns
-                                 ? now_ns + (start->polled[i]->period_ms ?: 1) * NS_PER_MS
-                                 : UINT64_MAX;
+        if (polled->due_ns <= now_ns || (context->is_boundary && polled->due_ns != UINT64_MAX))
+            polled->due_ns =
+                read_file(polled, start->polled[i], record, context->recorder) || polled->due_ns
+                    ? now_ns + (start->polled[i]->period_ms ?: 1) * NS_PER_MS
+                    : UINT64_MAX;
         next_ns = MIN(next_ns, polled->due_ns);
     }
     return (next_ns - now_ns) / NS_PER_MS + 1;

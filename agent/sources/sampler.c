@@ -42,6 +42,39 @@ static bool check_cpus(const Pb__Start *start, struct problem *problem)
     return true;
 }
 
+static void do_nothing(struct sampler *sampler)
+{
+    (void)sampler;
+}
+
+static void watch_nothing(const struct sampler *sampler, struct poll_set *set)
+{
+    (void)sampler, (void)set;
+}
+
+static int drain_nothing(struct sampler *sampler)
+{
+    (void)sampler;
+    return OVERVIEW_MS;
+}
+
+static void switch_nothing(struct sampler *sampler, bool on)
+{
+    (void)sampler, (void)on;
+}
+
+// The polled sources then run alone.
+static struct sampler *do_without(const struct sampler_setup *setup, const struct problem *problem)
+{
+    static const struct sampler_kind kind = {do_nothing, watch_nothing, drain_nothing,
+                                             switch_nothing, do_nothing};
+    struct sampler *sampler = must_alloc(sizeof *sampler);
+    sampler_init(sampler, &kind, SAMPLER_NONE);
+    sampler_note(sampler, "Only /proc and /sys were read, because %s", problem->text);
+    scope_see_everything(setup->scope);
+    return sampler;
+}
+
 struct sampler *sampler_new(const struct sampler_setup *setup, struct problem *problem)
 {
     const Pb__Start *start = setup->start;
@@ -50,6 +83,9 @@ struct sampler *sampler_new(const struct sampler_setup *setup, struct problem *p
     if (start->sampler == PB__START__SAMPLER__PTRACE && !start->n_tracepoints)
         return ptrace_sampler_new(setup, problem);
     struct sampler *sampler = perf_sampler_new(setup, problem);
+    if (!sampler && start->sources & AGENT_OVERVIEW && !start->n_tracepoints &&
+        !(start->sources & (AGENT_IO | AGENT_WAITS | AGENT_PRELOADS)))
+        return do_without(setup, problem);
     if (sampler || start->sampler == PB__START__SAMPLER__PERF || start->n_tracepoints)
         return sampler;
     // Perf's remedy is the better one, so it stays the problem if this fails too.

@@ -16,7 +16,8 @@ struct sampler_setup {
 };
 
 enum {
-    SAMPLER_MAX_NOTES = 6
+    SAMPLER_MAX_NOTES = 6,
+    OVERVIEW_MS = 500, // for which the agent may sleep, where it is to leave an idle machine alone
 };
 
 // The first member of each kind of sampler.

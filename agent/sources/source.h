@@ -1,6 +1,7 @@
 // The kinds of data that the agent can record. agent/source_table.c lists them.
 #pragma once
 
+#include "agent/process/scope.h"
 #include "agent/sources/probes.h"
 
 enum {
@@ -11,7 +12,10 @@ struct poll_context {
     const Pb__Start *start;
     struct recorder *recorder;
     struct probes *probes; // may be NULL
+    const struct scope *scope;
+    const Pb__Started *started;
     bool is_paused, is_last;
+    bool is_boundary; // sampling is about to begin, pause, resume or end
 };
 
 // A source that the main loop reads. Its state is all zeros at first.
@@ -30,7 +34,10 @@ struct source {
 };
 
 enum {
-    MAX_SOURCES = 16
+    MAX_SOURCES = 24
 };
 
 extern const struct source source_table[MAX_SOURCES]; // the rest is empty
+
+// The small agent is linked without the rarer sources, which makes a first upload quicker.
+extern const bool source_table_is_whole;

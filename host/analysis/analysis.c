@@ -11,16 +11,19 @@
 #include "host/base/choice.h"
 
 enum {
-    NUMBERED_FILES = 32
+    NUMBERED_FILES = 32,
+    OVERVIEW_POLL_MS = 500,
 };
 
 extern const struct analysis analysis_hotspots, analysis_threading, analysis_memory, analysis_hpc,
-    analysis_uarch, analysis_memory_access, analysis_gpu, analysis_latency;
+    analysis_uarch, analysis_memory_access, analysis_gpu, analysis_latency, analysis_snapshot,
+    analysis_overview, analysis_io;
 
 const struct analysis *const analyses[] = {
     &analysis_hotspots,      &analysis_threading, &analysis_latency,
     &analysis_memory,        &analysis_hpc,       &analysis_uarch,
-    &analysis_memory_access, &analysis_gpu,       NULL};
+    &analysis_memory_access, &analysis_gpu,       &analysis_snapshot,
+    &analysis_overview,      &analysis_io,        NULL};
 
 const struct analysis *analysis_find(const char *name, GError **error)
 {
@@ -49,28 +52,34 @@ static const struct analysis *analysis_of(const char *source)
     return *analysis;
 }
 
-static void poll_file(Pb__Start *start, char *path, uint32_t period_ms)
+// `text` is a path and its prefixes. Those are one block with the path, for g_strfreev.
+static void poll_file(Pb__Start *start, const char *text, uint32_t period_ms)
 {
     Pb__PolledFile file = PB__POLLED_FILE__INIT;
-    file.path = path;
-    file.period_ms = period_ms;
+    char **parts = g_strsplit(text, "|", -1);
+    file.path = *parts;
+    file.prefixes = parts + 1;
+    file.n_prefixes = g_strv_length(file.prefixes);
+    // An idle machine is woken for all at once.
+    file.period_ms = start->sources & AGENT_OVERVIEW ? MAX(period_ms, OVERVIEW_POLL_MS) : period_ms;
     start->polled = g_renew(Pb__PolledFile *, start->polled, start->n_polled + 1);
     start->polled[start->n_polled++] = g_memdup2(&file, sizeof file);
 }
 
 // The texts are static.
-static void add_machine_event(Pb__Start *start, const struct machine_event_row *row)
+static void add_machine_event(Pb__Start *start, size_t index, const struct machine_event_row *row)
 {
     Pb__Tracepoint point = PB__TRACEPOINT__INIT;
+    start->machine_events = g_renew(Pb__Tracepoint *, start->machine_events, MACHINE_EVENTS);
+    while (start->n_machine_events <= index)
+        start->machine_events[start->n_machine_events++] = g_memdup2(&point, sizeof point);
     point.name = (char *)row->name;
     point.use = row->use;
     point.filter = (char *)row->filter;
     point.fields = (char **)row->fields;
     while (point.n_fields < G_N_ELEMENTS(row->fields) && row->fields[point.n_fields])
         point.n_fields++;
-    start->machine_events =
-        g_renew(Pb__Tracepoint *, start->machine_events, start->n_machine_events + 1);
-    start->machine_events[start->n_machine_events++] = g_memdup2(&point, sizeof point);
+    *start->machine_events[index] = point;
 }
 
 // `events` replaces its own, unless that is NULL.
@@ -86,17 +95,18 @@ static void add_source(const struct source *source, const char *events, Pb__Star
     events_add(start, events ?: source->events ?: "");
     for (const char *const *path = source->files; path && *path; path++)
         for (unsigned i = 0; i < (strstr(*path, "%u") ? NUMBERED_FILES : 1); i++) {
-            GString *numbered = g_string_new(*path);
+            g_autoptr(GString) numbered = g_string_new(*path);
             g_autofree char *number = g_strdup_printf("%u", i);
             g_string_replace(numbered, "%u", number, 1);
-            poll_file(start, g_string_free(numbered, false), source->poll_ms);
+            poll_file(start, numbered->str, source->poll_ms);
         }
     header->polled = start->polled;
     header->n_polled = start->n_polled;
-    for (const struct machine_event_row *row = source->machine_events; row && row->name; row++)
-        add_machine_event(start, row);
+    for (size_t i = 0; source->machine_events && i < MACHINE_EVENTS; i++)
+        if (source->machine_events[i].name)
+            add_machine_event(start, i, &source->machine_events[i]);
     for (const char *const *name = source->needs; name && *name; name++)
-        add_source(source_find(*name, NULL), NULL, start, header);
+        add_source(source_named(*name), NULL, start, header);
 }
 
 static bool add_further_sources(char *const *lists, Pb__Start *start, Pb__Header *header,
@@ -114,59 +124,86 @@ static bool add_further_sources(char *const *lists, Pb__Start *start, Pb__Header
     return true;
 }
 
+const char *analysis_fallback(const struct analysis *analysis, const struct knob *knob)
+{
+    return knob == &knob_sampling_interval && analysis->interval_ms ? analysis->interval_ms
+                                                                    : knob->fallback;
+}
+
+bool analysis_takes_knob(const struct analysis *analysis, const char *name)
+{
+    for (const struct knob *const *knob = analysis->knobs; *knob; knob++)
+        if (g_ascii_strcasecmp((*knob)->name, name) == 0)
+            return true;
+    return false;
+}
+
 // Sets each to its default.
 static void add_knobs(const struct analysis *analysis, GPtrArray *knobs, Pb__Start *start)
 {
     for (size_t i = 0; analysis && analysis->knobs[i]; i++)
         if (!g_ptr_array_find(knobs, analysis->knobs[i], NULL)) {
             g_ptr_array_add(knobs, (void *)analysis->knobs[i]);
-            analysis->knobs[i]->set(start, analysis->knobs[i]->fallback);
+            analysis->knobs[i]->set(start, analysis_fallback(analysis, analysis->knobs[i]));
         }
 }
 
 static bool apply_setting(const struct analysis *analysis, const GPtrArray *knobs,
-                          const char *setting, Pb__Start *start, const struct notifier *notifier,
-                          GError **error)
+                          const char *setting, Pb__Start *start, Pb__Header *header,
+                          const struct notifier *notifier, GError **error)
 {
     g_auto(GStrv) parts = g_strsplit(setting, "=", 2);
     if (g_strv_length(parts) < 2)
         return error_usage(error, "-knob takes NAME=VALUE, not '%s'. See: sonde help collect %s",
                            setting, analysis->name);
-    const struct foreign *foreign = foreign_knob(g_strstrip(parts[0]));
+    g_autofree const char **names = g_new0(const char *, knobs->len + 1);
+    for (size_t i = 0; i < knobs->len; i++)
+        names[i] = ((const struct knob *)knobs->pdata[i])->name;
+    int index = choice_find("knob", g_strstrip(parts[0]), names, NULL);
+    if (index >= 0)
+        return set_knob(knobs->pdata[index], g_strstrip(parts[1]), start, error);
+    if (g_str_equal(parts[0], knob_analyze_openmp.name)) {
+        bool is_set = set_knob(&knob_analyze_openmp, g_strstrip(parts[1]), start, error);
+        if (start->sources & AGENT_OPENMP)
+            add_source(source_named("parallel"), NULL, start, header);
+        return is_set;
+    }
+    const struct foreign *foreign = foreign_knob(parts[0]);
     if (foreign && !foreign_is_harmless(foreign, g_strstrip(parts[1])))
         return error_usage(
             error, "VTune's knob %s would change the answer, and sonde does not have it. %s",
             foreign->name, foreign->remedy);
     if (foreign) {
-        notifier_say(notifier, NOTICE_WARNING,
-                     "ignoring VTune's knob %s, which has no meaning here.", foreign->name);
+        notifier_say(notifier, NOTICE_WARNING, "ignoring VTune's knob %s%s", foreign->name,
+                     foreign_remark(foreign));
         return true;
     }
-    g_autofree const char **names = g_new0(const char *, knobs->len + 1);
-    for (size_t i = 0; i < knobs->len; i++)
-        names[i] = ((const struct knob *)knobs->pdata[i])->name;
-    int index = choice_find("knob", parts[0], names, error);
-    return index >= 0 && set_knob(knobs->pdata[index], g_strstrip(parts[1]), start, error);
+    return choice_find("knob", parts[0], names, error) >= 0;
 }
 
 bool analysis_configure(const struct analysis *analysis, struct analysis_choices choices,
                         Pb__Start *start, Pb__Header *header, const struct notifier *notifier,
                         GError **error)
 {
-    add_source(source_find(analysis->source, NULL), analysis->events, start, header);
+    start->sources |= analysis->subject == OF_MACHINE ? AGENT_OVERVIEW : 0;
+    add_source(source_named(analysis->source), analysis->events, start, header);
     if (!add_further_sources(choices.further_sources, start, header, error))
         return false;
     g_autoptr(GPtrArray) knobs = g_ptr_array_new();
     for (size_t i = 0; i < header->n_sources; i++)
         add_knobs(i ? analysis_of(header->sources[i]) : analysis, knobs, start);
     for (char *const *setting = choices.settings; *setting; setting++)
-        if (!apply_setting(analysis, knobs, *setting, start, notifier, error))
+        if (!apply_setting(analysis, knobs, *setting, start, header, notifier, error))
             return false;
     if (start->n_counters || start->hardware || start->sources & AGENT_OPENCL)
-        add_source(source_find("frequency", NULL), NULL, start, header);
-    if (start->sources & AGENT_BYSTANDERS && start->sampler == PB__START__SAMPLER__PTRACE)
-        return error_usage(error, "latency takes perf events. Leave out -knob sampler=ptrace.");
-    if (start->sources & AGENT_BYSTANDERS)
+        add_source(source_named("frequency"), NULL, start, header);
+    const char *demanding = start->sources & AGENT_BYSTANDERS ? "latency"
+                            : start->sources & AGENT_IO       ? "io"
+                                                              : NULL;
+    if (demanding && start->sampler == PB__START__SAMPLER__PTRACE)
+        return error_usage(error, "%s takes perf events. Leave out -knob sampler=ptrace.",
+                           demanding);
+    if (demanding || start->sources & AGENT_OVERVIEW)
         start->sampler = PB__START__SAMPLER__PERF;
     return !start->n_tracepoints || start->sampler != PB__START__SAMPLER__PTRACE ||
            error_usage(error, "tracepoints take perf events. Leave out -knob sampler=ptrace.");
@@ -178,7 +215,7 @@ void analysis_release(Pb__Start *start, Pb__Header *header)
     for (size_t i = 0; i < start->n_tracepoints; i++)
         g_free(start->tracepoints[i]);
     for (size_t i = 0; i < start->n_polled; i++) {
-        g_free(start->polled[i]->path);
+        g_strfreev(start->polled[i]->prefixes - 1);
         g_free(start->polled[i]);
     }
     for (size_t i = 0; i < start->n_machine_events; i++)
@@ -197,7 +234,10 @@ GPtrArray *analysis_findings(const struct query *query)
     for (size_t i = 0; i < MAX(facts->n_sources, 1); i++) {
         const struct analysis *analysis =
             i ? analysis_of(facts->sources[i]) : analysis_find(facts->analysis, NULL);
-        if (analysis && analysis->find && !(i && facts->latency && analysis == &analysis_threading))
+        // These two say for themselves what the waits come to.
+        bool is_covered = i && analysis == &analysis_threading &&
+                          (facts->latency || g_str_equal(facts->analysis, analysis_snapshot.name));
+        if (analysis && analysis->find && !is_covered)
             analysis->find(query, findings);
     }
     hardware_find(query, findings);

@@ -9,13 +9,26 @@
 struct analysis {
     const char *name;
     const char *abbreviation;   // {at} in a result's name
-    const char *older_names[3]; // NULL-terminated
+    const char *older_names[4]; // NULL-terminated
     const char *description;
     const char *source; // that it is about. With -with, that brings its knobs and findings along.
     const char *events; // as events_add takes them, or NULL
     const struct knob *const *knobs;                              // NULL-terminated
     void (*find)(const struct query *query, GPtrArray *findings); // may be NULL
+    const char *interval_ms; // in place of the knob's default, or NULL
+    // With no application and nothing to attach to it takes the whole machine, or always does.
+    enum {
+        OF_PROGRAM,
+        OF_PROGRAM_OR_MACHINE,
+        OF_MACHINE
+    } subject;
+    unsigned duration_s; // unless it launches an application; 0 is unlimited
 };
+
+// The default of one of its knobs.
+const char *analysis_fallback(const struct analysis *analysis, const struct knob *knob);
+
+bool analysis_takes_knob(const struct analysis *analysis, const char *name);
 
 // NULL-terminated.
 extern const struct analysis *const analyses[];

@@ -3,6 +3,7 @@
 #include <glib.h>
 
 // clang-format off
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static const struct foreign options[] = {
     {"allow-multiple-runs", false, 0, 0},
     {"auto-finalize", false, 0, 0},
@@ -11,6 +12,8 @@ static const struct foreign options[] = {
     {"log-to", true, 0, 0},
     {"mrte-mode", true, 0, 0},
     {"report-width", true, 0, 0},
+    {"run-pass-thru", true, 0, 0},
+    {"strategy", true, .remark = ". Every child is sampled, unless you give -no-follow-child. To leave some out of a report, use -filter process!=NAME."},
     {"target-duration-type", true, 0, 0},
     {"target-install-dir", true, 0, 0},
     {"unplugged-mode", false, 0, 0},
@@ -20,23 +23,22 @@ static const struct foreign options[] = {
     {"custom-collector", true, "Run the collector from a script that sonde launches.", 0},
     {"loop-mode", true, "Use -source-object to see a function's lines.", "function-only"},
     {"option-file", true, "Put its options on the command line.", 0},
-    {"run-pass-thru", true, "See the knobs in: sonde help collect hotspots", 0},
     {"show-as", true, "The Share column has percentages, and hw-events has samples.", "values"},
-    {"strategy", true, "Use -no-follow-child, or -filter process=NAME in the report.", 0},
-    {"user-data-dir", true, "Put the directory in -r, as in DIR/r@@@{at}.", 0},
     {0},
 };
 
 static const struct foreign knobs[] = {
     {"analyze-mem-objects", true, 0, 0},
+    {"collect-memory-bandwidth", true, .remark = ". sonde does not measure memory bandwidth."},
     {"dram-bandwidth-limits", true, 0, 0},
     {"enable-characterization-insights", true, 0, 0},
     {"fast-frames-threshold", true, 0, 0},
+    {"gpu-profiling-mode", true, .remark = ". sonde times each computing task, but does not look inside it."},
+    {"mem-object-size-min-thres", true, .remark = ", which goes with memory-consumption or -with heap."},
     {"run-pass-thru", true, 0, 0},
     {"sampling-and-waits", true, 0, 0},
     {"slow-frames-threshold", true, 0, 0},
     {"stack-type", true, 0, 0},
-    {"collect-memory-bandwidth", true, "Leave it out.", "false"},
     {"collection-detail", true, "Use enable-stack-collection.", "stack-sampling"},
     {"enable-call-counts", true, "Sampling cannot count calls. Leave it out.", "false"},
     {"enable-trip-counts", true, "Sampling cannot count loop trips. Leave it out.", "false"},
@@ -59,6 +61,11 @@ const struct foreign *foreign_option(const char *name)
 const struct foreign *foreign_knob(const char *name)
 {
     return find(knobs, name);
+}
+
+const char *foreign_remark(const struct foreign *foreign)
+{
+    return foreign->remark ?: ", which has no meaning here.";
 }
 
 bool foreign_is_harmless(const struct foreign *foreign, const char *value)

@@ -69,7 +69,7 @@ static void find(const struct query *query, GPtrArray *findings)
 const struct analysis analysis_hotspots = {
     .name = "hotspots",
     .abbreviation = "hs",
-    .older_names = {"lightweight-hotspots", "advanced-hotspots"},
+    .older_names = {"hotspot", "lightweight-hotspots", "advanced-hotspots"},
     .description = "Finds the functions and call stacks that use the CPU",
     .source = "cpu",
     .knobs = (const struct knob *const[]){&knob_sampling_interval, &knob_enable_stack_collection,

@@ -3,7 +3,6 @@
 #include "host/analysis/events.h"
 #include "host/analysis/runtimes.h"
 #include "host/base/runtime.h"
-#include "host/base/text.h"
 #include "host/query/activity.h"
 #include "host/query/parallel.h"
 #include "proto/format.h"
@@ -13,17 +12,6 @@
 enum {
     NOTABLE_MIGRATIONS_PER_S = 100
 };
-
-static bool set_openmp(Pb__Start *start, const char *value)
-{
-    bool is_on = false, valid = text_to_bool(value, &is_on);
-    start->sources = is_on ? start->sources | AGENT_OPENMP : start->sources & ~AGENT_OPENMP;
-    return valid;
-}
-
-static const struct knob knob_openmp = {"analyze-openmp", "true or false", "true",
-                                        "Whether the probe is preloaded to time OpenMP regions.",
-                                        set_openmp};
 
 static void find_in_regions(const struct query *query, const GArray *regions, double elapsed_ns,
                             GPtrArray *findings)
@@ -120,7 +108,7 @@ const struct analysis analysis_hpc = {
     .source = "parallel",
     .events = "cycles,instructions,cpu-migrations",
     .knobs = (const struct knob *const[]){&knob_sampling_interval, &knob_enable_stack_collection,
-                                          &knob_stack_size, &knob_stack_data, &knob_openmp,
+                                          &knob_stack_size, &knob_stack_data, &knob_analyze_openmp,
                                           &knob_sampler, &knob_enable_user_tasks, &knob_runtimes,
                                           &knob_event_config, &knob_tracepoints, NULL},
     .find = find,

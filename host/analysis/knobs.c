@@ -5,12 +5,13 @@
 #include "host/base/choice.h"
 #include "host/base/text.h"
 #include "proto/clock.h"
+#include "proto/format.h"
 #include "proto/snapshot.h"
 
-char *knob_describe(const struct knob *knob)
+char *knob_describe(const struct knob *knob, const char *fallback)
 {
     return g_strdup_printf("%s Takes %s (%s).", knob->help, knob->values,
-                           *knob->fallback ? knob->fallback : "none");
+                           *fallback ? fallback : "none");
 }
 
 bool knobs_set_flag(protobuf_c_boolean *flag, const char *value)
@@ -99,3 +100,14 @@ const struct knob knob_enable_user_tasks = {
     "enable-user-tasks", "true or false", "true",
     "Whether a launched application's ITT calls are followed: tasks, frames, markers and pauses.",
     set_annotations};
+
+static bool set_openmp(Pb__Start *start, const char *value)
+{
+    bool is_on = false, valid = text_to_bool(value, &is_on);
+    start->sources = is_on ? start->sources | AGENT_OPENMP : start->sources & ~AGENT_OPENMP;
+    return valid;
+}
+
+const struct knob knob_analyze_openmp = {"analyze-openmp", "true or false", "true",
+                                         "Whether the probe is preloaded to time OpenMP regions.",
+                                         set_openmp};

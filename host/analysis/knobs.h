@@ -14,10 +14,11 @@ struct knob {
 };
 
 // Its help, values and default, for g_free.
-char *knob_describe(const struct knob *knob);
+char *knob_describe(const struct knob *knob, const char *fallback);
 
 // What `set` does for a knob that is true or false.
 bool knobs_set_flag(protobuf_c_boolean *flag, const char *value);
 
 extern const struct knob knob_sampling_interval, knob_enable_stack_collection, knob_stack_size,
-    knob_stack_data, knob_sampling_mode, knob_sampler, knob_enable_user_tasks, knob_tracepoints;
+    knob_stack_data, knob_sampling_mode, knob_sampler, knob_enable_user_tasks, knob_tracepoints,
+    knob_analyze_openmp;

@@ -102,7 +102,7 @@ static void find_in_target(const Pb__Target *target, const char *where, GPtrArra
                      "%sThe ptrace sampler ran, every %g ms. Kernel time is not broken down: it is "
                      "charged to the function that made the call.",
                      where, target->interval_ns / 1e6);
-    else if (*target->sampler && !target->memory && !target->kernel_sampled &&
+    else if (*target->sampler && profile_samples_cpu(target) && !target->kernel_sampled &&
              !profile_is_imported(target))
         findings_add(findings, "user-mode-only",
                      "%sOnly user code was sampled. Kernel time is not broken down, and shows "
@@ -142,8 +142,11 @@ static void find_unsampled(const struct query *query, uint64_t total_ns, GPtrArr
         sees_kernel &= target->kernel_sampled || !target->start_ns;
     }
     uint64_t unsampled_ns = findings_cpu_ns_where(query, "function", FUNCTION_UNSAMPLED);
-    // The CPU time of a program that mostly waits is beside the point.
-    if (query->profile->lead && total_ns < 1e8)
+    // The CPU time of a program that mostly waits is beside the point. So are functions, where the
+    // question is only where to look.
+    const char *analysis = profile_target(query->profile, 0)->facts->analysis;
+    if ((query->profile->lead && total_ns < 1e8) || g_str_equal(analysis, "system-overview") ||
+        g_str_equal(analysis, "performance-snapshot"))
         return;
     if (samples < FEW_SAMPLES && unsampled_ns < 1e8)
         findings_add(findings, "few-samples",
@@ -272,7 +275,8 @@ void quality_find(const struct query *query, GPtrArray *findings)
     for (size_t i = 0; i < profile->metrics->len; i++)
         if (profile_metric(profile, i)->unavailable && profile_metric(profile, i)->is_minor &&
             !metric_is_counter(profile_metric(profile, i)) &&
-            profile_target(profile, 0)->facts->threading)
+            (profile_target(profile, 0)->facts->threading ||
+             profile_find_metric(profile, METRIC_INTERRUPT_COUNT) >= 0))
             findings_add(findings, "unavailable", "%s is unknown: %s.",
                          profile_metric(profile, i)->name, profile_metric(profile, i)->unavailable);
     find_nameless(query, findings);

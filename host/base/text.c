@@ -93,6 +93,13 @@ void text_wrap(GString *out, const char *text, const char *first, const char *re
 }
 
 // Not g_format_size, which puts a no-break space before the unit.
+char *text_quote(const char *word)
+{
+    bool is_plain =
+        *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+,-./:=@_")];
+    return is_plain ? g_strdup(word) : g_shell_quote(word);
+}
+
 char *text_of_bytes(double bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};

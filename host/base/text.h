@@ -23,6 +23,9 @@ char *text_shorten(const char *text, size_t width);
 // Appends `text`, folded at spaces, with `first` and `rest` in front of its lines.
 void text_wrap(GString *out, const char *text, const char *first, const char *rest, size_t width);
 
+// As a shell would take it, in quotes only where it needs them.
+char *text_quote(const char *word);
+
 // As in "1.5 MiB".
 char *text_of_bytes(double bytes);
 

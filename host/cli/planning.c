@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "host/cli/repetition.h"
 #include "host/collect/terminal.h"
 #include "host/request/selection.h"
 #include "host/request/symbols.h"
@@ -24,6 +25,8 @@ void planning_free(struct planning *planning)
     launcher_free(planning->launcher);
     g_clear_pointer(&planning->search_paths, g_ptr_array_unref);
     g_clear_pointer(&planning->source_paths, g_ptr_array_unref);
+    g_free(planning->target_options);
+    g_free(planning->subject_options);
     g_ptr_array_unref(planning->env);
     g_array_unref(planning->pids);
     g_array_unref(planning->cpus);
@@ -93,6 +96,11 @@ static bool check_subjects(const struct arguments *arguments, const struct plan 
         return error_usage(error,
                            "with -trace-mpi, every rank would count the same processes. Sample "
                            "them with one collection beside the job.");
+    if (start->n_cpus && start->sources & AGENT_IO)
+        return error_usage(
+            error,
+            "following I/O takes every CPU, since a call can begin on one and end on another. "
+            "Leave out -cpu-mask.");
     if (start->n_cpus && start->sources & AGENT_WAITS)
         return error_usage(
             error, "following waits takes every CPU, or time on the others would pass for waiting. "
@@ -123,9 +131,11 @@ static bool read_subjects(const struct arguments *arguments, struct planning *pl
         if (!**name)
             return error_usage(error, "-target-process takes a program's name, as ps shows it.");
     }
+    bool has_none = !start->n_argv && !start->n_pids && !start->n_process_names;
     start->system_wide =
         arguments_flag(arguments, OPTION_ANALYZE_SYSTEM, false) ||
-        (start->n_cpus && !start->n_argv && !start->n_pids && !start->n_process_names);
+        planning->analysis->subject == OF_MACHINE ||
+        (has_none && (start->n_cpus || planning->analysis->subject == OF_PROGRAM_OR_MACHINE));
     start->follow_children = arguments_flag(arguments, OPTION_FOLLOW_CHILD, true);
     return check_subjects(arguments, &planning->plan, error);
 }
@@ -153,7 +163,8 @@ static bool read_agent(const struct arguments *arguments, struct planning *plann
     return true;
 }
 
-static bool read_limits(const struct arguments *arguments, struct plan *plan, GError **error)
+static bool read_limits(const struct arguments *arguments, const struct analysis *analysis,
+                        struct plan *plan, GError **error)
 {
     const char *duration = arguments_text(arguments, OPTION_DURATION);
     double limit_mb = 1000, ring_s = 0, duration_s = 0;
@@ -164,6 +175,8 @@ static bool read_limits(const struct arguments *arguments, struct plan *plan, GE
         !arguments_number(arguments, OPTION_DATA_LIMIT, 0, 1e9, &limit_mb, error) ||
         !arguments_number(arguments, OPTION_RING_BUFFER, 0, MAX_SECONDS, &ring_s, error))
         return false;
+    if (!duration && !plan->start.n_argv && analysis->duration_s)
+        duration_s = plan->resume_after_s + analysis->duration_s;
     if (duration_s && plan->resume_after_s >= duration_s)
         return error_usage(
             error, "-duration counts from the start, so it must be longer than -resume-after.");
@@ -255,7 +268,8 @@ struct planning *planning_new(const struct arguments *arguments, struct console 
     if (!analysis_configure(planning->analysis, choices, &plan->start, &plan->header,
                             &plan->link.notifier, error) ||
         !read_launch(arguments, planning, error) || !read_subjects(arguments, planning, error) ||
-        !read_agent(arguments, planning, error) || !read_limits(arguments, plan, error) ||
+        !read_agent(arguments, planning, error) ||
+        !read_limits(arguments, planning->analysis, plan, error) ||
         !read_ending(arguments, &plan->start, error) || !read_files(arguments, plan, error) ||
         !read_deadline(arguments, plan, error) ||
         !(planning->search_paths = symbols_search_paths(arguments, error)) ||
@@ -263,6 +277,10 @@ struct planning *planning_new(const struct arguments *arguments, struct console 
         return NULL;
     plan->link.needs_probe =
         plan->start.n_argv && (plan->start.sources & AGENT_PRELOADS || plan->start.java);
+    plan->link.needs_whole_agent = NEEDS_WHOLE_AGENT(&plan->start);
     describe(planning);
+    plan->header.target_options = planning->target_options = repetition_of_target(arguments);
+    plan->header.subject_options = planning->subject_options =
+        repetition_of_subject(arguments, &plan->start);
     return g_steal_pointer(&planning);
 }

@@ -8,6 +8,7 @@
 
 // A plan without its result and listener, and what it points to.
 struct planning {
+    char *target_options, *subject_options;
     struct plan plan;
     const struct analysis *analysis;
     struct targets *targets;

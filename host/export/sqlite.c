@@ -23,7 +23,8 @@ static const char schema[] =
     " stack INTEGER REFERENCES stacks, metric INTEGER REFERENCES metrics, weight INTEGER,"
     " span_ns INTEGER, sync_object TEXT, object_type TEXT, waker TEXT, task TEXT,"
     " memory_object TEXT, mapping TEXT, region TEXT, computing_task TEXT, work_size TEXT,"
-    " event_fields TEXT);"
+    " event_fields TEXT, file TEXT, file_type TEXT, device TEXT, operation TEXT, served_by TEXT,"
+    " interrupt TEXT, interrupt_type TEXT);"
     "CREATE TABLE journal(time_ns INTEGER, thread INTEGER REFERENCES threads, kind TEXT, name "
     "TEXT, value INTEGER);"
     "CREATE TABLE thread_states(start_ns INTEGER, end_ns INTEGER, thread INTEGER REFERENCES "
@@ -50,16 +51,17 @@ enum table {
     TABLE_COUNT,
 };
 
-// By column: i is an int64_t, n one that is NULL if negative, z one that is if zero, and t a string
-// that is NULL if empty.
+// By column: i is an int64_t, n one that is NULL if negative, z one that is if zero, t a string
+// that is NULL if empty, and r a double.
 static const char *const inserts[TABLE_COUNT][2] = {
     {"INSERT INTO metrics VALUES(?,?,?)", "itt"},
     {"INSERT INTO threads VALUES(?,?,?,?,?,?,?)", "itititn"},
     {"INSERT INTO functions VALUES(?,?,?,?,?,?)", "ittttz"},
     {"INSERT INTO frames VALUES(?,?,?,?,?,?,?)", "iiztzii"},
     {"INSERT INTO stacks VALUES(?,?,?)", "ini"},
-    {"INSERT INTO samples VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)", "iiniiiitttttttttt"},
-    {"INSERT INTO journal VALUES(?,?,?,?,?)", "iitti"},
+    {"INSERT INTO samples VALUES(?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+     "iiniiiittttttttttttttttt"},
+    {"INSERT INTO journal VALUES(?,?,?,?,?)", "iittr"},
     {"INSERT INTO thread_states VALUES(?,?,?,?,?,?,?)", "iiitnnt"},
     {"INSERT INTO wakeups VALUES(?,?,?,?)", "iint"},
 };
@@ -67,6 +69,7 @@ static const char *const inserts[TABLE_COUNT][2] = {
 union field {
     int64_t number;
     const char *text;
+    double real;
 };
 
 struct writer {
@@ -89,6 +92,8 @@ static void insert(struct writer *writer, enum table table, const union field *f
             sqlite3_bind_null(statement, i + 1);
         else if (type == 't')
             sqlite3_bind_text(statement, i + 1, text_printable(fields[i].text), -1, g_free);
+        else if (type == 'r')
+            sqlite3_bind_double(statement, i + 1, fields[i].real);
         else
             sqlite3_bind_int64(statement, i + 1, fields[i].number);
     }
@@ -152,20 +157,14 @@ static void write_sample(void *context, const struct profile_sample *sample)
 {
     const struct profile *profile = ((struct writer *)context)->query->profile;
     const uint32_t *labels = profile_tags(profile, sample->tags)->labels;
-    const struct profile_label *object =
-                                   profile_label(profile, labels[PB__TAGS__KIND__SYNC_OBJECT]),
-                               *memory =
-                                   profile_label(profile, labels[PB__TAGS__KIND__MEMORY_OBJECT]),
-                               *computing =
-                                   profile_label(profile, labels[PB__TAGS__KIND__COMPUTING_TASK]);
+#define NAME(kind) TEXT(profile_label(profile, labels[PB__TAGS__KIND__##kind])->name)
+#define DETAIL(kind) TEXT(profile_label(profile, labels[PB__TAGS__KIND__##kind])->detail)
     INSERT(context, SAMPLES, {sample->time_ns}, {sample->thread}, {sample->cpu - 1},
            {write_stack(context, sample->stack)}, {sample->metric}, {sample->weight},
-           {sample->span_ns}, TEXT(object->name), TEXT(object->detail),
-           TEXT(profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name),
-           TEXT(profile_label(profile, labels[PB__TAGS__KIND__TASK])->name), TEXT(memory->name),
-           TEXT(memory->detail), TEXT(profile_label(profile, labels[PB__TAGS__KIND__REGION])->name),
-           TEXT(computing->name), TEXT(computing->detail),
-           TEXT(profile_label(profile, labels[PB__TAGS__KIND__EVENT_FIELDS])->name));
+           {sample->span_ns}, NAME(SYNC_OBJECT), DETAIL(SYNC_OBJECT), NAME(WAKER), NAME(TASK),
+           NAME(MEMORY_OBJECT), DETAIL(MEMORY_OBJECT), NAME(REGION), NAME(COMPUTING_TASK),
+           DETAIL(COMPUTING_TASK), NAME(EVENT_FIELDS), NAME(FILE), DETAIL(FILE), NAME(DEVICE),
+           NAME(OPERATION), DETAIL(OPERATION), NAME(INTERRUPT), DETAIL(INTERRUPT));
 }
 
 static void write_states(struct writer *writer)
@@ -209,7 +208,8 @@ static void write_journal(struct writer *writer)
         for (size_t i = 0; i < entries->len; i++) {
             const struct profile_entry *entry = &g_array_index(entries, struct profile_entry, i);
             INSERT(writer, JOURNAL, {entry->time_ns}, {entry->thread}, TEXT(kinds[kind]),
-                   TEXT(profile_label(writer->query->profile, entry->label)->name), {entry->value});
+                   TEXT(profile_label(writer->query->profile, entry->label)->name),
+                   {.real = entry->value * journal_scale(writer->query->profile, entry->label)});
         }
     }
 }

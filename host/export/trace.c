@@ -239,12 +239,39 @@ static void write_command(void *context, const struct profile_sample *sample)
                          text_of(task->detail)));
 }
 
+// Of what the agent has summed, only the longest of each sum has its own time.
+static void write_stretch(void *context, const struct profile_sample *sample)
+{
+    static const char *const kinds[][2] = {{METRIC_IO_TIME, "io"},
+                                           {METRIC_INTERRUPT_TIME, "interrupt"},
+                                           {METRIC_RUN_DELAY, "run-queue"},
+                                           {METRIC_UNINTERRUPTIBLE_TIME, "uninterruptible"}};
+    struct tracer *tracer = context;
+    const struct profile *profile = tracer->profile;
+    for (size_t i = 0; i < G_N_ELEMENTS(kinds) && (uint64_t)sample->span_ns == sample->weight;
+         i++) {
+        if (!g_str_equal(profile_metric(profile, sample->metric)->name, kinds[i][0]))
+            continue;
+        const uint32_t *labels = profile_tags(profile, sample->tags)->labels;
+        uint32_t subject = labels[PB__TAGS__KIND__FILE] ?: labels[PB__TAGS__KIND__INTERRUPT];
+        uint32_t function = function_of(tracer, query_leaf_frame(tracer->query, sample->stack));
+        enter_thread(tracer, sample->thread);
+        write_span(
+            tracer, kinds[i][1], subject ? profile_label(profile, subject)->name : kinds[i][0],
+            (struct span){sample->time_ns - sample->span_ns, sample->time_ns},
+            json_pack("{so so}", "operation",
+                      text_of(profile_label(profile, labels[PB__TAGS__KIND__OPERATION])->name),
+                      "function", text_of(profile_function(profile, function)->name)));
+    }
+}
+
 static void write_journal(struct tracer *tracer, Pb__Journal__Kind kind, const char *title)
 {
     g_autoptr(GArray) entries = journal_select(tracer->query, kind, true);
     for (size_t i = 0; i < entries->len; i++) {
         const struct profile_entry *entry = &g_array_index(entries, struct profile_entry, i);
         const char *name = profile_label(tracer->profile, entry->label)->name;
+        double scale = journal_scale(tracer->profile, entry->label);
         enter_thread(tracer, entry->thread);
         if (kind == PB__JOURNAL__KIND__TASK || kind == PB__JOURNAL__KIND__FRAME ||
             kind == PB__JOURNAL__KIND__REGION)
@@ -255,9 +282,10 @@ static void write_journal(struct tracer *tracer, Pb__Journal__Kind kind, const c
                         json_pack("{sf ss}", "ts", entry->time_ns / 1e3, "s", "t"));
         else
             write_event(tracer, "C", kind == PB__JOURNAL__KIND__SERIES ? name : title,
-                        json_pack("{sf s{sI}}", "ts", entry->time_ns / 1e3, "args",
+                        json_pack("{sf s{so}}", "ts", entry->time_ns / 1e3, "args",
                                   kind <= PB__JOURNAL__KIND__RSS_BYTES ? "bytes" : "value",
-                                  (json_int_t)entry->value));
+                                  scale < 1 ? json_real(entry->value * scale)
+                                            : json_integer(entry->value)));
     }
 }
 
@@ -274,7 +302,8 @@ static bool write_trace(const struct query *query, GString *out, GError **error)
                                          "region"};
     const struct profile *profile = query->profile;
     if (profile_find_metric(profile, METRIC_CPU_TIME) < 0 &&
-        !profile_target(profile, 0)->facts->memory)
+        !profile_target(profile, 0)->facts->memory &&
+        profile_find_metric(profile, METRIC_IO_TIME) < 0)
         return error_fail(error,
                           "a trace needs CPU time, which this result lacks. Use another format.");
     g_autoptr(GArray) open = g_array_new(false, false, sizeof(uint32_t));
@@ -285,6 +314,7 @@ static bool write_trace(const struct query *query, GString *out, GError **error)
     query_each_sample(query, true, write_wait, &tracer);
     write_cpus(&tracer);
     query_each_sample(query, false, write_command, &tracer);
+    query_each_sample(query, false, write_stretch, &tracer);
     for (size_t kind = 0; kind < G_N_ELEMENTS(titles); kind++)
         write_journal(&tracer, kind, titles[kind]);
     write_journal(&tracer, PB__JOURNAL__KIND__SERIES, NULL);

@@ -118,7 +118,7 @@ static void take_trace(void *context, const struct trace_record *record,
     if (record->kind == TRACE_STACK_GAP)
         conversion->gap_offset = record->values[0];
     jit_take_record(conversion->jit, record);
-    dispatch_record(conversion->dispatch, &(struct source_record){record, process, code});
+    dispatch_record(conversion->dispatch, &(struct source_record){record, process, .code = code});
     check_memory(conversion);
 }
 

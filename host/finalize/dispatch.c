@@ -10,10 +10,23 @@ struct open_source {
     void *self;
 };
 
+struct polled {
+    GPtrArray *lines;
+    uint64_t read_ns;
+};
+
+static void free_polled(void *polled)
+{
+    g_ptr_array_unref(((struct polled *)polled)->lines);
+    g_free(polled);
+}
+
 struct dispatch {
     const struct finalize_context *context;
     struct open_source open[MAX_SOURCES]; // ends at the first without a kind
-    GHashTable *files;                    // each polled one's lines, by its index
+    GHashTable *files;                    // each polled one's struct polled, by its index
+    struct trace_record sum;              // the last record, if that was a TRACE_SUM
+    bool is_paused;
 };
 
 #define EACH_WITH(function, source, dispatch)                                                      \
@@ -24,7 +37,7 @@ struct dispatch *dispatch_new(const struct finalize_context *context)
 {
     struct dispatch *dispatch = g_new0(struct dispatch, 1);
     dispatch->context = context;
-    dispatch->files = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_ptr_array_unref);
+    dispatch->files = g_hash_table_new_full(NULL, NULL, NULL, free_polled);
     const struct account *account = context->account;
     if (account->started && account->started->sees_bystanders)
         threads_expect_bystanders(context->threads,
@@ -70,10 +83,13 @@ static void take_file_record(struct dispatch *dispatch, const struct trace_recor
     uint64_t index = record->values[0], number = record->values[1];
     if (!header || index >= header->n_polled || number > MAX_FILE_LINES)
         return;
-    GPtrArray *lines = g_hash_table_lookup(dispatch->files, GUINT_TO_POINTER(index));
-    if (!lines)
+    struct polled *polled = g_hash_table_lookup(dispatch->files, GUINT_TO_POINTER(index));
+    if (!polled) {
         g_hash_table_insert(dispatch->files, GUINT_TO_POINTER(index),
-                            lines = g_ptr_array_new_null_terminated(1, g_free, true));
+                            polled = g_new0(struct polled, 1));
+        polled->lines = g_ptr_array_new_null_terminated(1, g_free, true);
+    }
+    GPtrArray *lines = polled->lines;
     if (record->kind == TRACE_FILE_LINE && number <= lines->len) {
         if (number < lines->len)
             g_ptr_array_remove_index(lines, number);
@@ -82,7 +98,11 @@ static void take_file_record(struct dispatch *dispatch, const struct trace_recor
     if (record->kind != TRACE_FILE_READ || number > lines->len)
         return;
     g_ptr_array_set_size(lines, number);
-    struct source_file file = {header->polled[index]->path, record->time_ns, (char **)lines->pdata};
+    struct source_file file = {header->polled[index]->path, record->time_ns, (char **)lines->pdata,
+                               0};
+    if (polled->read_ns && polled->read_ns < record->time_ns && !dispatch->is_paused)
+        file.span_ns = record->time_ns - polled->read_ns;
+    polled->read_ns = record->time_ns;
     EACH_WITH (take_file, source, dispatch)
         source->kind->take_file(source->self, &file);
 }
@@ -93,8 +113,16 @@ void dispatch_record(struct dispatch *dispatch, const struct source_record *seen
         take_file_record(dispatch, seen->record);
     if (seen->record->kind == TRACE_ROLE)
         threads_take_role(dispatch->context->threads, seen->record);
+    if (seen->record->kind == TRACE_SUSPEND || seen->record->kind == TRACE_RESUME)
+        dispatch->is_paused = seen->record->kind == TRACE_SUSPEND;
+    struct source_record whole = {seen->record, seen->process, seen->code,
+                                  dispatch->sum.kind == TRACE_SUM ? &dispatch->sum : NULL,
+                                  dispatch->is_paused};
     EACH_WITH (take_record, source, dispatch)
-        source->kind->take_record(source->self, seen);
+        source->kind->take_record(source->self, &whole);
+    dispatch->sum.kind = 0;
+    if (seen->record->kind == TRACE_SUM)
+        dispatch->sum = *seen->record;
 }
 
 // Returns whether a source gave it another stack.
@@ -137,7 +165,7 @@ static void weigh(struct unwound *unwound)
 bool dispatch_sample(struct dispatch *dispatch, struct unwound *unwound)
 {
     bool is_placed = !unwound->role || unwound_is(unwound, STACK_OF_COUNTER) ||
-                     unwound_is(unwound, STACK_OF_TRACEPOINT);
+                     unwound_is(unwound, STACK_OF_TRACEPOINT) || unwound_is(unwound, STACK_OF_IO);
     bool is_joined = is_placed && place(dispatch, unwound);
     if (!unwound->role)
         weigh(unwound);

@@ -83,6 +83,15 @@ char *agent_file_find(const char *machine, const struct link_options *options, G
     return g_build_filename(cwd, path, NULL);
 }
 
+char *agent_file_smallest(const char *path, const struct link_options *options)
+{
+    if (options->agent_file || options->needs_whole_agent)
+        return g_strdup(path);
+    g_autofree char *dir = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    g_autofree char *small = g_strconcat("sonde-small", name + strlen("sonde"), NULL);
+    return find_file(small, (const char *[]){dir, NULL}) ?: g_strdup(path);
+}
+
 static bool read_contents(struct agent_file *agent, GError **error)
 {
     const char *problem = NULL;

@@ -18,6 +18,9 @@ struct agent_file {
 // The absolute path of the agent for `machine`, as `uname -m` spells it. The caller frees it.
 char *agent_file_find(const char *machine, const struct link_options *options, GError **error);
 
+// The small agent beside that one, if it will do. Otherwise a copy of `path`.
+char *agent_file_smallest(const char *path, const struct link_options *options);
+
 // With the probes for `machine`.
 struct agent_file *agent_file_load(const char *path, const char *machine,
                                    const struct link_options *options, GError **error);

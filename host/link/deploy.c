@@ -300,8 +300,9 @@ static bool converse(struct dialogue *dialogue, GError **error)
     if (!identify(dialogue, &machine, error))
         return false;
     g_autofree char *path = agent_file_find(machine, dialogue->options, error);
+    g_autofree char *smallest = path ? agent_file_smallest(path, dialogue->options) : NULL;
     owned(agent_file) agent =
-        path ? agent_file_load(path, machine, dialogue->options, error) : NULL;
+        path ? agent_file_load(smallest, machine, dialogue->options, error) : NULL;
     return agent && send_script(dialogue, agent, error) &&
            follow_script(dialogue, agent, machine, error) &&
            (!dialogue->options->sudo || follow_sudo(dialogue, error));

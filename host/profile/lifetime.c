@@ -19,6 +19,7 @@ struct profile *profile_new(void)
     profile->stacks = TABLE_OF(profile_stack);
     profile->samples = TABLE_OF(profile_sample);
     profile->bystander_samples = TABLE_OF(profile_sample);
+    profile->lineages = TABLE_OF(profile_lineage);
     profile->labels = TABLE_OF(profile_label);
     profile->tags = TABLE_OF(profile_tags);
     profile->journal = TABLE_OF(profile_entry);
@@ -42,11 +43,11 @@ void profile_free(struct profile *profile)
         g_array_unref(profile_target(profile, i)->pauses);
         states_free(profile_target(profile, i)->states);
     }
-    GArray *tables[] = {profile->metrics, profile->targets,          profile->processes,
-                        profile->threads, profile->modules,          profile->functions,
-                        profile->frames,  profile->locations,        profile->stacks,
-                        profile->samples, profile->labels,           profile->tags,
-                        profile->journal, profile->bystander_samples};
+    GArray *tables[] = {
+        profile->metrics, profile->targets,           profile->processes, profile->threads,
+        profile->modules, profile->functions,         profile->frames,    profile->locations,
+        profile->stacks,  profile->samples,           profile->labels,    profile->tags,
+        profile->journal, profile->bystander_samples, profile->lineages};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         g_array_unref(tables[i]);
     g_ptr_array_unref(profile->source_files);

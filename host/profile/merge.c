@@ -7,7 +7,7 @@
 
 struct merge {
     struct profile *profile;
-    struct pair_map source_files, modules, function_names, functions, labels;
+    struct pair_map source_files, modules, function_names, functions, labels, lineages;
     uint64_t total_weights[PROFILE_MAX_METRICS];
 };
 
@@ -19,6 +19,7 @@ struct merge *merge_new(struct profile *profile)
     g_array_append_val(profile->stacks, (struct profile_stack){0});
     merge_label(merge, &(Pb__Label)PB__LABEL__INIT);
     g_array_append_val(profile->tags, (struct profile_tags){0});
+    g_array_append_val(profile->lineages, (struct profile_lineage){0});
     return merge;
 }
 
@@ -31,6 +32,7 @@ void merge_free(struct merge *merge)
     pair_map_release(&merge->function_names);
     pair_map_release(&merge->functions);
     pair_map_release(&merge->labels);
+    pair_map_release(&merge->lineages);
     g_free(merge);
 }
 
@@ -51,11 +53,13 @@ uint32_t merge_metric(struct merge *merge, const Pb__Metric *metric)
                              metric->is_minor,
                              MIN(metric->noise_percent, 100),
                              false,
-                             0};
+                             0,
+                             metric->is_of_machine};
         index = g_array_append_val(profile->metrics, row)->len - 1;
     }
     struct metric *merged = &g_array_index(profile->metrics, struct metric, index);
     merged->unavailable = *metric->unavailable ? merged->unavailable : NULL;
+    merged->is_of_machine &= metric->is_of_machine;
     merged->is_unplaced |= metric->is_unplaced;
     merged->missed_percent = MAX(merged->missed_percent, MIN(metric->missed_percent, 100));
     for (size_t i = profile->metrics->len; i-- > 0;)
@@ -80,6 +84,14 @@ uint32_t merge_label(struct merge *merge, const Pb__Label *label)
     if (added)
         *index = g_array_append_val(merge->profile->labels, row)->len - 1;
     return *index;
+}
+
+uint32_t merge_lineage(struct merge *merge, struct profile_lineage lineage)
+{
+    bool added;
+    uint32_t *index =
+        pair_map_slot(&merge->lineages, lineage.parent, (uintptr_t)lineage.name, &added);
+    return *index = added ? g_array_append_val(merge->profile->lineages, lineage)->len - 1 : *index;
 }
 
 uint32_t merge_source_file(struct merge *merge, const char *path)

@@ -8,7 +8,7 @@
 #include "proto/profile.pb-c.h"
 
 enum {
-    TAG_KINDS = PB__TAGS__KIND__EVENT_FIELDS + 1,
+    TAG_KINDS = PB__TAGS__KIND__INTERRUPT + 1,
 };
 
 struct metric {
@@ -19,6 +19,7 @@ struct metric {
     uint32_t noise_percent; // 0: by its count of samples
     bool is_unplaced;
     uint32_t missed_percent;
+    bool is_of_machine;
 };
 
 // Whether it counts events that are sampled, as a hardware counter's are.
@@ -46,7 +47,17 @@ struct profile_target {
 struct profile_process {
     uint32_t target, pid;
     const char *name;
-    bool is_bystander, is_sonde, is_kernel; // see Process in profile.proto
+    bool is_bystander, is_sonde, is_kernel, was_started,
+        is_replaced;  // see Process in profile.proto
+    uint32_t parent;  // plus 1
+    uint32_t lineage; // see lineage.h
+    bool is_prelude;  // it is only the part of a new process before its exec
+};
+
+// Row 0 is the root of all, and a parent stands before its children.
+struct profile_lineage {
+    uint32_t parent;
+    const char *name;
 };
 
 struct profile_thread {
@@ -129,7 +140,7 @@ struct profile_cache {
 struct profile {
     GArray *metrics, *targets, *processes, *threads, *modules, *functions, *frames, *locations,
         *stacks, *samples, *labels, *tags, *journal;
-    GArray *bystander_samples;
+    GArray *bystander_samples, *lineages;
     uint32_t lead;           // the metric that ranks, unless a query names another
     GPtrArray *source_files; // row 0 is "", for unknown
     GPtrArray *result_paths; // NULL-terminated; for its reader to fill in
@@ -149,6 +160,7 @@ struct profile {
 PROFILE_TABLE(metrics, metric, metric)
 PROFILE_TABLE(targets, profile_target, target)
 PROFILE_TABLE(processes, profile_process, process)
+PROFILE_TABLE(lineages, profile_lineage, lineage)
 PROFILE_TABLE(threads, profile_thread, thread)
 PROFILE_TABLE(modules, profile_module, module)
 PROFILE_TABLE(functions, profile_function, function)
@@ -177,6 +189,16 @@ static inline const struct profile_process *profile_process_of(const struct prof
 static inline bool profile_is_imported(const Pb__Target *target)
 {
     return g_str_equal(target->sampler, "perf record");
+}
+
+// Whether a clock sampled its CPU time.
+static inline bool profile_samples_cpu(const Pb__Target *target)
+{
+    bool is_of_io = target->n_sources && g_str_equal(target->sources[0], "io");
+    for (size_t i = 1; i < target->n_sources; i++)
+        is_of_io &= !g_str_equal(target->sources[i], "cpu");
+    return !target->memory && !g_str_equal(target->sampler, SAMPLER_NONE) &&
+           (!is_of_io || target->threading);
 }
 
 // Whether it is the far side of an offload run.

@@ -1,6 +1,7 @@
 // Reads a stored profile into the merged tables, checking and renumbering every reference.
 #include "host/base/large_array.h"
 #include "host/base/message.h"
+#include "host/profile/lineage.h"
 #include "host/profile/merge.h"
 #include "host/profile/spans.h"
 #include "host/profile/states.h"
@@ -109,8 +110,15 @@ static void read_tasks(struct reading *reading, const Pb__ProfilePart *part)
     for (size_t i = 0; i < part->n_processes; i++) {
         const Pb__Process *process = part->processes[i];
         struct profile_process row = {
-            profile->targets->len, process->pid,      merge_text(profile->merge, process->name),
-            process->is_bystander, process->is_sonde, process->is_kernel};
+            profile->targets->len,
+            process->pid,
+            merge_text(profile->merge, process->name),
+            process->is_bystander,
+            process->is_sonde,
+            process->is_kernel,
+            process->was_started,
+            process->is_replaced,
+            .parent = process->parent ? reading->first_process + process->parent : 0};
         g_array_append_val(profile->processes, row);
     }
     for (size_t i = 0; i < part->n_threads; i++) {
@@ -350,6 +358,7 @@ static void read_target(struct reading *reading, const Pb__Target *target)
         thread->end_ns =
             time_axis_ns(profile, target, thread->end_ns ?: (int64_t)target->end_ns, &anchor);
     }
+    lineage_settle(profile, reading->first_process);
     settle_samples(reading, &row, profile->samples, reading->first_sample);
     if (target->latency && !reading->damaged)
         set_bystanders_aside(reading);

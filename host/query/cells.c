@@ -47,8 +47,7 @@ static uint32_t add_cell(struct summing *summing, const struct profile_sample *s
     struct cell cell = {{sample->thread, sample->cpu, frame, bin, sample->tags},
                         sample->stack,
                         sample->metric,
-                        0,
-                        0};
+                        .weight = 0};
     return g_array_append_val(summing->cells, cell)->len;
 }
 
@@ -69,22 +68,32 @@ static struct cell *find_further(struct summing *summing, const struct profile_s
     return &g_array_index(summing->cells, struct cell, *row - 1);
 }
 
+static void note_stretch(struct cell *cell, const struct profile_sample *sample)
+{
+    cell->longest_ns = MAX(cell->longest_ns, sample->weight);
+}
+
 __attribute__((always_inline)) static inline void
 add(struct summing *summing, const struct profile_sample *sample, uint32_t bin, bool counts)
 {
     counts &= !sample_filter_is_unsampled(&summing->sample_filter, sample);
     struct first *first = &summing->firsts[anchor_of(summing, sample)];
+    bool is_stretch = (uint64_t)sample->span_ns == sample->weight;
     first->row = first->row ?: add_cell(summing, sample, bin);
     if (summing->is_simple ||
         belongs(summing, &g_array_index(summing->cells, struct cell, first->row - 1), sample,
                 bin)) {
         first->weight += sample->weight;
         first->count += counts;
+        if (is_stretch)
+            note_stretch(&g_array_index(summing->cells, struct cell, first->row - 1), sample);
         return;
     }
     struct cell *cell = find_further(summing, sample, bin);
     cell->weight += sample->weight;
     cell->count += counts;
+    if (is_stretch)
+        note_stretch(cell, sample);
 }
 
 static void add_to_bins(struct summing *summing, const struct profile_sample *sample, bool counts)

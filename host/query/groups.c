@@ -11,8 +11,9 @@ struct grouping {
 struct group *query_group_new(const struct profile *profile, const struct point *point,
                               uint32_t stack)
 {
-    struct group *group = g_malloc0(sizeof *group + 2 * profile->metrics->len * sizeof(uint64_t));
-    *group = (struct group){*point, stack, NULL, group->weights + profile->metrics->len};
+    struct group *group = g_malloc0(sizeof *group + 3 * profile->metrics->len * sizeof(uint64_t));
+    *group = (struct group){*point, stack, NULL, group->weights + profile->metrics->len,
+                            group->weights + 2 * profile->metrics->len};
     return group;
 }
 
@@ -60,6 +61,7 @@ static struct group *add_cell(struct grouping *grouping, uint32_t prefix, GPtrAr
     }
     group->weights[cell->metric] += cell->weight;
     group->counts[cell->metric] += cell->count;
+    group->longest_ns[cell->metric] = MAX(group->longest_ns[cell->metric], cell->longest_ns);
     return group;
 }
 

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    MAX_LEVELS = 64
+    MAX_LEVELS = 256
 };
 
 // The index of the first entry at or after a time.
@@ -123,6 +123,7 @@ GArray *journal_list_levels(const struct profile *profile)
         {PB__JOURNAL__KIND__RSS_BYTES, "Resident Size", true, 0},
         {PB__JOURNAL__KIND__MEGAHERTZ, "CPU Frequency (MHz)", false, 0},
         {PB__JOURNAL__KIND__CELSIUS, "Temperature (C)", false, 0},
+        {PB__JOURNAL__KIND__ALLOWED_PERCENT, "Allowed Frequency (%)", false, 0},
     };
     GArray *levels = g_array_new(false, false, sizeof *fixed);
     g_array_append_vals(levels, fixed, G_N_ELEMENTS(fixed));
@@ -167,6 +168,18 @@ struct journal_range journal_series_range(const struct query *query, uint32_t la
     return range;
 }
 
+struct journal_range journal_titled_range(const struct query *query, const char *title)
+{
+    for (uint32_t label = 1; label < query->profile->labels->len; label++) {
+        struct journal_range range = g_str_equal(profile_label(query->profile, label)->name, title)
+                                         ? journal_series_range(query, label)
+                                         : (struct journal_range){0};
+        if (range.count)
+            return range;
+    }
+    return (struct journal_range){0};
+}
+
 // A process holds nothing after its last thread has ended.
 static void add_ends(const struct profile *profile, GArray *entries)
 {
@@ -198,7 +211,7 @@ uint64_t *journal_levels(const struct query *query, const struct journal_level *
     if (level->is_size)
         add_ends(profile, entries);
     uint64_t *levels = g_new0(uint64_t, bin_count), sum = 0;
-    g_autofree uint64_t *held = g_new0(uint64_t, profile->processes->len);
+    g_autofree uint64_t *held = g_new0(uint64_t, profile->processes->len + profile->targets->len);
     size_t next = 0;
     for (int64_t bin = -1; bin < bin_count; bin++) {
         uint64_t most = sum;
@@ -208,10 +221,12 @@ uint64_t *journal_levels(const struct query *query, const struct journal_level *
                 break;
             if (level->label && entry->label != level->label)
                 continue;
-            uint64_t *own = &held[profile_thread(profile, entry->thread)->process];
+            uint32_t process = profile_thread(profile, entry->thread)->process;
+            uint64_t *own =
+                &held[level->is_size ? process : profile_process(profile, process)->target];
             sum = level->is_size ? sum + entry->value - *own : 0;
             *own = entry->value;
-            for (size_t i = 0; !level->is_size && i < profile->processes->len; i++)
+            for (size_t i = 0; !level->is_size && i < profile->targets->len; i++)
                 sum = MAX(sum, held[i]);
             most = MAX(most, sum);
         }

@@ -37,12 +37,21 @@ struct journal_level {
     uint32_t label; // of a series
 };
 
+// What a series's values are to be multiplied by.
+static inline double journal_scale(const struct profile *profile, uint32_t label)
+{
+    return g_str_equal(profile_label(profile, label)->detail, SERIES_IN_HUNDREDTHS) ? 0.01 : 1;
+}
+
 // Those that the profile may have. An array of struct journal_level.
 GArray *journal_list_levels(const struct profile *profile);
 
 // Of a series in the selected time. Its mean is over time, and its count 0 if it has no value
 // there.
 struct journal_range journal_series_range(const struct query *query, uint32_t label);
+
+// The same by its title.
+struct journal_range journal_titled_range(const struct query *query, const char *title);
 
 // The most in each of a query's bins, or NULL if the profile has no such entries.
 uint64_t *journal_levels(const struct query *query, const struct journal_level *level,

@@ -9,6 +9,7 @@ struct cell {
     struct point point;     // parts that were not wanted are those of one of the samples
     uint32_t stack, metric; // the same goes for the stack
     uint64_t weight, count; // the count is of real samples
+    uint64_t longest_ns;    // of those that are one stretch of time, whose span is their weight
 };
 
 // Returns an array of struct cell, which must not be changed.
@@ -21,11 +22,12 @@ void query_each_sample(const struct query *query, bool with_waits,
                        void *context);
 
 struct group {
-    struct point point; // one of its points,
-    uint32_t stack;     // and that point's stack
-    GPtrArray *parts;   // groups within it, heaviest first, or NULL
-    uint64_t *counts;   // of real samples, by metric
-    uint64_t weights[]; // by metric
+    struct point point;   // one of its points,
+    uint32_t stack;       // and that point's stack
+    GPtrArray *parts;     // groups within it, heaviest first, or NULL
+    uint64_t *counts;     // of real samples, by metric
+    uint64_t *longest_ns; // by metric; see struct cell
+    uint64_t weights[];   // by metric
 };
 
 // With no weight. For g_free, while it has no parts.

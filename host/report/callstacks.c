@@ -12,13 +12,15 @@ struct layout {
 };
 
 static struct row *add_caller_row(const struct layout *layout, unsigned depth,
-                                  const uint64_t *weights)
+                                  const struct group *stack)
 {
     struct row *row = table_add_row(layout->table, depth);
     size_t labels = layout->request->group_count;
     for (size_t i = 0; i < labels; i++)
         row->values[i] = value_borrow("");
-    columns_fill_metrics(row->values + labels + 1, layout->request->query.profile, weights);
+    columns_fill_metrics(row->values + labels + 1, layout->request->query.profile,
+                         stack ? stack->weights : NULL);
+    columns_fill_longest(layout->table, row, layout->request->query.profile, stack);
     return row;
 }
 
@@ -32,10 +34,10 @@ static void add_stack(const struct layout *layout, const struct group *stack, GA
     for (size_t i = 0; i < labels; i++)
         first |= layout->request->group_by[i] == dimension;
     if (first == frames->len)
-        add_caller_row(layout, 1, stack->weights)->values[labels] = value_borrow("[no caller]");
+        add_caller_row(layout, 1, stack)->values[labels] = value_borrow("[no caller]");
     for (size_t i = first; i < frames->len; i++) {
         uint32_t frame = g_array_index(frames, uint32_t, i);
-        struct row *row = add_caller_row(layout, i - first + 1, i == first ? stack->weights : NULL);
+        struct row *row = add_caller_row(layout, i - first + 1, i == first ? stack : NULL);
         columns_fill_frame(layout->table, row, labels, query->profile, dimension, frame);
         if (layout->guessed >= 0)
             row->values[layout->guessed] =
@@ -56,6 +58,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
     table->is_tree = true;
     table_add_column(table, "Function Stack", COLUMN_KEY);
     columns_add_metrics(table, &request->query, "");
+    columns_add_longest(table, profile, NULL);
     columns_add_details(table, layout.of_frames);
     layout.guessed = columns_add_guessed(table, profile);
 
@@ -66,6 +69,7 @@ static struct table *tabulate(const struct report_request *request, GError **err
         const struct group *group = groups->pdata[i];
         columns_fill_metrics(columns_add_row(table, profile, by, count, &group->point) + 1, profile,
                              group->weights);
+        columns_fill_longest(table, table_row(table, table->rows->len - 1), profile, group);
         for (size_t j = 0; j < group->parts->len; j++)
             add_stack(&layout, group->parts->pdata[j], frames);
     }

@@ -43,18 +43,22 @@ void columns_fill_frame(struct table *table, struct row *row, size_t label_colum
             row->values[i] = value_borrow(model->values[i].text);
 }
 
+void columns_add_metric(struct table *table, const struct query *query, uint32_t metric,
+                        const char *suffix)
+{
+    const struct metric *own = profile_metric(query->profile, metric);
+    g_autofree char *title = g_strconcat(own->name, suffix, NULL);
+    bool is_minor = own->is_minor || own->unavailable;
+    table_add_column(table, title,
+                     is_minor && metric != query_lead(query) ? COLUMN_DETAIL : COLUMN_MAIN);
+    table_column(table, table->columns->len - 1)->is_metric = true;
+    table_column(table, table->columns->len - 1)->adds_up = true;
+}
+
 void columns_add_metrics(struct table *table, const struct query *query, const char *suffix)
 {
-    const struct profile *profile = query->profile;
-    for (size_t i = 0; i < profile->metrics->len; i++) {
-        g_autofree char *title = g_strconcat(profile_metric(profile, i)->name, suffix, NULL);
-        bool is_minor =
-            profile_metric(profile, i)->is_minor || profile_metric(profile, i)->unavailable;
-        table_add_column(table, title,
-                         is_minor && i != query_lead(query) ? COLUMN_DETAIL : COLUMN_MAIN);
-        table_column(table, table->columns->len - 1)->is_metric = true;
-        table_column(table, table->columns->len - 1)->adds_up = true;
-    }
+    for (uint32_t i = 0; i < query->profile->metrics->len; i++)
+        columns_add_metric(table, query, i, suffix);
 }
 
 struct value *columns_fill_metrics(struct value *values, const struct profile *profile,
@@ -73,6 +77,50 @@ int columns_add_guessed(struct table *table, const struct profile *profile)
             return table->columns->len - 1;
         }
     return -1;
+}
+
+struct value columns_level_value(const struct profile *profile, const struct journal_level *level,
+                                 double number)
+{
+    double scale = journal_scale(profile, level->label);
+    return value_number(level->is_size ? VALUE_BYTES
+                        : scale < 1    ? VALUE_RATIO
+                                       : VALUE_COUNT,
+                        number * scale);
+}
+
+static const char *const longest[][2] = {
+    {METRIC_IO_TIME, "Worst Latency"},
+    {METRIC_INTERRUPT_TIME, "Longest Interrupt"},
+    {METRIC_RUN_DELAY, "Longest Delay"},
+    {METRIC_UNINTERRUPTIBLE_TIME, "Longest Uninterruptible Wait"},
+};
+
+// A disk's own counts say nothing of single requests.
+void columns_add_longest(struct table *table, const struct profile *profile, const char *only)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(longest); i++) {
+        int metric = profile_find_metric(profile, longest[i][0]);
+        if (metric >= 0 && (i || !profile_metric(profile, metric)->is_of_machine) &&
+            (!only || g_str_equal(only, longest[i][0])))
+            table_add_column(table, longest[i][1], i && !only ? COLUMN_DETAIL : COLUMN_MAIN);
+    }
+}
+
+void columns_fill_longest(const struct table *table, struct row *row, const struct profile *profile,
+                          const struct group *group)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(longest) && profile->metrics->len > 1; i++) {
+        int column = find_own(table, longest[i][1]);
+        int metric = column < 0 ? -1 : profile_find_metric(profile, longest[i][0]);
+        if (metric < 0)
+            continue;
+        bool is_known = !profile_metric(profile, metric)->unavailable &&
+                        (!group || group->longest_ns[metric] || !group->weights[metric]);
+        row->values[column] = value_of_ns(!is_known ? VALUE_UNKNOWN
+                                          : group   ? group->longest_ns[metric]
+                                                    : 0);
+    }
 }
 
 void columns_add_ratios(struct table *table, const struct profile *profile)

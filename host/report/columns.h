@@ -2,7 +2,7 @@
 // metric.
 #pragma once
 
-#include "host/query/query.h"
+#include "host/query/journal.h"
 #include "host/query/ratios.h"
 #include "host/report/format/table.h"
 
@@ -19,12 +19,22 @@ void columns_fill_frame(struct table *table, struct row *row, size_t label_colum
                         uint32_t frame);
 
 // A column for each metric, with `suffix` after its name, and their values. Returns what follows.
+void columns_add_metric(struct table *table, const struct query *query, uint32_t metric,
+                        const char *suffix);
 void columns_add_metrics(struct table *table, const struct query *query, const char *suffix);
 struct value *columns_fill_metrics(struct value *values, const struct profile *profile,
                                    const uint64_t *weights);
 
 // "Guessed", if any of the profile's stacks has a guessed frame. Returns its index, or -1.
 int columns_add_guessed(struct table *table, const struct profile *profile);
+
+struct value columns_level_value(const struct profile *profile, const struct journal_level *level,
+                                 double number);
+
+// For the longest stretch of a metric that has a title for that, or with NULL of each.
+void columns_add_longest(struct table *table, const struct profile *profile, const char *only);
+void columns_fill_longest(const struct table *table, struct row *row, const struct profile *profile,
+                          const struct group *group);
 
 // For the ratios that the profile has by function. The first is a main column.
 void columns_add_ratios(struct table *table, const struct profile *profile);

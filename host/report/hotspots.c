@@ -4,6 +4,8 @@
 #include "host/report/baseline.h"
 #include "host/report/columns.h"
 #include "host/report/listing.h"
+#include "host/report/program_rows.h"
+#include "host/report/resource_rows.h"
 #include "host/report/runtime_rows.h"
 
 struct table *hotspots_tabulate(const struct query *query, const struct dimension *const *by,
@@ -14,6 +16,7 @@ struct table *hotspots_tabulate(const struct query *query, const struct dimensio
     columns_add_metrics(table, query, "");
     table_add_sum_column(table, "Share");
     columns_add_ratios(table, profile);
+    columns_add_longest(table, profile, NULL);
     for (size_t i = 0; i < count; i++)
         columns_add_details(table, by[i]);
     g_autoptr(GPtrArray) groups = query_groups(query, by, count);
@@ -26,6 +29,7 @@ struct table *hotspots_tabulate(const struct query *query, const struct dimensio
         *columns_fill_metrics(values, profile, group->weights) =
             value_percent(group->weights[query_lead(query)], total);
         columns_fill_ratios(table, profile, group);
+        columns_fill_longest(table, table_row(table, i), profile, group);
     }
     return table;
 }
@@ -74,7 +78,10 @@ static struct table *tabulate(const struct report_request *request, GError **err
         return runtime_rows_of_regions(&request->query);
     if (g_str_equal(sole, "computing-task"))
         return runtime_rows_of_computing_tasks(&request->query);
-    return hotspots_tabulate(&request->query, request->group_by, request->group_count);
+    if (g_str_equal(sole, "process-name"))
+        return program_rows_by_name(&request->query);
+    return resource_rows(&request->query, request->group_by, request->group_count)
+               ?: hotspots_tabulate(&request->query, request->group_by, request->group_count);
 }
 
 const struct report report_hotspots = {

@@ -30,14 +30,13 @@ static struct value *fill_row(struct value *values, const struct report_request 
     return columns_fill_metrics(values, profile, group ? group->weights : NULL);
 }
 
-static void fill_levels(struct value *values, const GArray *kinds, const GPtrArray *levels,
-                        uint32_t bin)
+static void fill_levels(struct value *values, const struct profile *profile, const GArray *kinds,
+                        const GPtrArray *levels, uint32_t bin)
 {
     for (size_t i = 0; i < levels->len; i++)
         if (levels->pdata[i])
-            *values++ = value_number(
-                g_array_index(kinds, struct journal_level, i).is_size ? VALUE_BYTES : VALUE_COUNT,
-                ((uint64_t *)levels->pdata[i])[bin]);
+            *values++ = columns_level_value(profile, &g_array_index(kinds, struct journal_level, i),
+                                            ((uint64_t *)levels->pdata[i])[bin]);
 }
 
 static struct table *tabulate(const struct report_request *request, GError **error)
@@ -78,10 +77,11 @@ static struct table *tabulate(const struct report_request *request, GError **err
         size_t first = next;
         for (; next < groups->len && ((struct group *)groups->pdata[next])->point.bin == bin;
              next++)
-            fill_levels(fill_row(add_row(table, &query, bin), request, groups->pdata[next]), kinds,
-                        levels, bin);
+            fill_levels(fill_row(add_row(table, &query, bin), request, groups->pdata[next]),
+                        profile, kinds, levels, bin);
         if (first == next && !request->group_count)
-            fill_levels(fill_row(add_row(table, &query, bin), request, NULL), kinds, levels, bin);
+            fill_levels(fill_row(add_row(table, &query, bin), request, NULL), profile, kinds,
+                        levels, bin);
     }
     return table;
 }

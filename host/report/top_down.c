@@ -1,12 +1,14 @@
 // The call tree, from the outermost callers down.
 #include "host/query/tree.h"
 #include "host/report/columns.h"
-#include "host/report/request.h"
+#include "host/report/program_rows.h"
 
 static struct table *tabulate(const struct report_request *request, GError **error)
 {
     (void)error;
     const struct profile *profile = request->query.profile;
+    if (request->group_count == 1 && g_str_equal(request->group_by[0]->name, "process-tree"))
+        return program_rows_as_tree(&request->query);
     g_autoptr(GPtrArray) others = g_ptr_array_new();
     const struct dimension *of_frames = tree_split_dimensions(
         request->group_by, request->group_count, others, &(enum point_part){0});

@@ -5,6 +5,7 @@
 #include "host/analysis/foreign.h"
 #include "host/base/choice.h"
 #include "host/base/text.h"
+#include "host/result/result.h"
 
 struct spelling {
     int option; // -1: none
@@ -76,7 +77,7 @@ static bool take_foreign(struct arguments *arguments, const struct foreign *fore
 {
     if (foreign->takes_value && !value && **rest)
         value = *(*rest)++;
-    g_ptr_array_add(arguments->ignored, (char *)foreign->name);
+    g_ptr_array_add(arguments->ignored, (void *)foreign);
     return foreign_is_harmless(foreign, value) ||
            error_usage(error, "VTune's -%s would change the answer, and sonde does not have it. %s",
                        foreign->name, foreign->remedy);
@@ -148,11 +149,26 @@ static bool check_options_apply(const struct arguments *arguments, GError **erro
     return true;
 }
 
+// Without -r, the default name also finds the newest result there.
+static void place_results(struct arguments *arguments)
+{
+    const char *dir = arguments_text(arguments, OPTION_USER_DATA_DIR);
+    GPtrArray *names = arguments->values[OPTION_RESULT_DIR];
+    if (dir && !names->len)
+        g_ptr_array_add(names, RESULT_DEFAULT_NAME);
+    for (size_t i = 0; dir && i < names->len; i++) {
+        g_autofree char *path =
+            g_build_filename(g_path_is_absolute(names->pdata[i]) ? "" : dir, names->pdata[i], NULL);
+        names->pdata[i] = arguments_keep(arguments, path);
+    }
+}
+
 struct arguments *arguments_parse(char **argv, GError **error)
 {
     owned(arguments) arguments = g_new0(struct arguments, 1);
     arguments->action = -1;
     arguments->ignored = g_ptr_array_new();
+    arguments->texts = g_string_chunk_new(256);
     for (int i = 0; i < OPTION_COUNT; i++)
         arguments->values[i] = g_ptr_array_new_null_terminated(1, NULL, true);
     char **rest = argv + (*argv != NULL);
@@ -175,6 +191,7 @@ struct arguments *arguments_parse(char **argv, GError **error)
     arguments->application = rest;
     if (arguments->action >= 0 && !arguments->wants_help && !check_options_apply(arguments, error))
         return NULL;
+    place_results(arguments);
     if (*argv && g_str_has_suffix(*argv, "sonde-mpi"))
         g_ptr_array_insert(arguments->values[OPTION_TRACE_MPI], 0, "true");
     return g_steal_pointer(&arguments);
@@ -182,11 +199,19 @@ struct arguments *arguments_parse(char **argv, GError **error)
 
 void arguments_free(struct arguments *arguments)
 {
-    for (int i = 0; arguments && i < OPTION_COUNT; i++)
+    if (!arguments)
+        return;
+    for (int i = 0; i < OPTION_COUNT; i++)
         g_ptr_array_unref(arguments->values[i]);
-    if (arguments)
-        g_ptr_array_unref(arguments->ignored);
+    g_ptr_array_unref(arguments->ignored);
+    g_string_chunk_free(arguments->texts);
+    g_strfreev(arguments->own_application);
     g_free(arguments);
+}
+
+char *arguments_keep(struct arguments *arguments, const char *text)
+{
+    return g_string_chunk_insert(arguments->texts, text);
 }
 
 char **arguments_all(const struct arguments *arguments, enum option_id option)

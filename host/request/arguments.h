@@ -7,19 +7,24 @@
 #include "host/base/error.h"
 #include "host/request/options.h"
 
-// The strings are those of argv.
 struct arguments {
     int action;       // -1: none was given
     const char *name; // the word that goes with the action, or NULL
     bool wants_help;
     GPtrArray *values[OPTION_COUNT];
-    GPtrArray *ignored; // names of VTune's harmless options
+    GPtrArray *ignored; // VTune's harmless options, as struct foreign
     char **application; // NULL-terminated, and empty if there is none
+    // What did not come from argv.
+    GStringChunk *texts;
+    char **own_application;
 };
 
 struct arguments *arguments_parse(char **argv, GError **error);
 void arguments_free(struct arguments *arguments);
 DEFINE_OWNED(arguments)
+
+// A copy that lasts as long as they do.
+char *arguments_keep(struct arguments *arguments, const char *text);
 
 // Every value given, NULL-terminated.
 char **arguments_all(const struct arguments *arguments, enum option_id option);

@@ -36,6 +36,10 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_RESULT_DIR] = {"result-dir", "r", "DIR", COLLECT | QUERY | COMMAND | FINALIZE | IMPORT | ARCHIVE | VIEW,
         "The result. A new one is named r@@@{at} by default, where @@@ counts up and {at} is the "
         "analysis. The default to read is the newest here, and several merge."},
+    [OPTION_USER_DATA_DIR] = {"user-data-dir", 0, "DIR", COLLECT | QUERY | COMMAND | FINALIZE | IMPORT | ARCHIVE | VIEW,
+        "Where results are made and looked for (the current directory)", 1},
+    [OPTION_PROJECT_FILE] = {"project-file", 0, 0, CONNECT | REPORT | FINALIZE | IMPORT | ARCHIVE | VIEW,
+        "Read sonde.ini from here or a directory above (on; -no-project-file turns it off)", 1},
     [OPTION_TARGET_SYSTEM] = {"target-system", "t", "TARGET", CONNECT,
         "Where to sample: local (the default), [ssh:][user@]host[:port], mic-native:N or "
         "exec:COMMAND. With host-launch:HOST or mic-host-launch:N the application runs here, and "
@@ -105,7 +109,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_FAIL_ON_LATE] = {"fail-on-late", 0, 0, COLLECT | REPORT,
         "For latency: exit with 1 if any cycle was late, or if none was found", 1},
 
-    [OPTION_FORMAT] = {"format", 0, "text|csv|json|html", REPORT, "The default is text, and html is for the summary"},
+    [OPTION_FORMAT] = {"format", 0, "text|csv|json|html|xml", REPORT, "The default is text, and html is for the summary"},
     [OPTION_CSV_DELIMITER] = {"csv-delimiter", 0, "TEXT", REPORT,
         "comma (the default), tab, semicolon or any other text"},
     [OPTION_REPORT_OUTPUT] = {"report-output", 0, "FILE", QUERY,
@@ -117,7 +121,8 @@ const struct option options[OPTION_COUNT] = {
         "Keep the samples that match, or with != those that do not. Filters are ORed within a "
         "name and ANDed across names; =? lists the names."},
     [OPTION_TIME_FILTER] = {"time-filter", 0, "BEGIN:END", QUERY,
-        "Keep the samples between these seconds of the run; either may be left out"},
+        "Keep the samples between these seconds of the run; either may be left out. The target's clock "
+        "reads like 14:03:05..14:03:09, and its kernel's log like [812.5]..[813]."},
     [OPTION_CALL_STACK_MODE] = {"call-stack-mode", 0, "all|user-only|user-plus-one", QUERY,
         "all (the default); user-only charges the kernel and the C library to their callers; "
         "user-plus-one keeps the function that was called"},

@@ -21,6 +21,8 @@ enum action_id {
 // An action written with a dash is the option of the same number.
 enum option_id {
     OPTION_RESULT_DIR = ACTION_COUNT,
+    OPTION_USER_DATA_DIR,
+    OPTION_PROJECT_FILE,
     OPTION_TARGET_SYSTEM,
     OPTION_SSH_CONFIG,
     OPTION_IDENTITY,

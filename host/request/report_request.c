@@ -5,7 +5,7 @@
 
 static bool read_style(const struct arguments *arguments, struct style *style, GError **error)
 {
-    static const char *const formats[] = {"text", "csv", "json", "html", NULL};
+    static const char *const formats[] = {"text", "csv", "json", "html", "xml", NULL};
     static const char *const delimiters[][2] = {{"comma", ","}, {"tab", "\t"}, {"semicolon", ";"}};
     int format = FORMAT_TEXT;
     if (!arguments_choice(arguments, OPTION_FORMAT, formats, &format, error))

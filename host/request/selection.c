@@ -1,9 +1,10 @@
 #include "host/request/selection.h"
 
-#include "host/base/choice.h"
-#include "host/base/text.h"
-#include "host/query/latency/cycle_filter.h"
 #include <math.h>
+
+#include "host/base/choice.h"
+#include "host/query/latency/cycle_filter.h"
+#include "host/request/time_range.h"
 
 void selection_free(struct selection *selection)
 {
@@ -56,21 +57,6 @@ static bool read_source_object(const char *text, struct filter *object, GError *
             error_usage(error, "-source-object names code, as in function=main."));
 }
 
-static bool read_time_range(const char *text, struct query *query, GError **error)
-{
-    g_auto(GStrv) parts = g_strsplit(text, ":", -1);
-    double bounds_s[2] = {0, 1e9};
-    bool valid = g_strv_length(parts) == 2;
-    for (int i = 0; i < 2 && valid; i++)
-        valid = !*g_strstrip(parts[i]) || text_to_number(parts[i], &bounds_s[i]);
-    if (!valid || bounds_s[0] < 0 || bounds_s[1] > 1e9 || bounds_s[0] + 1e-9 > bounds_s[1])
-        return error_usage(error, "-time-filter takes rising seconds as BEGIN:END, not '%s'.",
-                           text);
-    query->begin_ns = llround(bounds_s[0] * 1e9);
-    query->end_ns = llround(bounds_s[1] * 1e9);
-    return true;
-}
-
 bool selection_read_deadline(const struct arguments *arguments, int64_t *deadline_ns,
                              GError **error)
 {
@@ -98,7 +84,7 @@ struct selection *selection_new(const struct arguments *arguments, GError **erro
     const char *object = arguments_text(arguments, OPTION_SOURCE_OBJECT);
     int stack_mode = STACK_ALL, inline_mode = 0;
     if ((object && !read_source_object(object, &selection->source_object, error)) ||
-        (range && !read_time_range(range, query, error)) ||
+        (range && !time_range_read(range, query, error)) ||
         !selection_read_deadline(arguments, &query->deadline_ns, error) ||
         !arguments_choice(arguments, OPTION_CALL_STACK_MODE, stack_modes, &stack_mode, error) ||
         !arguments_choice(arguments, OPTION_INLINE_MODE, inline_modes, &inline_mode, error))
@@ -119,7 +105,8 @@ bool selection_aim(const struct arguments *arguments, struct query *query,
                    const struct profile *profile, GError **error)
 {
     query->profile = profile;
-    if (!cycle_filter_apply(query, error))
+    const char *range = arguments_text(arguments, OPTION_TIME_FILTER);
+    if ((range && !time_range_place(range, query, error)) || !cycle_filter_apply(query, error))
         return false;
     if (!arguments_text(arguments, OPTION_METRIC))
         return true;

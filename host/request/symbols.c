@@ -28,6 +28,23 @@ static bool add_given(GPtrArray *paths, const struct arguments *arguments, enum 
     return true;
 }
 
+void symbols_drop_missing(struct arguments *arguments, const struct notifier *notifier)
+{
+    static const enum option_id searches[] = {OPTION_SEARCH_DIR, OPTION_SOURCE_SEARCH_DIR};
+    for (size_t i = 0; i < G_N_ELEMENTS(searches); i++) {
+        GPtrArray *texts = arguments->values[searches[i]];
+        for (size_t j = 0; j < texts->len; j++) {
+            const char *path = without_kind(texts->pdata[j]);
+            if (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR))
+                continue;
+            notifier_say(notifier, NOTICE_WARNING,
+                         "ignoring -%s %s, which does not exist on this machine.",
+                         options[searches[i]].name, path);
+            g_ptr_array_remove_index(texts, j--);
+        }
+    }
+}
+
 GPtrArray *symbols_search_paths(const struct arguments *arguments, GError **error)
 {
     g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(1, g_free, true);

@@ -21,3 +21,6 @@ struct store *symbols_store(const struct arguments *arguments, const GPtrArray *
                             const struct notifier *notifier);
 struct finalizer *symbols_finalizer(const struct arguments *arguments,
                                     const GPtrArray *search_paths, const struct notifier *notifier);
+
+// Warns of the search directories that do not exist, and takes them out.
+void symbols_drop_missing(struct arguments *arguments, const struct notifier *notifier);

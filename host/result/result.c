@@ -250,6 +250,9 @@ bool result_open(const char *path, GPtrArray *results, GError **error)
     if ((found && add_if_result(found, results)) ||
         (path && !exists && add_hosts(parent, name, results)))
         return true;
+    // VTune keeps such a file in each result, and takes it for the result.
+    if (!exists && path && g_str_has_suffix(name, ".vtune") && add_if_result(parent, results))
+        return true;
     if (!path)
         return error_fail(error, "there is no result in this directory. Name one with -r, or make "
                                  "one with: sonde collect hotspots -- PROGRAM");

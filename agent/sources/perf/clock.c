@@ -36,6 +36,7 @@ enum {
     // In percent. On a CPU that is idle for more, a clock of its own would keep it awake. One that
     // has it keeps it down to half as much.
     BUSY = 30,
+    BUSY_IN_OVERVIEW = 10,
     BUSY_WITH_TOO_BRIEF = 4,
     NEVER_BUSY = 100,
 };
@@ -106,6 +107,7 @@ static void prepare(struct perf_source *base)
         source->tick_ns ? PERIOD_EVERY_TICK_NS : context->cycles ?: interval_ns(source);
     source->may_reopen = context->subject != PERF_ALL_TASKS && !source->tick_ns;
     source->may_use_cpus = source->may_reopen && context->sees_kernel && !context->cycles;
+    source->may_use_cpus |= context->start->sources & AGENT_OVERVIEW && context->sees_switches;
     source->fine_period = source->may_reopen && !context->tick_ns && !context->is_frugal
                               ? choose_fine_period(source)
                               : 0;
@@ -141,8 +143,13 @@ static bool open_for(struct perf_source *base, int tid)
 
 static void set_on(struct perf_source *base, bool on)
 {
-    ((struct clock_source *)base)->on = on;
-    clock_apply((struct clock_source *)base);
+    struct clock_source *source = (struct clock_source *)base;
+    if (on && base->context->start->sources & AGENT_OVERVIEW) {
+        source->opened_ns = system_now_ns();
+        open_for(base, -1);
+    }
+    source->on = on;
+    clock_apply(source);
 }
 
 static struct clock_owner *owner_of(const struct clock_source *source, const struct thread *thread)
@@ -390,6 +397,11 @@ static void after_drain(struct perf_source *base, uint64_t until_ns, bool is_las
     if (base->context->subject != PERF_ALL_TASKS) {
         clock_reopen(source, until_ns);
         review_cpus(source, review_owners(source, until_ns), until_ns);
+    } else if (source->may_use_cpus) {
+        // Only a sample shows a thread that has run since before the start.
+        if (until_ns < source->opened_ns + LAUNCH_NS + MIN_LIFE * interval_ns(source))
+            return;
+        review_cpus(source, BUSY_IN_OVERVIEW, until_ns);
     } else {
         open_for(base, -1);
     }

@@ -1,10 +1,10 @@
 // Tracepoints of the whole machine, without stacks: interrupts, priorities, timers and the like.
 // The host names each and says what to make of its hits, so that few of them leave the target.
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include "agent/sources/perf/source.h"
+#include "agent/sources/perf/span_sums.h"
 #include "agent/sources/perf/tracefs.h"
 #include "proto/clock.h"
 
@@ -36,6 +36,7 @@ struct machine_event {
 struct machine_source {
     struct perf_source base;
     uint64_t offset_ns; // from the monotonic clock to the last other one
+    struct span_sums sums;
     struct perf_timer timers[(1 << TIMER_BITS) + TIMER_WAYS];
 };
 
@@ -53,18 +54,17 @@ static void prepare(struct perf_source *source)
 static bool open_for(struct perf_source *source, int tid)
 {
     const struct perf_context *context = source->context;
-    int fd = tid < 0 ? tracefs_open() : -1;
+    int fd = tid && !perf_source_count(source) ? tracefs_open() : -1;
+    source->attr.disabled = context->subject != PERF_FROM_EXEC || context->start->paused;
     PERF_EACH_CPU (cpu, context)
         for (size_t i = 0; i < context->start->n_machine_events && fd >= 0; i++) {
             const Pb__Tracepoint *point = context->start->machine_events[i];
-            struct machine_event *event = (source->attr.config = tracefs_id(fd, point->name))
-                                              ? perf_source_add(source, &source->attr, -1, *cpu)
-                                              : NULL;
+            struct machine_event *event = perf_source_add_tracepoint(
+                source, &source->attr, tracefs_id(fd, point->name), point->filter, -1, *cpu);
             if (!event)
                 continue;
             event->index = i;
-            bool works = !*point->filter ||
-                         ioctl(event->base.fd, PERF_EVENT_IOC_SET_FILTER, point->filter) == 0;
+            bool works = true;
             for (size_t j = 0; j < MIN(point->n_fields, FIELDS); j++)
                 works &= tracefs_find_field(fd, point->name, point->fields[j], &event->fields[j]);
             context->sampler->started.machine_events |= (uint32_t)works << i;
@@ -142,15 +142,13 @@ static void end_span(struct recorder *recorder, struct machine_event *begin, uin
     uint64_t length_ns = time_ns - span->time_ns, gap_ns = span->time_ns - begin->end_ns;
     span->time_ns = begin->end_ns = time_ns;
     span->values[2] = length_ns / 1000;
-    span->text = begin->name;
     if (span->kind && (length_ns >= MIN_SPAN_NS || gap_ns < STORM_GAP * length_ns))
         recorder_trace(recorder, span);
-    span->kind = 0;
 }
 
 static void take(struct perf_source *source, struct ring_record *record)
 {
-    const struct perf_context *context = source->context;
+    struct perf_context *context = source->context;
     struct machine_event *event = perf_source_find(source, record->fields.event_id);
     if (!event || record->header.type != PERF_RECORD_SAMPLE || !context->on)
         return;
@@ -168,11 +166,20 @@ static void take(struct perf_source *source, struct ring_record *record)
         recorder_trace(context->recorder, &hit);
         break;
     case USE_SPAN_BEGIN:
+        hit.values[2] = context->cpus[record->cpu].spans_ns;
         memcpy(event->name, hit.text ?: "", hit.text_bytes = MIN(hit.text_bytes, NAME_BYTES));
         break;
     case USE_SPAN_END:
-        if (event != perf_source_event(source, 0) && event[-1].index + 1 == event->index)
+    case USE_SUM_END:
+        if (event == perf_source_event(source, 0) || event[-1].index + 1 != event->index)
+            break;
+        event[-1].last.text = event[-1].name;
+        if (point->use == USE_SUM_END)
+            span_sums_add(&((struct machine_source *)source)->sums, source->context,
+                          &event[-1].last, &hit);
+        else
             end_span(context->recorder, event - 1, hit.time_ns);
+        event[-1].last.kind = 0;
         break;
     case USE_LOOPBACK:
         context->cpus[record->cpu].sender_tid = hit.tid;
@@ -198,9 +205,15 @@ static void forget(struct perf_source *source)
 
 static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_last)
 {
-    (void)until_ns;
+    span_sums_send(&((struct machine_source *)source)->sums, source->context->recorder,
+                   is_last ? UINT64_MAX : until_ns);
     if (is_last)
         forget(source);
+}
+
+static void release(struct perf_source *source)
+{
+    buffer_release(&((struct machine_source *)source)->sums.all);
 }
 
 static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)
@@ -220,4 +233,5 @@ const struct perf_source_kind perf_machine_source = {
     .after_drain = after_drain,
     .take = take,
     .lose = lose,
+    .release = release,
 };

@@ -33,6 +33,7 @@ enum {
     LOOK_MS = 7, // between looks at blocked threads, where switches bring no stacks
     SMALL_RECORD_BYTES = 64,
     USUAL_EVENTS = 7, // for each thread and CPU
+    IO_EVENTS = 12,
 };
 
 struct perf_sampler {
@@ -375,6 +376,8 @@ static int drain(struct sampler *base)
             follow_online_cpus(sampler);
         sampler->rescan_ns = system_now_ns() + RESCAN_NS;
     }
+    if (context->start->sources & AGENT_OVERVIEW && !looks && !context->io)
+        return OVERVIEW_MS;
     return looks && !context->sees_kernel ? LOOK_MS : DRAIN_MS;
 }
 
@@ -429,7 +432,8 @@ static void probe_kernel(struct perf_context *context)
 
 static bool lacks_descriptors(const struct perf_context *context, const struct buffer *pids)
 {
-    size_t each = USUAL_EVENTS + 2 * context->sampler->started.n_tracepoints;
+    size_t each = USUAL_EVENTS + 2 * context->sampler->started.n_tracepoints +
+                  (context->start->sources & AGENT_IO ? IO_EVENTS : 0);
     struct buffer cpus = system_list_cpus(SYSTEM_PRESENT_CPUS);
     size_t wanted = 0;
     for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++)
@@ -481,15 +485,14 @@ static bool make_rings(struct perf_sampler *sampler, struct problem *problem)
     // Page faults alone are sampled without an interval.
     bool is_rate_high = interval_ns && interval_ns < NS_PER_MS && !follows_threads;
     struct perf_ring_plan plan = {.agents_sharing = start->agents_sharing};
-    plan.stack_bytes = !start->stacks && !follows_threads && !start->n_tracepoints
-                           ? RING_BYTES_WITHOUT_STACKS
-                       : is_rate_high ? RING_BYTES_AT_HIGH_RATE
-                                      : PERF_RING_BYTES;
+    bool has_many_records = follows_threads || start->n_tracepoints || start->sources & AGENT_IO;
+    plan.stack_bytes = !start->stacks && !has_many_records ? RING_BYTES_WITHOUT_STACKS
+                       : is_rate_high                      ? RING_BYTES_AT_HIGH_RATE
+                                                           : PERF_RING_BYTES;
     for (size_t i = 0; i < MAX_SOURCES; i++)
         if (source_table[i].perf && source_table[i].perf->is_wanted(context))
-            plan.bytes[plan.source_count++] =
-                MIN(source_table[i].perf->ring_bytes,
-                    follows_threads || start->n_tracepoints ? SIZE_MAX : SIDE_RING_BYTES);
+            plan.bytes[plan.source_count++] = MIN(source_table[i].perf->ring_bytes,
+                                                  has_many_records ? SIZE_MAX : SIDE_RING_BYTES);
     if (!(context->rings = perf_rings_new(&plan, problem)))
         return false;
     context->cpus = must_alloc((BUFFER_END(perf_rings_cpus(context->rings), int)[-1] + 1) *
@@ -510,6 +513,16 @@ static bool make_rings(struct perf_sampler *sampler, struct problem *problem)
     return true;
 }
 
+static bool check_sources(const struct perf_context *context, struct problem *problem)
+{
+    for (size_t i = 0; i < MAX_SOURCES; i++) {
+        const struct perf_source_kind *kind = source_table[i].perf;
+        if (kind && kind->check && kind->is_wanted(context) && !kind->check(problem))
+            return false;
+    }
+    return true;
+}
+
 struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct problem *problem)
 {
     static const struct sampler_kind kind = {release, watch, drain, set_on, finish};
@@ -520,7 +533,8 @@ struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct probl
     sampler->probes = setup->probes;
     *context = (struct perf_context){start, &sampler->base, setup->recorder,
                                      recorder_tasks(setup->recorder), .scope = setup->scope};
-    bool has_tracepoints = tracepoints_resolve(context, problem);
+    bool has_tracepoints = (!source_table_is_whole || tracepoints_resolve(context, problem)) &&
+                           check_sources(context, problem);
     context->is_frugal = lacks_descriptors(context, setup->pids);
     probe_kernel(context);
     choose_interval(sampler);

@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/arch/arch.h"
+
+#define FIRST_PID_NAMESPACE 0xeffffffc // its inode
 
 enum {
     // The most, with the news of a loss before it.
@@ -102,6 +105,28 @@ void *perf_source_add(struct perf_source *source, struct perf_event_attr *attr, 
     size_t size = source->kind->event_size;
     return memcpy(memset(buffer_splice(&source->events, source->events.size, 0, size), 0, size),
                   &event, sizeof event);
+}
+
+void *perf_source_add_tracepoint(struct perf_source *source, struct perf_event_attr *attr,
+                                 unsigned id, const char *filter, int tid, int cpu)
+{
+    attr->type = PERF_TYPE_TRACEPOINT;
+    attr->config = id;
+    attr->exclude_kernel = 0;
+    errno = ENOENT;
+    struct perf_event *event = id ? perf_source_add(source, attr, tid, cpu) : NULL;
+    errno = event && attr->exclude_kernel ? EACCES : errno;
+    if (!event || (!attr->exclude_kernel &&
+                   (!*filter || ioctl(event->fd, PERF_EVENT_IOC_SET_FILTER, filter) == 0)))
+        return event;
+    fd_close(&event->fd);
+    return NULL;
+}
+
+bool perf_is_contained(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE;
 }
 
 // An inherited event can be mapped only if it is bound to a CPU, so there is one for each.

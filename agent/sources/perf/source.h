@@ -28,6 +28,8 @@ struct perf_cpu {
     uint32_t timer_tid;       // on top of this thread
     uint32_t sender_tid;      // of the last packet to this machine
     uint64_t sent_ns;
+    uint32_t kernel_tid; // of the thread that runs there, as tracepoints number it, or 0
+    uint64_t spans_ns;   // the time of all summed spans so far
     uint64_t throttled_ns, backup_throttled_ns; // until when each clock's samples do not count
     uint64_t room_ns;   // since when its ring of switches has had room again, or 0
     uint64_t backed_ns; // what backup samples stand for, since the clock last told of a loss
@@ -48,6 +50,7 @@ struct perf_context {
     uint64_t tick_ns; // by which all timers move, or 0 if they are precise
     const struct perf_source *clock, *switches; // or NULL
     struct tracepoints *tracepoints;            // that the host named, or NULL
+    struct io *io;                              // while I/O is followed, or NULL
     bool sees_kernel, sees_switches;
     bool is_frugal;         // there are too few descriptors for events that only refine the clock
     bool spares_bystanders; // as the kinds of source ask that do
@@ -83,6 +86,7 @@ struct perf_source_kind {
     size_t ring_bytes;       // 0: as for samples with stacks
     bool spares_bystanders;  // it is opened on the chosen threads even where all are followed
     bool (*is_wanted)(const struct perf_context *context);
+    bool (*check)(struct problem *problem); // whether the kernel has what it cannot do without
     // Sets `attr`, once the rings are there.
     void (*prepare)(struct perf_source *source);
     // For one thread, or for all with -1. Fails with errno. Without it, `attr` is opened on each
@@ -128,6 +132,10 @@ void perf_assign_role(const struct perf_context *context, struct thread *thread,
 // NULL with errno, which is ENODEV for a CPU that is offline.
 void *perf_source_add(struct perf_source *source, struct perf_event_attr *attr, int tid, int cpu);
 
+// The same for a tracepoint, with a filter in the kernel's language or "". `attr` is changed.
+void *perf_source_add_tracepoint(struct perf_source *source, struct perf_event_attr *attr,
+                                 unsigned id, const char *filter, int tid, int cpu);
+
 // Opens `attr` on each sampled CPU, or on all. Fails with errno.
 bool perf_source_add_each(struct perf_source *source, int tid, bool on_all_cpus);
 
@@ -140,6 +148,9 @@ bool perf_source_is_losing(const struct perf_source *source, int cpu);
 
 // Who has a CPU at that point. It is nobody while switches are being lost.
 struct occupancy *perf_occupancy(const struct perf_context *context, int cpu, uint64_t time_ns);
+
+// Whether tracepoints number threads otherwise than the agent does.
+bool perf_is_contained(void);
 
 void perf_event_switch(const struct perf_event *event, bool on);
 

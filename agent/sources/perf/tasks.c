@@ -54,6 +54,21 @@ static void take_mapping(struct recorder *recorder, const struct ring_record *re
                   mapped.path[0] == '[' ? 0 : change->file_offset);
 }
 
+// The last library that the loader maps marks about the end of a program's start.
+static void tell_loading(struct perf_context *context, const struct ring_record *record,
+                         bool is_exec)
+{
+    const struct thread *thread = tasks_find(context->tasks, record->id.tid);
+    if (!(context->start->sources & AGENT_TASK_SUMS) || !context->on || !thread ||
+        thread->id.tid != thread->id.pid)
+        return;
+    occupancy_charge(perf_occupancy(context, record->cpu, record->time_ns), context->tasks,
+                     record->time_ns);
+    recorder_trace(context->recorder,
+                   &(struct trace_record){TRACE_LOADING, thread->id.tid, record->time_ns, 2,
+                                          .values = {is_exec, thread->cpu.total_ns}});
+}
+
 static bool traces_states(const struct perf_context *context)
 {
     return context->on && context->start->sources & AGENT_WAITS;
@@ -91,6 +106,7 @@ static void take_exec(struct perf_context *context, const struct ring_record *re
     if (context->on && context->sees_switches && cpu->is_sampled)
         occupancy_switch(&cpu->occupancy, context->tasks, id.tid, record->time_ns);
     tasks_exec(context->tasks, record->time_ns, id.pid, name);
+    tell_loading(context, record, true);
     if (!traces_states(context))
         return;
     struct thread *thread = tasks_discover(context->tasks, id);
@@ -124,6 +140,9 @@ static void take(struct perf_source *source, struct ring_record *record)
         tasks_rename(context->tasks, record->time_ns, id, change.name);
     else if (type == PERF_RECORD_MMAP2)
         take_mapping(context->recorder, record, &change);
+    if (type == PERF_RECORD_MMAP2 && !(record->header.misc & PERF_RECORD_MISC_MMAP_DATA) &&
+        change.name[0] == '/' && change.name[1] != '/')
+        tell_loading(context, record, false);
 }
 
 static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)

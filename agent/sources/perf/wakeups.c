@@ -2,13 +2,11 @@
 // an idle CPU, so the tracepoint is opened on whole CPUs.
 #include <errno.h>
 #include <sched.h>
-#include <sys/stat.h>
 
 #include "agent/sources/perf/source.h"
 #include "agent/sources/perf/tracefs.h"
 
 #define WAKING "sched/sched_waking"
-#define FIRST_PID_NAMESPACE 0xeffffffc // its inode
 
 enum {
     LOOPBACK_NS = 2000000, // from the sending of a packet to the wake-up that it causes, at most
@@ -41,9 +39,7 @@ static void prepare(struct perf_source *base)
     base->attr = perf_source_tracepoint_attr();
     if (tracefs_find_field(fd, WAKING, "pid", &source->wakee))
         base->attr.config = tracefs_id(fd, WAKING);
-    struct stat status;
-    if ((base->context->sampler->started.is_contained =
-             stat("/proc/self/ns/pid", &status) == 0 && status.st_ino != FIRST_PID_NAMESPACE))
+    if ((base->context->sampler->started.is_contained = perf_is_contained()))
         source->switch_id = tracefs_id(fd, "sched/sched_switch");
     fd_close(&fd);
 }

@@ -59,7 +59,7 @@ static bool describe_analysis(GString *out, const char *name, GError **error)
     g_string_append_printf(out, "\n%s: %s.\n\nKnobs (-knob NAME=VALUE):\n", analysis->name,
                            analysis->description);
     for (const struct knob *const *knob = analysis->knobs; *knob; knob++) {
-        g_autofree char *text = knob_describe(*knob);
+        g_autofree char *text = knob_describe(*knob, analysis_fallback(analysis, *knob));
         add_entry(out, (*knob)->name, text);
     }
     return true;
@@ -103,7 +103,7 @@ static bool describe_action(GString *out, int action, const char *name, GError *
     if (action == ACTION_COLLECT)
         g_string_append(out, "\nSOURCES:\n");
     for (size_t i = 0; action == ACTION_COLLECT && all_sources[i]; i++)
-        if (all_sources[i]->name)
+        if (all_sources[i]->description)
             add_entry(out, all_sources[i]->name, all_sources[i]->description);
     return true;
 }

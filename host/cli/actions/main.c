@@ -3,8 +3,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "host/analysis/foreign.h"
 #include "host/base/memory_limit.h"
 #include "host/cli/actions/actions.h"
+#include "host/cli/project_file.h"
+#include "host/request/symbols.h"
 
 static action_function *const actions[ACTION_COUNT] = {
     [ACTION_COLLECT] = action_collect,   [ACTION_REPORT] = action_report,
@@ -31,6 +34,14 @@ static enum notice_level least_level(const struct arguments *arguments)
                                                                          : NOTICE_STATUS;
 }
 
+static int act(struct arguments *arguments, struct console *console, GError **error)
+{
+    if (!project_file_apply(arguments, console_notifier(console), error))
+        return 1;
+    symbols_drop_missing(arguments, console_notifier(console));
+    return actions[arguments->action](arguments, console, error);
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
@@ -39,9 +50,11 @@ int main(int argc, char **argv)
     owned(arguments) arguments = arguments_parse(argv, &error);
     owned(console) console = console_new(least_level(arguments));
     const struct notifier *notifier = console_notifier(console);
-    for (size_t i = 0; arguments && i < arguments->ignored->len; i++)
-        notifier_say(notifier, NOTICE_WARNING, "ignoring VTune's -%s, which has no meaning here.",
-                     (char *)arguments->ignored->pdata[i]);
+    for (size_t i = 0; arguments && i < arguments->ignored->len; i++) {
+        const struct foreign *foreign = arguments->ignored->pdata[i];
+        notifier_say(notifier, NOTICE_WARNING, "ignoring VTune's -%s%s", foreign->name,
+                     foreign_remark(foreign));
+    }
     if (!memory_limit_is_well_set())
         notifier_say(notifier, NOTICE_WARNING,
                      "ignoring " MEMORY_LIMIT_VARIABLE
@@ -50,7 +63,7 @@ int main(int argc, char **argv)
     if (arguments && arguments->wants_help)
         status = action_help(arguments, console, &error);
     else if (arguments && arguments->action >= 0)
-        status = actions[arguments->action](arguments, console, &error);
+        status = act(arguments, console, &error);
     else if (arguments)
         error_usage(&error, "no action was given. Try 'sonde collect hotspots -- PROGRAM', or see: "
                             "sonde help");

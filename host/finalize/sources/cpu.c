@@ -1,5 +1,6 @@
 // Samples of CPU time, or of whatever an imported recording counts. Without them, the kernel's
 // total.
+#include "host/finalize/sources/counted_time.h"
 #include "host/finalize/sources/cpu_time.h"
 #include "host/finalize/sources/source.h"
 
@@ -7,16 +8,20 @@ struct cpu {
     const struct finalize_context *context;
     struct cpu_time *time;
     bool is_sampled;
+    struct counted_time *counted; // in an overview, where it takes the place of `time`
 };
 
 static void *cpu_open(const struct finalize_context *context)
 {
     const Pb__Started *started = context->account->started;
-    struct cpu cpu = {
-        context, cpu_time_new(context, started && g_str_equal(started->sampler, "ptrace")), false};
+    struct cpu cpu = {context,
+                      cpu_time_new(context, started && g_str_equal(started->sampler, "ptrace")),
+                      false, NULL};
     g_autofree const struct source **named = sources_of_recording(context->account);
     for (size_t i = 0; named[i]; i++)
         cpu.is_sampled |= named[i] == &source_cpu || named[i]->needs_cpu;
+    if (named[0]->name && g_str_equal(named[0]->name, "system") && started && !started->n_metrics)
+        cpu.counted = counted_time_new(context);
     size_t imported = started ? MIN(started->n_metrics, MAX_IMPORTED_METRICS) : 0;
     for (size_t i = 0; i < (imported ?: cpu.is_sampled); i++) {
         const char *name = imported ? started->metrics[i] : METRIC_CPU_TIME;
@@ -31,6 +36,7 @@ static void *cpu_open(const struct finalize_context *context)
 static void cpu_close(void *self)
 {
     cpu_time_free(((struct cpu *)self)->time);
+    counted_time_free(((struct cpu *)self)->counted);
     g_free(self);
 }
 
@@ -38,8 +44,12 @@ static void take_event(void *self, const Pb__Event *event)
 {
     const struct cpu *cpu = self;
     // A count that does not say when it began may belong to deleted segments.
-    if (event->kind == PB__EVENT__KIND__CPU_TIME &&
-        (event->span_ns || !cpu->context->account->kept_from_ns))
+    if (event->kind != PB__EVENT__KIND__CPU_TIME ||
+        (!event->span_ns && cpu->context->account->kept_from_ns))
+        return;
+    if (cpu->counted)
+        counted_time_take_count(cpu->counted, event);
+    else
         cpu_time_take_count(cpu->time, event);
 }
 
@@ -57,6 +67,8 @@ static void take_sample(void *self, const struct unwound *unwound)
         return;
     if (unwound->imported)
         builder_add_sample(cpu->context->builder, &unwound->place);
+    else if (cpu->counted)
+        counted_time_take_sample(cpu->counted, unwound->thread, &unwound->place);
     else
         cpu_time_take_sample(cpu->time, unwound->thread, &unwound->place, unwound->late_ns);
 }
@@ -78,6 +90,10 @@ static void finish(void *self, Pb__Target *target)
     uint64_t rusage_ns = account->end && !account->kept_from_ns ? account->end->rusage_cpu_ns : 0;
     if (!cpu->is_sampled) {
         target->cpu_ns = cpu_time_counted_ns(cpu->time, rusage_ns);
+        return;
+    }
+    if (cpu->counted) {
+        target->stolen_ns = counted_time_finish(cpu->counted);
         return;
     }
     if (target->cpu_count)

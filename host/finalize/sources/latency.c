@@ -10,19 +10,10 @@ enum {
     MIN_DEEP_SLEEP_NS = 20000000, // between samples, that lets a CPU enter any idle state
 };
 
-static const struct machine_event_row events[MACHINE_EVENTS + 1] = {
+static const struct machine_event_row events[MACHINE_EVENTS] = {
     [MACHINE_PRIORITY] = {"sched/sched_switch", USE_CHANGES, "prev_pid != 0", {"prev_prio"}},
     [MACHINE_MIGRATION] = {"sched/sched_migrate_task", USE_EACH, "", {"pid", "orig_cpu"}},
-    [MACHINE_TIMER_START] = {"timer/hrtimer_start",
-                             USE_TIMER_START,
-                             "",
-                             {"hrtimer", "softexpires"}},
-    [MACHINE_TIMER_EXPIRY] = {"timer/hrtimer_expire_entry",
-                              USE_TIMER_EXPIRY,
-                              "",
-                              {"hrtimer", "now", "function"}},
-    [MACHINE_TIMER_END] = {"timer/hrtimer_expire_exit", USE_TIMER_END, "", {0}},
-    [MACHINE_LOOPBACK] = {"net/netif_rx", USE_LOOPBACK, "name == \"lo\"", {0}},
+    MACHINE_WAIT_ROWS,
     [MACHINE_INTERRUPT] = {"irq/irq_handler_entry", USE_SPAN_BEGIN, "", {"name"}},
     [MACHINE_INTERRUPT_END] = {"irq/irq_handler_exit", USE_SPAN_END, "", {0}},
     [MACHINE_SOFTIRQ] = {"irq/softirq_entry", USE_SPAN_BEGIN, "", {"vec"}},
@@ -30,7 +21,6 @@ static const struct machine_event_row events[MACHINE_EVENTS + 1] = {
     [MACHINE_LOCAL_TIMER] = {"irq_vectors/local_timer_entry", USE_SPAN_BEGIN, "", {0}},
     [MACHINE_LOCAL_TIMER_END] = {"irq_vectors/local_timer_exit", USE_SPAN_END, "", {0}},
     [MACHINE_IDLE] = {"power/cpu_idle", USE_CHANGES, "state < 32", {"state"}},
-    [MACHINE_UNINTERRUPTIBLE] = {"sched/sched_switch", USE_EACH, "prev_state == 2", {0}},
 };
 
 static const char *const files[] = {IDLE_STATE "%u/name", IDLE_STATE "%u/latency", NULL};
@@ -87,10 +77,7 @@ static uint32_t label_of(const struct latency *latency, const char *name)
 
 static uint32_t softirq_label(const struct latency *latency, uint64_t number)
 {
-    static const char *const names[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
-                                        "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
-    g_autofree char *name =
-        g_strconcat(number < G_N_ELEMENTS(names) ? names[number] : "unknown", " softirq", NULL);
+    g_autofree char *name = g_strconcat(softirq_name(number), " softirq", NULL);
     return label_of(latency, name);
 }
 

@@ -15,6 +15,15 @@ uint32_t metrics_add(struct builder *builder, const struct metric_row *rows, siz
     return first;
 }
 
+uint32_t metrics_add_of_machine(struct builder *builder, const struct metric_row *rows,
+                                size_t count)
+{
+    uint32_t first = metrics_add(builder, rows, count);
+    for (size_t i = 0; i < count; i++)
+        ((Pb__Metric *)builder_row(builder, TABLE_METRICS, first + i))->is_of_machine = true;
+    return first;
+}
+
 int metrics_find(const struct builder *builder, const char *name)
 {
     for (uint32_t i = 0; i < builder_count(builder, TABLE_METRICS); i++)

@@ -18,6 +18,10 @@ struct metric_row {
 // Returns the row of the first, which the others follow.
 uint32_t metrics_add(struct builder *builder, const struct metric_row *rows, size_t count);
 
+// The same, for what only the whole machine counts.
+uint32_t metrics_add_of_machine(struct builder *builder, const struct metric_row *rows,
+                                size_t count);
+
 // Its row, or -1.
 int metrics_find(const struct builder *builder, const char *name);
 

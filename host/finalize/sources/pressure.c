@@ -10,7 +10,7 @@ enum {
 
 static const char *const files[RESOURCES + 1] = {"/proc/pressure/cpu", "/proc/pressure/memory",
                                                  "/proc/pressure/io"};
-static const char *const titles[RESOURCES] = {"CPU Pressure (%)", "Memory Pressure (%)",
+static const char *const titles[RESOURCES] = {"CPU Pressure (%)", SERIES_MEMORY_PRESSURE,
                                               "I/O Pressure (%)"};
 
 struct pressure {

@@ -14,6 +14,8 @@ struct source_record {
     const struct trace_record *record;
     const struct unwind_process *process;
     const struct address_space *code;
+    const struct trace_record *sum; // the TRACE_SUM that came just before it, or NULL
+    bool is_paused;
 };
 
 struct unwound {
@@ -36,21 +38,25 @@ struct source_file {
     const char *path;
     uint64_t time_ns;
     char *const *lines; // NULL-terminated
+    uint64_t span_ns;   // since it was last read. 0 at first, and if the run was paused in between.
 };
 
 // All but `open` may be zero.
 struct source {
-    const char *name, *description; // for -with
+    const char *name, *description; // for -with, which takes only those that have both
     bool is_always_open;            // also where the header does not name it
     bool needs_cpu;
     const char *const *needs; // further sources; NULL-terminated
 
     // What it asks of the agent.
     enum agent_source agent_sources;
-    const char *events;       // as event-config takes them
-    const char *const *files; // NULL-terminated. In a path, %u stands for 0 to 31.
+    const char *events; // as event-config takes them
+    // NULL-terminated. In a path, %u stands for 0 to 31. After it may come the beginnings of the
+    // only lines that are wanted, each after a |.
+    const char *const *files;
     uint32_t poll_ms;
-    const struct machine_event_row *machine_events; // ends at the first without a name
+    const struct machine_event_row
+        *machine_events; // by enum machine_event; the unwanted have no name
 
     // Adds its metrics. Returns NULL if the recording has nothing for it.
     void *(*open)(const struct finalize_context *context);
@@ -72,7 +78,11 @@ extern const struct source *const all_sources[];
 
 extern const struct source source_cpu;
 
+// One that users may name.
 const struct source *source_find(const char *name, GError **error);
+
+// Any, or NULL.
+const struct source *source_named(const char *name);
 
 // Those that a recording was made with, NULL-terminated and its analysis's first, for g_free.
 const struct source **sources_of_recording(const struct account *account);

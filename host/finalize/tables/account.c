@@ -121,6 +121,8 @@ static void describe_machine(const Pb__Hello *hello, Pb__Target *target)
     target->cpu_model = hello->cpu_model;
     target->cpu_count = hello->cpu_count;
     target->memory_bytes = hello->memory_bytes;
+    target->cpu_packages = hello->cpu_packages;
+    target->n_cpu_packages = hello->n_cpu_packages;
 }
 
 static void describe_start(const Pb__Started *started, Pb__Target *target)
@@ -132,12 +134,16 @@ static void describe_start(const Pb__Started *started, Pb__Target *target)
     target->launched = started->pid != 0;
     target->tick_ns = started->tick_ns;
     target->start_ns = started->time_ns;
+    target->start_offsets_ns = started->clock_offsets_ns;
+    target->n_start_offsets_ns = started->n_clock_offsets_ns;
 }
 
 static void describe_end(const Pb__End *end, Pb__Target *target)
 {
     target->ended = true;
     target->end_ns = MAX(end->time_ns, target->start_ns);
+    target->end_offsets_ns = end->clock_offsets_ns;
+    target->n_end_offsets_ns = end->n_clock_offsets_ns;
     target->exited = end->exited;
     target->killed = end->killed;
     target->stopped = end->stopped;
@@ -181,6 +187,8 @@ Pb__Target account_describe(struct account *account, bool growing)
     target.n_source_paths = header->n_source_paths;
     target.sources = header->sources;
     target.n_sources = header->n_sources;
+    target.target_options = header->target_options;
+    target.subject_options = header->subject_options;
     target.rank = header->rank;
     target.offload = header->offload;
     if (account->hello)

@@ -23,7 +23,7 @@ struct builder {
     GHashTable *source_file_rows; // by interned text
     struct pair_map function_rows;
     GArray *callers, *locations; // of the stacks
-    struct pair_map label_rows, tags_rows;
+    struct pair_map label_rows, tags_rows, tag_prefixes;
     struct rows *rows;
     uint64_t row_count, extra_bytes;
 };
@@ -101,6 +101,7 @@ void builder_free(struct builder *builder)
     pair_map_release(&builder->function_rows);
     pair_map_release(&builder->label_rows);
     pair_map_release(&builder->tags_rows);
+    pair_map_release(&builder->tag_prefixes);
     g_free(builder->rows);
     g_array_unref(builder->callers);
     g_array_unref(builder->locations);
@@ -228,6 +229,20 @@ uint32_t builder_tag(struct builder *builder, Pb__Tags__Kind kind, uint32_t labe
     return label  ? intern_tags(builder, label, labels, kind + 1)
            : task ? builder_tags(builder, 0, 0, task)
                   : 0;
+}
+
+// Each label in turn extends a numbered prefix of them.
+uint32_t builder_all_tags(struct builder *builder, const uint32_t labels[BUILDER_TAG_KINDS])
+{
+    uint32_t prefix = 0;
+    for (uint64_t kind = 0; kind < BUILDER_TAG_KINDS; kind++) {
+        bool added = false;
+        uint32_t *next = labels[kind] ? pair_map_slot(&builder->tag_prefixes, prefix,
+                                                      kind << 32 | labels[kind], &added)
+                                      : &prefix;
+        prefix = *next = added ? builder->tag_prefixes.count : *next;
+    }
+    return prefix ? intern_tags(builder, prefix, labels, BUILDER_TAG_KINDS) : 0;
 }
 
 void builder_add_entry(struct builder *builder, Pb__Journal__Kind kind, uint64_t time_ns,

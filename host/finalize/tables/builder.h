@@ -8,6 +8,10 @@
 
 struct builder;
 
+enum {
+    BUILDER_TAG_KINDS = PB__TAGS__KIND__INTERRUPT + 1
+};
+
 // Writes to `fd`, which stays the caller's.
 struct builder *builder_new(int fd);
 void builder_free(struct builder *builder);
@@ -58,6 +62,9 @@ uint32_t builder_tags(struct builder *builder, uint32_t sync_object, uint32_t wa
 
 // The same for a task and one label of a later kind. Either may be 0.
 uint32_t builder_tag(struct builder *builder, Pb__Tags__Kind kind, uint32_t label, uint32_t task);
+
+// The same for any labels, by their kind.
+uint32_t builder_all_tags(struct builder *builder, const uint32_t labels[BUILDER_TAG_KINDS]);
 
 void builder_add_entry(struct builder *builder, Pb__Journal__Kind kind, uint64_t time_ns,
                        uint32_t thread, uint32_t label, uint64_t value);

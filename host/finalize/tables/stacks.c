@@ -114,7 +114,10 @@ static uint32_t add_location(struct stacks *stacks, uint32_t space, uint64_t add
     row.guessed = (space & SPACE_GUESSED) != 0;
     uint32_t location = builder_add(stacks->builder, TABLE_LOCATIONS, &row.base);
     if (marker) {
-        name_plainly(stacks, location, intern_named_module(stacks, MODULE_NONE, false), marker);
+        bool is_kernel = space & SPACE_KERNEL;
+        name_plainly(stacks, location,
+                     intern_named_module(stacks, is_kernel ? "vmlinux" : MODULE_NONE, is_kernel),
+                     marker);
     } else if (space == SPACE_KERNEL) {
         g_array_append_val(stacks->kernel_locations, location);
     } else if (space >> SPACE_MODULE_SHIFT == MODULE_JIT) {
@@ -157,6 +160,13 @@ uint32_t stacks_push_user(struct stacks *stacks, uint32_t caller, const struct u
 uint32_t stacks_push_kernel(struct stacks *stacks, uint32_t caller, uint64_t addr)
 {
     return push(stacks, caller, SPACE_KERNEL, addr, NULL);
+}
+
+uint32_t stacks_push_kernel_name(struct stacks *stacks, uint32_t caller, const char *name)
+{
+    g_autofree char *bare = g_strndup(name, demangle_length_without_clone(name));
+    const char *kept = builder_text(stacks->builder, *bare ? bare : "[vmlinux]");
+    return push(stacks, caller, SPACE_KERNEL | SPACE_RENAMED, (uintptr_t)kept, kept);
 }
 
 uint32_t stacks_push_marker(struct stacks *stacks, uint32_t caller, const char *name)

@@ -13,6 +13,8 @@ void stacks_free(struct stacks *stacks);
 // Each returns the stack in which `caller` (0: nothing) calls the given frame.
 uint32_t stacks_push_user(struct stacks *stacks, uint32_t caller, const struct unwind_frame *frame);
 uint32_t stacks_push_kernel(struct stacks *stacks, uint32_t caller, uint64_t addr);
+// For a function of the kernel of which only the name is known.
+uint32_t stacks_push_kernel_name(struct stacks *stacks, uint32_t caller, const char *name);
 // `name` is a static string that stands for no code, such as FUNCTION_TRUNCATED.
 uint32_t stacks_push_marker(struct stacks *stacks, uint32_t caller, const char *name);
 

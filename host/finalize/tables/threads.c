@@ -13,6 +13,7 @@ struct threads {
     GHashTable *process_rows; // by pid
     bool has_bystanders;
     uint32_t launched_pid; // until its exec
+    uint32_t machine_row;  // plus 1
 };
 
 struct threads *threads_new(struct builder *builder)
@@ -82,14 +83,14 @@ uint32_t threads_row_at(const struct threads *threads, const struct thread *thre
     return row->continues && time_ns < row->start_ns ? thread->row_before : thread->row;
 }
 
-static Pb__Process *process_of_thread(const struct threads *threads, const struct thread *thread)
+Pb__Process *threads_process(const struct threads *threads, const struct thread *thread)
 {
     return builder_row(threads->builder, TABLE_PROCESSES, threads_row(threads, thread)->process);
 }
 
 const char *threads_process_name(const struct threads *threads, const struct thread *thread)
 {
-    return process_of_thread(threads, thread)->name;
+    return threads_process(threads, thread)->name;
 }
 
 void threads_expect_bystanders(struct threads *threads, uint32_t launched_pid)
@@ -101,7 +102,7 @@ void threads_expect_bystanders(struct threads *threads, uint32_t launched_pid)
 void threads_take_role(struct threads *threads, const struct trace_record *record)
 {
     const struct thread *thread = threads_known(threads, record->tid);
-    Pb__Process *process = thread ? process_of_thread(threads, thread) : NULL;
+    Pb__Process *process = thread ? threads_process(threads, thread) : NULL;
     if (process && threads->has_bystanders)
         process->is_bystander = process->is_sonde =
             record->values[0] != ROLE_CHOSEN || process->pid == threads->launched_pid;
@@ -109,7 +110,7 @@ void threads_take_role(struct threads *threads, const struct trace_record *recor
 
 bool threads_is_bystander(const struct threads *threads, const struct thread *thread)
 {
-    return threads->has_bystanders && process_of_thread(threads, thread)->is_bystander;
+    return threads->has_bystanders && threads_process(threads, thread)->is_bystander;
 }
 
 // Gives `thread`, or a new one if that is NULL, a new row.
@@ -140,9 +141,13 @@ static struct thread *add_row(struct threads *threads, struct thread *thread,
 static void take_fork(struct threads *threads, const Pb__Event *event)
 {
     if (event->pid != event->parent_pid) {
-        const Pb__Process *parent = process_of(threads, event->parent_pid, "");
+        uint32_t parent_row = find_process(threads, event->parent_pid, "");
+        const Pb__Process *parent = builder_row(threads->builder, TABLE_PROCESSES, parent_row);
         add_process(threads, event->pid, parent->name);
-        process_of(threads, event->pid, "")->is_kernel = parent->is_kernel;
+        Pb__Process *child = process_of(threads, event->pid, "");
+        child->is_kernel = parent->is_kernel;
+        child->parent = parent_row + 1;
+        child->was_started = true;
     }
     const struct thread *parent = threads_known(threads, event->parent_tid);
     add_row(threads, NULL, event, parent ? threads_row(threads, parent)->name : "")->parent =
@@ -153,8 +158,13 @@ static void take_exec(struct threads *threads, struct thread *living, const Pb__
 {
     if (living)
         threads_row(threads, living)->end_ns = event->time_ns;
+    Pb__Process *old = living ? threads_process(threads, living) : NULL;
     add_process(threads, event->pid, event->name);
     struct thread *thread = add_row(threads, living, event, event->name);
+    threads_process(threads, thread)->parent = old ? old->parent : 0;
+    threads_process(threads, thread)->was_started = !old || old->was_started;
+    if (old)
+        old->is_replaced = true;
     thread->in_exec = true;
     if (event->pid == threads->launched_pid)
         threads->launched_pid = threads_row(threads, thread)->continues = 0;
@@ -164,7 +174,7 @@ static void take_exec(struct threads *threads, struct thread *living, const Pb__
 static bool is_old_news(const struct threads *threads, const Pb__Event *event)
 {
     const struct thread *thread = threads_known(threads, event->tid ?: event->pid);
-    return event->is_ending && thread && process_of_thread(threads, thread)->pid == event->pid;
+    return event->is_ending && thread && threads_process(threads, thread)->pid == event->pid;
 }
 
 void threads_take_event(struct threads *threads, const Pb__Event *event)
@@ -221,6 +231,46 @@ uint32_t threads_add_lane(struct threads *threads, const struct thread *owner, c
     row.name = keep_name(threads, name);
     row.continues = true;
     return builder_add(threads->builder, TABLE_THREADS, &row.base);
+}
+
+static uint32_t add_stand_in(struct threads *threads, const char *name, uint32_t parent)
+{
+    Pb__Process process = PB__PROCESS__INIT;
+    Pb__Thread row = PB__THREAD__INIT;
+    row.name = process.name = keep_name(threads, name);
+    process.parent = parent;
+    row.process = builder_add(threads->builder, TABLE_PROCESSES, &process.base);
+    row.continues = true;
+    return builder_add(threads->builder, TABLE_THREADS, &row.base);
+}
+
+uint32_t threads_machine_row(struct threads *threads)
+{
+    threads->machine_row = threads->machine_row ?: add_stand_in(threads, MACHINE_NAME, 0) + 1;
+    return threads->machine_row - 1;
+}
+
+uint32_t threads_add_children(struct threads *threads, const struct thread *owner, const char *name)
+{
+    return add_stand_in(threads, name, threads_row(threads, owner)->process + 1);
+}
+
+struct thread *threads_meet(struct threads *threads, uint32_t pid, uint32_t tid, const char *name)
+{
+    return threads_known(threads, tid)
+               ?: add_row(threads, NULL, &(Pb__Event){.pid = pid, .tid = tid}, name);
+}
+
+bool threads_knows_process(const struct threads *threads, uint32_t pid)
+{
+    return g_hash_table_contains(threads->process_rows, GUINT_TO_POINTER(pid));
+}
+
+void threads_set_parent(struct threads *threads, const struct thread *child,
+                        const struct thread *parent)
+{
+    Pb__Process *process = threads_process(threads, child);
+    process->parent = process->parent ?: threads_row(threads, parent)->process + 1;
 }
 
 uint32_t threads_unknown_row(struct threads *threads)

@@ -44,6 +44,24 @@ const char *threads_process_name(const struct threads *threads, const struct thr
 // Adds a row beside a thread's for something that is none, such as a device's queue.
 uint32_t threads_add_lane(struct threads *threads, const struct thread *owner, const char *name);
 
+// The same for what only the whole machine counts.
+uint32_t threads_machine_row(struct threads *threads);
+
+// The same, in a process of its own, for children of the owner's that were never seen.
+uint32_t threads_add_children(struct threads *threads, const struct thread *owner,
+                              const char *name);
+
+// The thread that has this number, or else a new one of that name in the process.
+struct thread *threads_meet(struct threads *threads, uint32_t pid, uint32_t tid, const char *name);
+
+bool threads_knows_process(const struct threads *threads, uint32_t pid);
+
+// Unless its parent is known.
+void threads_set_parent(struct threads *threads, const struct thread *child,
+                        const struct thread *parent);
+
+Pb__Process *threads_process(const struct threads *threads, const struct thread *thread);
+
 bool threads_exist(const struct threads *threads);
 
 // For what is known only of them all: the one thread's, or else that of an unknown one.

@@ -9,9 +9,10 @@ struct link_options {
     const char *ssh_config;
     const char *const *identities; // NULL-terminated
     bool accept_new_host_key;
-    bool legacy_ssh;  // also allows the algorithms of old servers
-    bool sudo;        // starts the agent as root
-    bool needs_probe; // otherwise only its part for ITT goes with the agent
+    bool legacy_ssh;        // also allows the algorithms of old servers
+    bool sudo;              // starts the agent as root
+    bool needs_probe;       // otherwise only its part for ITT goes with the agent
+    bool needs_whole_agent; // otherwise a remote target may get the small one
     const char *target_tmp_dir;
     const char *agent_file;        // used instead of looking in `agent_dirs`
     const char *const *agent_dirs; // NULL-terminated; where sonde-agent-ARCH may be

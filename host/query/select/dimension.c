@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "host/base/choice.h"
+#include "host/profile/lineage.h"
 
 #define KEY(name) static uint64_t name(const struct profile *profile, const struct point *point)
 #define TEXT(name) static char *name(const struct profile *profile, const struct point *point)
@@ -77,6 +78,12 @@ TEXT(function_in_module)
 {
     return g_strconcat(module_of(profile, point)->name, "/", function_of(profile, point)->full_name,
                        NULL);
+}
+
+KEY(source_function_key)
+{
+    const struct profile_function *function = function_of(profile, point);
+    return (uintptr_t)function->full_name ^ (uint64_t)function->source_file << 47;
 }
 
 TEXT(function_home)
@@ -193,6 +200,21 @@ TEXT(process_id)
     return g_strdup_printf("%u", process_of(profile, point)->pid);
 }
 
+KEY(process_name_key)
+{
+    return (uintptr_t)process_of(profile, point)->name;
+}
+
+KEY(lineage_key)
+{
+    return process_of(profile, point)->lineage;
+}
+
+TEXT(lineage_text)
+{
+    return lineage_spell(profile, process_of(profile, point)->lineage);
+}
+
 KEY(cpu_key)
 {
     (void)profile;
@@ -209,6 +231,28 @@ TEXT(cpu_number)
 {
     (void)profile;
     return point->cpu ? g_strdup_printf("%u", point->cpu - 1) : g_strdup("");
+}
+
+// Plus 1. It is unknown where the targets differ in it, since a CPU has only a number.
+KEY(package_key)
+{
+    uint64_t package = 0;
+    for (size_t i = 0; i < profile->targets->len; i++) {
+        const Pb__Target *target = profile_target(profile, i)->facts;
+        size_t end = point->cpu ? MIN(point->cpu, target->n_cpu_packages) : target->n_cpu_packages;
+        for (size_t cpu = point->cpu ? point->cpu - 1 : 0; cpu < end; cpu++) {
+            if (package && package != target->cpu_packages[cpu])
+                return 0;
+            package = target->cpu_packages[cpu];
+        }
+    }
+    return package;
+}
+
+TEXT(package_label)
+{
+    uint64_t package = package_key(profile, point);
+    return package ? g_strdup_printf("package_%" PRIu64, package - 1) : g_strdup(unknown);
 }
 
 KEY(target_key)
@@ -265,6 +309,36 @@ TAG(region, PB__TAGS__KIND__REGION)
 TAG(fields, PB__TAGS__KIND__EVENT_FIELDS)
 TAG(computing, PB__TAGS__KIND__COMPUTING_TASK)
 
+TAG(io_file, PB__TAGS__KIND__FILE)
+TAG(device, PB__TAGS__KIND__DEVICE)
+TAG(operation, PB__TAGS__KIND__OPERATION)
+TAG(interrupt, PB__TAGS__KIND__INTERRUPT)
+
+#define DETAIL(name, kind)                                                                         \
+    TEXT(name)                                                                                     \
+    {                                                                                              \
+        return g_strdup(label_of(profile, point, kind)->detail);                                   \
+    }
+
+DETAIL(work_size, PB__TAGS__KIND__COMPUTING_TASK)
+DETAIL(object_kind, PB__TAGS__KIND__SYNC_OBJECT)
+DETAIL(io_file_kind, PB__TAGS__KIND__FILE)
+DETAIL(served_by, PB__TAGS__KIND__OPERATION)
+DETAIL(interrupt_kind, PB__TAGS__KIND__INTERRUPT)
+
+TEXT(io_file_base_name)
+{
+    const char *name = label_of(profile, point, PB__TAGS__KIND__FILE)->name;
+    return *name == '/' ? g_path_get_basename(name) : io_file_name(profile, point);
+}
+
+TEXT(operation_label)
+{
+    const struct profile_label *label = label_of(profile, point, PB__TAGS__KIND__OPERATION);
+    return *label->detail ? g_strdup_printf("%s (%s)", label->name, label->detail)
+                          : operation_name(profile, point);
+}
+
 KEY(mapping_key)
 {
     return (uintptr_t)label_of(profile, point, PB__TAGS__KIND__MEMORY_OBJECT)->detail;
@@ -274,16 +348,6 @@ TEXT(mapping_name)
 {
     const char *name = label_of(profile, point, PB__TAGS__KIND__MEMORY_OBJECT)->detail;
     return g_strdup(*name ? name : "[none]");
-}
-
-TEXT(work_size)
-{
-    return g_strdup(label_of(profile, point, PB__TAGS__KIND__COMPUTING_TASK)->detail);
-}
-
-TEXT(object_kind)
-{
-    return g_strdup(label_of(profile, point, PB__TAGS__KIND__SYNC_OBJECT)->detail);
 }
 
 TEXT(waker_thread_name)
@@ -352,6 +416,25 @@ const struct dimension dimensions[] = {
      {{"Computing Task", computing_name, true}, {"Work Size", work_size, false}},
      .namesake = work_size},
     {"event-fields", POINT_TAGS, fields_key, .attributes = {{"Event Fields", fields_name, true}}},
+    {"source-function", POINT_FRAME, source_function_key,
+     {{"Source Function", function_name, true}, {"Source File", function_file, false},
+      {"Function (Full)", function_full_name, true}},
+     .lasting_name = function_full_name, .naming = NAMED_BY_SYMBOLS, .namesake = function_home},
+    {"package", POINT_CPU, package_key, .attributes = {{"Package", package_label, true}}},
+    {"process-name", POINT_THREAD, process_name_key,
+     .attributes = {{"Process Name", process_name, true}}},
+    {"process-tree", POINT_THREAD, lineage_key,
+     .attributes = {{"Process Tree", lineage_text, true}}},
+    {"interrupt", POINT_TAGS, interrupt_key,
+     {{"Interrupt", interrupt_name, true}, {"Interrupt Type", interrupt_kind, true}},
+     .namesake = interrupt_kind},
+    {"file", POINT_TAGS, io_file_key,
+     .attributes = {{"File", io_file_name, true}, {"File Type", io_file_kind, true},
+                    {"File Name", io_file_base_name, true}}},
+    {"device", POINT_TAGS, device_key, .attributes = {{"Device", device_name, true}}},
+    {"operation", POINT_TAGS, operation_key,
+     {{"Operation", operation_name, true}, {"Served By", served_by, true}},
+     .lasting_name = operation_label, .whole_label = operation_label},
     {"cycle", POINT_CYCLE, .attributes = {{"Cycle", NULL, false}}},
     {0},
 };

@@ -3,6 +3,7 @@
 #include "host/report/format/outline.h"
 #include "host/report/format/page.h"
 #include "host/report/format/render.h"
+#include "host/report/format/xml.h"
 
 enum {
     INDENT = 4,
@@ -109,6 +110,10 @@ void outline_render(GString *out, const struct outline *outline, const struct st
     if (style->format == FORMAT_JSON || style->format == FORMAT_PAGE) {
         value_append_json(
             out, style->format == FORMAT_JSON ? to_json(outline) : page_of_outline(outline), true);
+        return;
+    }
+    if (style->format == FORMAT_XML) {
+        xml_append(out, to_json(outline));
         return;
     }
     if (style->format == FORMAT_CSV)

@@ -2,6 +2,7 @@
 
 #include "host/base/text.h"
 #include "host/report/format/page.h"
+#include "host/report/format/xml.h"
 
 enum {
     GAP = 2,
@@ -211,6 +212,8 @@ void render_long_table(GString *out, const struct table *table, const struct sty
 {
     if (style->format == FORMAT_JSON) {
         value_append_json(out, render_json(table), !table->indents);
+    } else if (style->format == FORMAT_XML) {
+        xml_append(out, render_json(table));
     } else if (style->format == FORMAT_PAGE) {
         value_append_json(out, page_of_table(table), false);
     } else if (style->format == FORMAT_CSV) {

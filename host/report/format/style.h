@@ -10,6 +10,7 @@ enum report_format {
     FORMAT_CSV,
     FORMAT_JSON,
     FORMAT_HTML, // the summary only
+    FORMAT_XML,
     FORMAT_PAGE, // JSON that also says what each figure is, for the viewer
 };
 

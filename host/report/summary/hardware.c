@@ -30,9 +30,15 @@ static void add_totals(struct outline *outline, const struct query *query)
     }
 }
 
+static int compare_titles(const void *a, const void *b)
+{
+    return value_compare((*(struct row *const *)a)->values, (*(struct row *const *)b)->values);
+}
+
 static void add_series(struct outline *outline, const struct query *query)
 {
-    owned(table) table = table_of_titles((const char *[]){"Series", "Mean", "Highest", NULL});
+    owned(table) table =
+        table_of_titles((const char *[]){"Series", "Mean", "Highest", "Lowest", NULL});
     g_autoptr(GArray) levels = journal_list_levels(query->profile);
     for (size_t i = 0; i < levels->len; i++) {
         const struct journal_level *level = &g_array_index(levels, struct journal_level, i);
@@ -41,11 +47,17 @@ static void add_series(struct outline *outline, const struct query *query)
         struct journal_range range = journal_series_range(query, level->label);
         struct value *values = table_add_row(table, 0)->values;
         values[0] = value_text(g_strdup(level->title));
-        values[1] = value_number(VALUE_RATIO, range.count ? range.mean : VALUE_UNKNOWN);
-        values[2] = value_number(VALUE_COUNT, range.count ? range.most : VALUE_UNKNOWN);
+        values[1] = value_number(
+            VALUE_RATIO,
+            range.count ? range.mean * journal_scale(query->profile, level->label) : VALUE_UNKNOWN);
+        values[2] =
+            columns_level_value(query->profile, level, range.count ? range.most : VALUE_UNKNOWN);
+        values[3] =
+            columns_level_value(query->profile, level, range.count ? range.least : VALUE_UNKNOWN);
     }
     if (!table->rows->len)
         return;
+    g_ptr_array_sort(table->rows, compare_titles);
     outline_table(outline, "The Machine over Time", "series", g_steal_pointer(&table));
     outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "host/base/text.h"
+#include "host/profile/target_clocks.h"
 #include "proto/secrets.h"
 
 enum {
@@ -15,11 +16,8 @@ static char *command_line(const Pb__Target *target)
     GString *line = g_string_new("");
     g_autofree char **words = secrets_mask(target->argv, target->n_argv);
     for (size_t i = 0; words[i]; i++) {
-        const char *word = words[i];
-        bool plain =
-            *word && !word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "+,-./:=@_")];
-        g_autofree char *quoted = plain ? NULL : g_shell_quote(word);
-        g_string_append_printf(line, "%s%s", i ? " " : "", quoted ?: word);
+        g_autofree char *quoted = text_quote(words[i]);
+        g_string_append_printf(line, "%s%s", i ? " " : "", quoted);
     }
     return g_string_free(line, false);
 }
@@ -49,6 +47,10 @@ static void describe_machine(struct outline *outline, const Pb__Target *target)
                target->cpu_count ?: VALUE_UNKNOWN);
     add_number(outline, "Memory", "memory_bytes", VALUE_BYTES,
                target->memory_bytes ?: VALUE_UNKNOWN);
+    g_autofree char *start = target_clocks_spell(target, target->start_ns);
+    add_text(outline, "Its Clock at the Start", "start_wall_time", start ?: "");
+    add_number(outline, NULL, "start_log_time_s", VALUE_SECONDS,
+               target_clocks_log_s(target, target->start_ns));
 }
 
 static void describe_sampling(struct outline *outline, const Pb__Target *target)
@@ -63,7 +65,8 @@ static void describe_sampling(struct outline *outline, const Pb__Target *target)
                    target->threading->sees_wakers);
     }
     add_number(outline, "Sampling Interval", "interval_s", VALUE_SECONDS,
-               target->interval_ns && !target->memory ? target->interval_ns / 1e9 : VALUE_UNKNOWN);
+               target->interval_ns && profile_samples_cpu(target) ? target->interval_ns / 1e9
+                                                                  : VALUE_UNKNOWN);
     add_number(outline, NULL, "kernel_sampled", VALUE_BOOL, target->kernel_sampled);
     add_number(outline, NULL, "complete", VALUE_BOOL, !*target->fault);
     add_number(outline, NULL, "exit_code", VALUE_COUNT,

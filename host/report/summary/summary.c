@@ -6,6 +6,7 @@
 #include "host/report/baseline.h"
 #include "host/report/format/html.h"
 #include "host/report/hotspots.h"
+#include "host/report/resource_rows.h"
 #include "host/report/summary/platform.h"
 #include "host/report/summary/sections.h"
 #include "proto/format.h"
@@ -14,9 +15,10 @@ enum {
     TOP_ROWS = 10
 };
 
-static const struct section *const sections[] = {&section_latency, &section_threading,
-                                                 &section_memory,  &section_parallel,
-                                                 &section_gpu,     &section_hardware};
+static const struct section *const sections[] = {
+    &section_snapshot, &section_latency, &section_system,    &section_interrupts,
+    &section_io,       &section_devices, &section_threading, &section_memory,
+    &section_parallel, &section_gpu,     &section_hardware};
 
 static bool applies(const struct section *section, const struct profile *profile)
 {
@@ -61,7 +63,7 @@ static void add_totals(struct outline *outline, const struct query *query)
     outline_fact(outline, 1, "CPU Utilization", "cpu_utilization_percent",
                  value_number(VALUE_PERCENT, use.percent));
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
-        if (applies(sections[i], profile))
+        if (applies(sections[i], profile) && sections[i]->add_totals)
             sections[i]->add_totals(outline, query);
     outline_fact(outline, 1, "Total Thread Count", "threads", value_number(VALUE_COUNT, threads));
     outline_note(outline, query_explain_scope(query, SCOPE_RUN));
@@ -82,12 +84,33 @@ static struct table *without_details(struct table *table)
     return table;
 }
 
+void section_add_resources(struct outline *outline, const struct query *query, const char *grouping,
+                           const char *label, const char *key, size_t limit)
+{
+    struct query own = *query;
+    own.metric = 0;
+    const struct dimension *by = dimension_find(grouping, NULL);
+    owned(table) table = resource_rows(&own, &by, 1);
+    if (!table || !table->rows->len)
+        return;
+    table_limit(without_details(table), limit);
+    outline_table(outline, label, key, g_steal_pointer(&table));
+}
+
 static struct table *top_hotspots(const struct report_request *request, const struct query *query,
                                   size_t rows)
 {
     struct table *table = hotspots_tabulate(query, request->group_by, request->group_count);
     table_limit(table, request->limit ?: rows);
     return without_details(table);
+}
+
+static bool has_machine_metrics(const struct profile *profile)
+{
+    for (size_t i = 0; i < profile->metrics->len; i++)
+        if (profile_metric(profile, i)->is_of_machine)
+            return true;
+    return false;
 }
 
 static bool add_top_hotspots(struct outline *outline, const struct report_request *request,
@@ -111,7 +134,7 @@ static bool add_top_hotspots(struct outline *outline, const struct report_reques
            !table_row(table, table->rows->len - 1)
                 ->values[request->group_count + query_lead(query)]
                 .number &&
-           profile_metric(profile, profile->lead)->leads)
+           (profile_metric(profile, profile->lead)->leads || has_machine_metrics(profile)))
         g_ptr_array_remove_index(table->rows, table->rows->len - 1);
     g_autoptr(GPtrArray) any = table->rows->len ? NULL : query_groups(query, NULL, 0);
     if (any && !any->len)
@@ -247,12 +270,12 @@ static bool write_summary(const struct report_request *request, GString *out, GE
     if (request->baseline_count)
         add_baseline(outline, request);
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
-        if (applies(sections[i], profile) && sections[i]->is_first)
+        if (applies(sections[i], profile) && sections[i]->add_tables && sections[i]->is_first)
             sections[i]->add_tables(outline, &request->query, request->limit ?: TOP_ROWS);
     if (!add_top_hotspots(outline, request, error))
         return false;
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
-        if (applies(sections[i], profile) && !sections[i]->is_first)
+        if (applies(sections[i], profile) && sections[i]->add_tables && !sections[i]->is_first)
             sections[i]->add_tables(outline, &request->query, request->limit ?: TOP_ROWS);
     annotations_describe(outline, &request->query, request->limit ?: TOP_ROWS);
     add_offload(outline, request);

@@ -107,8 +107,9 @@ json_t *answer_analyses(void)
         json_t *knobs = json_array();
         for (const struct knob *const *knob = (*analysis)->knobs; *knob; knob++)
             json_array_append_new(knobs, json_pack("{ss ss ss ss}", "name", (*knob)->name, "values",
-                                                   (*knob)->values, "fallback", (*knob)->fallback,
-                                                   "help", (*knob)->help));
+                                                   (*knob)->values, "fallback",
+                                                   analysis_fallback(*analysis, *knob), "help",
+                                                   (*knob)->help));
         json_array_append_new(all,
                               json_pack("{ss ss ss so}", "name", (*analysis)->name, "abbreviation",
                                         (*analysis)->abbreviation, "description",

@@ -2,6 +2,7 @@
 #include "host/query/activity.h"
 #include "host/query/journal.h"
 #include "host/query/lanes.h"
+#include "host/report/columns.h"
 #include "host/viewer/answers/answers.h"
 #include "host/viewer/answers/names.h"
 #include "proto/format.h"
@@ -153,10 +154,13 @@ static void add_level(json_t *gauges, const struct query *query, const struct jo
     if (!levels)
         return;
     json_t *values = json_array();
-    for (uint32_t bin = 0; bin < bin_count; bin++)
-        json_array_append_new(values, json_integer(levels[bin]));
-    json_array_append_new(gauges, json_pack("{ss ss so}", "title", level->title, "kind",
-                                            level->is_size ? "bytes" : "count", "values", values));
+    struct value value = {0};
+    for (uint32_t bin = 0; bin < bin_count; bin++) {
+        value = columns_level_value(query->profile, level, levels[bin]);
+        json_array_append_new(values, value_to_json(&value));
+    }
+    json_array_append_new(gauges, json_pack("{so ss so}", "title", page_text(level->title), "kind",
+                                            page_kind(&value), "values", values));
 }
 
 struct ranking {

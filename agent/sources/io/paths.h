@@ -1,0 +1,24 @@
+// The tracepoints that show the path which a call names. Since Linux 6.19 the calls' own do. Before
+// that it takes probes on the kernel's function that copies paths.
+#pragma once
+
+#include "agent/sources/perf/tracefs.h"
+
+enum {
+    IO_PATH_POINTS = 3
+};
+
+struct io_paths {
+    unsigned ids[IO_PATH_POINTS]; // 0 for one that is missing
+    struct tracefs_field fields[IO_PATH_POINTS];
+    bool are_probes; // which also fire in other calls
+};
+
+// `events_fd` is from tracefs_open. Returns whether there are any.
+bool io_paths_find(struct io_paths *paths, int events_fd);
+
+// Removes the probes, once their events are closed and unless another agent uses them.
+void io_paths_release(const struct io_paths *paths);
+
+// For free(). NULL if the kernel has not shown all of it.
+char *io_paths_read(const struct io_paths *paths, size_t point, const struct cursor *raw);

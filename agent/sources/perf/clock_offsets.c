@@ -1,0 +1,51 @@
+#include "agent/sources/perf/clock_offsets.h"
+
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "agent/os/procfs.h"
+#include "agent/os/system.h"
+#include "agent/sources/perf/open.h"
+#include "agent/sources/perf/ring.h"
+#include "proto/clock.h"
+
+// uClibc and OpenWrt keep the zone in a file of their own.
+static int64_t read_zone_offset_ns(void)
+{
+    char zone[128];
+    if (system_read_field("/etc/TZ", "", zone, sizeof zone))
+        setenv("TZ", zone, false);
+    struct tm local = {0};
+    localtime_r(&(time_t){time(NULL)}, &local);
+    return local.tm_gmtoff * (int64_t)NS_PER_S;
+}
+
+// No system call reads the log's clock, but an event that names no other stamps its records by it.
+static bool read_log_offset(int64_t *offset_ns)
+{
+    struct perf_event_attr attr = perf_software_attr(PERF_COUNT_SW_DUMMY);
+    attr.use_clockid = attr.clockid = attr.disabled = 0;
+    attr.comm = 1;
+    struct perf_ring ring;
+    int fd = perf_open(&attr, 0, -1);
+    if (fd < 0 || !perf_ring_map(&ring, fd, getpagesize()))
+        return false;
+    char name[TASK_NAME_BYTES];
+    prctl(PR_GET_NAME, name);
+    uint64_t now_ns = system_now_ns(), stamp_ns = 0;
+    prctl(PR_SET_NAME, name);
+    perf_ring_refresh(&ring);
+    bool is_stamped = perf_ring_peek(&ring, &(struct perf_event_header){0}, &stamp_ns);
+    perf_ring_unmap(&ring);
+    *offset_ns = stamp_ns - now_ns;
+    return is_stamped;
+}
+
+size_t clock_offsets_read(int64_t offsets_ns[CLOCK_OFFSETS], const char *sampler)
+{
+    offsets_ns[OFFSET_OF_WALL] = clock_read_ns(CLOCK_REALTIME) - system_now_ns();
+    offsets_ns[OFFSET_OF_ZONE] = read_zone_offset_ns();
+    return OFFSET_OF_LOG + (!strncmp(sampler, "perf", strlen("perf")) &&
+                            read_log_offset(&offsets_ns[OFFSET_OF_LOG]));
+}
