@@ -124,6 +124,8 @@ static bool begin(struct run *run, struct problem *problem)
     struct app *app = &run->descendants.app;
     Pb__Started started = run->sampler->started;
     int64_t offsets_ns[CLOCK_OFFSETS];
+    char zone[ZONE_BYTES];
+    started.zone = clock_offsets_read_zone(zone);
     started.clock_offsets_ns = offsets_ns;
     started.n_clock_offsets_ns = clock_offsets_read(offsets_ns, started.sampler);
     started.time_ns = system_now_ns();

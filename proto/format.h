@@ -108,6 +108,7 @@ static inline bool metric_is_of_cpu(const char *name)
 #define SERIES_MAJOR_FAULTS "Major Faults (/s)"
 #define SERIES_KILLS "Out-of-Memory Kills"
 #define SERIES_MEMORY_PRESSURE "Memory Pressure (%)"
+#define SERIES_OF_DISK_LATENCY " Latency (us)"
 #define SERIES_OF_DISK_BUSY " Utilization (%)"
 #define SERIES_OF_DROPS " Dropped Packets (/s)"
 

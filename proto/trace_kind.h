@@ -83,8 +83,9 @@ enum trace_kind {
     TRACE_SPAN_SUM = 51,
     TRACE_RUN_DELAY = 52,       // the thread was ready; how often an idle CPU woke up for it
     TRACE_UNINTERRUPTIBLE = 53, // the text has a line for each kernel function, innermost first
-    // enum io_operation, the number of its STACK_OF_IO or 0, SP, bytes, bytes that were read from a
-    // device for it, the file's device, and enum io_file_kind. The text is the file's name.
+    // enum io_operation, the number of its STACK_OF_IO or 0, a number for its place in the code,
+    // bytes, bytes that were read from a device for it, the file's device, and enum io_file_kind.
+    // The text is the file's name.
     TRACE_IO = 54,
 
     // A new process has called exec (1) or mapped code (0), and its CPU time so far.
@@ -100,6 +101,12 @@ enum trace_kind {
     TRACE_COUNTS_END = 60,     // the task is gone
     // A line as text, and its timestamp in microseconds. Without a text, the log can be read.
     TRACE_KERNEL_LOG = 61,
+};
+
+// How the kernel's tracepoints number devices, and measure requests to them.
+enum {
+    MINOR_BITS = 20,
+    SECTOR_BYTES = 512,
 };
 
 enum io_operation {

@@ -61,7 +61,8 @@ static char *advise(const struct query *query, const char *analysis, const struc
     const struct profile *profile = query->profile;
     const struct profile_thread *thread = profile_thread(profile, user->point.thread);
     const struct profile_process *process = profile_process(profile, thread->process);
-    bool lasts = process->pid && thread->end_ns >= profile_target(profile, process->target)->end_ns;
+    bool lasts = process->pid && !process->is_kernel &&
+                 thread->end_ns >= profile_target(profile, process->target)->end_ns;
     g_autofree char *whole = g_strconcat(analysis, lasts ? "" : " -analyze-system", NULL);
     return advice_collect(profile, whole, false, lasts ? process->name : NULL);
 }
@@ -241,7 +242,12 @@ static void find_starts(const struct query *query, double elapsed_s, GPtrArray *
 
 static void find_stuck(const struct query *query, GPtrArray *findings)
 {
-    OWNED_TOP waiter = top_of(query, METRIC_UNINTERRUPTIBLE_TIME, "thread", 0);
+    OWNED_TOP waiter = {0};
+    size_t rank = 0;
+    do {
+        top_clear(&waiter);
+        waiter = top_of(query, METRIC_UNINTERRUPTIBLE_TIME, "thread", rank++);
+    } while (waiter.longest_ns / 1e9 < STUCK_S && waiter.weight / 1e9 >= STUCK_S);
     if (waiter.longest_ns / 1e9 < STUCK_S)
         return;
     g_autofree char *command = profile_report_command(query->profile, "callstacks");

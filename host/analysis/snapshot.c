@@ -77,9 +77,10 @@ struct verdict *snapshot_judge(const struct query *query)
     struct bottleneck times = bottleneck_measure(query);
     double elapsed_s = activity_unpaused_ns(query) / 1e9;
     double memory_s = times.allocating_s + times.stalled_s;
-    double cpu = times.cpu_s - memory_s - times.spinning_s, io = times.io_s;
+    double cpu = times.cpu_s - memory_s - times.spinning_s - times.moving_s,
+           io = times.io_s + times.moving_s;
     double locks = LOSS_WEIGHT * (times.lock_s + times.spinning_s),
-           scheduling = LOSS_WEIGHT * times.ready_s;
+           scheduling = LOSS_WEIGHT * (times.ready_s - times.waking_s);
     double memory = LOSS_WEIGHT * (memory_s + times.swapping_s);
     double most = MAX(MAX(MAX(cpu, io), MAX(locks, scheduling)), memory);
     if (!(most > LEAST_SHARE * elapsed_s))
@@ -102,11 +103,11 @@ struct verdict *snapshot_judge(const struct query *query)
                 "its threads spent %.3f s waiting for locks, beside %.3f s of other work",
                 times.lock_s + times.spinning_s, times.cpu_s - times.spinning_s));
     if (most == io)
-        return verdict_new(
-            query, "io", "io",
-            g_strdup_printf(
-                "it waited %.3f s for I/O, beside %.3f s of CPU time, in a run of %.3f s",
-                times.io_s, times.cpu_s, elapsed_s));
+        return verdict_new(query, "io", "io",
+                           g_strdup_printf("it waited %.3f s for I/O and ran %.3f s in calls for "
+                                           "it, beside %.3f s of other work",
+                                           times.io_s, times.moving_s,
+                                           times.cpu_s - times.moving_s));
     return verdict_new(
         query, "cpu", "hotspots",
         g_strdup_printf("it used %.3f s of CPU time in a run of %.3f s", times.cpu_s, elapsed_s));

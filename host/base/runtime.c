@@ -29,8 +29,16 @@ bool runtime_has_module(const char *name)
 
 bool runtime_has_function(const char *name)
 {
-    static const char *const prefixes[] = {"std::", "__gnu_cxx::", "__gthread_",
-                                           "core::", "alloc::"};
+    static const char *const prefixes[] = {
+        "std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::", "_IO_", "__stdio_"};
+    // A static program has the C library's ways to a file within it.
+    static const char *const of_files[] = {
+        "read",     "write",  "pread",     "pwrite",       "readv", "writev", "preadv",
+        "pwritev",  "recv",   "recvfrom",  "recvmsg",      "send",  "sendto", "sendmsg",
+        "sendfile", "fsync",  "fdatasync", "msync",        "fread", "fwrite", "fgets",
+        "fputs",    "fflush", "fclose",    "new_do_write", NULL};
+    if (g_strv_contains(of_files, name))
+        return true;
     for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
         if (g_str_has_prefix(name, prefixes[i]))
             return true;

@@ -1,5 +1,7 @@
 #include "host/cli/project_file.h"
 
+#include <netdb.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -7,6 +9,7 @@
 #include "host/base/choice.h"
 #include "host/base/text.h"
 #include "host/link/stream/target.h"
+#include "host/request/symbols.h"
 
 #define NAME "sonde.ini"
 #define MAIN_SECTION "sonde"
@@ -37,7 +40,7 @@ static const struct key {
     {"target-system", OPTION_TARGET_SYSTEM, IS_LIST},
     {"search-dir", OPTION_SEARCH_DIR, IS_LIST | IS_PATH | ADDS},
     {"source-search-dir", OPTION_SOURCE_SEARCH_DIR, IS_LIST | IS_PATH | ADDS},
-    {"target-tmp-dir", OPTION_TARGET_TMP_DIR, 0},
+    {"target-tmp-dir", OPTION_TARGET_TMP_DIR, IS_REMOTE},
     {"duration", OPTION_DURATION, 0},
     {"with", OPTION_WITH, 0},
     {"target-process", OPTION_TARGET_PROCESS, IS_LIST | IS_SUBJECT},
@@ -53,7 +56,8 @@ struct project {
     GKeyFile *file;
     const struct analysis *analysis; // or NULL
     bool has_subject, has_target;    // on the command line
-    size_t knob_count;               // that it has added
+    const struct notifier *notifier;
+    size_t knob_count; // that it has added
 };
 
 // One that somebody else has put into a shared directory would send the application to their
@@ -113,15 +117,28 @@ static char *unquote(char *value)
     return value + 1;
 }
 
+// Only an address of this machine can be bound to.
+static bool is_own_address(const char *host)
+{
+    struct addrinfo *all = NULL;
+    bool is_own = false;
+    if (getaddrinfo(host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &all) != 0)
+        return false;
+    for (const struct addrinfo *one = all; one && !is_own; one = one->ai_next) {
+        int fd = socket(one->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        is_own = bind(fd, one->ai_addr, one->ai_addrlen) == 0;
+        close(fd);
+    }
+    freeaddrinfo(all);
+    return is_own;
+}
+
 // A board that is reached through a forwarded port has this machine's address too.
 static bool is_elsewhere(const struct target *target)
 {
     if (target->transport != TARGET_SSH || target->host_launch)
         return false;
-    bool is_here = g_regex_match_simple("^(localhost|ip6-|127\\.|[0.:]*1?$|::ffff:127\\.)",
-                                        target->host, G_REGEX_CASELESS, 0) ||
-                   g_ascii_strcasecmp(target->host, g_get_host_name()) == 0;
-    return !is_here || (target->port && target->port != 22);
+    return (target->port && target->port != 22) || !is_own_address(target->host);
 }
 
 static bool runs_elsewhere(const struct arguments *arguments)
@@ -135,9 +152,19 @@ static bool runs_elsewhere(const struct arguments *arguments)
     return *texts;
 }
 
+static void warn_of_data(const struct project *project, const char *setting)
+{
+    if (g_regex_match_simple("^stack-data=full|kernel-log", setting, G_REGEX_RAW | G_REGEX_CASELESS,
+                             0))
+        notifier_say(project->notifier, NOTICE_WARNING,
+                     NAME " asks for %s, so the result may hold the application's data.", setting);
+}
+
 static bool check_value(const struct project *project, const struct key *key, const char *value,
                         GError **error)
 {
+    if (key->option == OPTION_WITH)
+        warn_of_data(project, value);
     if (key->option == OPTION_TARGET_SYSTEM) {
         owned(target) target = target_parse(value, error);
         return target &&
@@ -169,7 +196,8 @@ static bool take_values(const struct project *project, const struct key *key, ch
     }
     g_auto(GStrv) values = g_strsplit(unquote(text), ";", key->traits & IS_LIST ? -1 : 1);
     for (char **value = values; *value; value++) {
-        const char *bare = unquote(*value);
+        const char *bare =
+            key->traits & ADDS ? symbols_without_kind(unquote(*value)) : unquote(*value);
         bool is_at_home = g_str_has_prefix(bare, "~/");
         g_autofree char *whole =
             key->traits & IS_PATH
@@ -194,6 +222,9 @@ static bool take_key(const struct project *project, const struct key *key, char 
                            ? project->has_subject
                            : !(key->traits & ADDS) && arguments->values[key->option]->len;
     if (!*text || !(actions & 1u << arguments->action) || is_replaced)
+        return true;
+    bool is_on = true;
+    if (key->option == OPTION_SUDO && text_to_bool(text, &is_on) && !is_on)
         return true;
     if (key->traits & IS_REMOTE && !runs_elsewhere(arguments))
         return project->has_target || error_usage(error,
@@ -220,6 +251,7 @@ static bool take_knob(struct project *project, const struct analysis *of_section
         (of_section && of_section != project->analysis))
         return true;
     g_autofree char *setting = g_strconcat(name, "=", unquote(value), NULL);
+    warn_of_data(project, setting);
     g_ptr_array_insert(project->arguments->values[OPTION_KNOB],
                        of_section ? project->knob_count : 0,
                        arguments_keep(project->arguments, setting));
@@ -291,9 +323,12 @@ bool project_file_apply(struct arguments *arguments, const struct notifier *noti
     g_autoptr(GError) problem = NULL;
     g_autoptr(GKeyFile) file = load(path, &problem);
     struct project project = {
-        arguments, dir, file,
+        arguments,
+        dir,
+        file,
         arguments->action == ACTION_COLLECT ? analysis_find(arguments->name, NULL) : NULL,
-        .has_target = arguments->values[OPTION_TARGET_SYSTEM]->len};
+        .has_target = arguments->values[OPTION_TARGET_SYSTEM]->len,
+        .notifier = notifier};
     project.has_subject = *arguments->application || arguments->values[OPTION_TARGET_PID]->len ||
                           arguments->values[OPTION_TARGET_PROCESS]->len ||
                           arguments_flag(arguments, OPTION_ANALYZE_SYSTEM, false) ||

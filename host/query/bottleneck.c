@@ -7,6 +7,8 @@
 
 // Where the kernel is not sampled, faults at this rate explain the time that is spent there.
 #define MANY_FAULTS_PER_S 5e4
+// An idle CPU takes this long to wake up, or a kernel thread to hand on a request.
+#define WAKE_NS 200000
 // With both, a CPU mostly waits for main memory.
 #define HIGH_CPI 2
 #define MANY_MISSES 0.005 // for each instruction
@@ -15,12 +17,15 @@ enum use {
     USE_OTHER,
     USE_ALLOCATING,
     USE_COPYING,
+    USE_MOVING,
 };
 
-static enum use use_of_function(GRegex *allocating, GRegex *copying, const char *name)
+static enum use use_of_function(GRegex *allocating, GRegex *copying, GRegex *moving,
+                                const char *name)
 {
     return g_regex_match(allocating, name, 0, NULL) ? USE_ALLOCATING
            : g_regex_match(copying, name, 0, NULL)  ? USE_COPYING
+           : g_regex_match(moving, name, 0, NULL)   ? USE_MOVING
                                                     : USE_OTHER;
 }
 
@@ -34,6 +39,9 @@ static void divide_cpu_time(const struct query *query, struct bottleneck *times)
                     "^do_mem_abort$|sys_(m(un|re)?map|brk|madvise)$",
                     G_REGEX_RAW, 0, NULL);
     g_autoptr(GRegex) copying = g_regex_new("^_*mem(cpy|move|set)", G_REGEX_RAW, 0, NULL);
+    g_autoptr(GRegex) moving =
+        g_regex_new("sys_(p?(read|write)(v|64)?|f(data)?sync|sendfile(64)?|copy_file_range)$",
+                    G_REGEX_RAW, 0, NULL);
     g_autofree uint8_t *uses = g_malloc0(profile->functions->len + 1); // plus 1
     struct query whole = *query;
     whole.stack_mode = STACK_ALL;
@@ -52,14 +60,15 @@ static void divide_cpu_time(const struct query *query, struct bottleneck *times)
                 profile_frame(profile, g_array_index(frames, uint32_t, j));
             uint8_t *known = &uses[frame->function];
             *known = *known
-                         ?: 1 + use_of_function(allocating, copying,
+                         ?: 1 + use_of_function(allocating, copying, moving,
                                                 profile_function(profile, frame->function)->name);
-            if (*known - 1 == USE_ALLOCATING ||
+            if (*known - 1 == USE_ALLOCATING || *known - 1 == USE_MOVING ||
                 (!j && !profile_module(profile, frame->module)->is_kernel))
                 use = *known - 1;
         }
         times->allocating_s += use == USE_ALLOCATING ? cell->weight / 1e9 : 0;
         times->stalled_s += use == USE_COPYING ? cell->weight / 1e9 : 0;
+        times->moving_s += use == USE_MOVING ? cell->weight / 1e9 : 0;
         unsampled_s += profile_is_unsampled(profile, cell->stack) ? cell->weight / 1e9 : 0;
     }
     if (!profile_target(profile, 0)->facts->kernel_sampled &&
@@ -68,7 +77,7 @@ static void divide_cpu_time(const struct query *query, struct bottleneck *times)
     double instructions = query_named_total(query, "instructions");
     if (instructions && query_named_total(query, "cycles") > HIGH_CPI * instructions &&
         query_named_total(query, "cache-misses") > MANY_MISSES * instructions)
-        times->stalled_s = times->cpu_s - times->allocating_s - times->spinning_s;
+        times->stalled_s = times->cpu_s - times->allocating_s - times->spinning_s - times->moving_s;
 }
 
 struct survey {
@@ -114,6 +123,7 @@ static void take_row(const struct survey *survey, const struct state_row *row)
         !query_admits(query, &(struct point){.thread = row->thread}, POINT_THREAD))
         return;
     if (row->state != STATE_BLOCKED) {
+        times->waking_s += row->state == STATE_RUNNING ? 0 : MIN(end_ns - begin_ns, WAKE_NS) / 1e9;
         spans_add(row->state == STATE_RUNNING ? spans_of_cpu(survey->runs, row->cpu)
                                               : spans_of_cpu(survey->delays, row->other_cpu),
                   begin_ns, end_ns);

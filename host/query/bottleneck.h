@@ -6,11 +6,13 @@
 // Summed over threads.
 struct bottleneck {
     double cpu_s;
-    double allocating_s, stalled_s, spinning_s; // parts of that
-    double lock_s;                              // with a CPU to spare
+    double allocating_s, stalled_s, spinning_s,
+        moving_s;  // parts of that; the last in calls for I/O
+    double lock_s; // with a CPU to spare
     double io_s, swapping_s;
     double ready_s;
-    double crowded_s; // the part of that for which its own threads had the CPU
+    double waking_s;  // the part of that which any wake-up takes
+    double crowded_s; // the part for which its own threads had the CPU
     uint64_t timer_wakeups;
 };
 

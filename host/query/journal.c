@@ -148,6 +148,9 @@ struct journal_range journal_series_range(const struct query *query, uint32_t la
     g_autofree int64_t *next_ns = g_new0(int64_t, profile->threads->len + 1); // by target
     struct journal_range range = {0, UINT64_MAX, 0, 0};
     double total_ns = 0;
+    // An idle disk has no latency, which is not a short one.
+    bool skips_zeros =
+        g_str_has_suffix(profile_label(profile, label)->name, SERIES_OF_DISK_LATENCY);
     for (size_t i = entries->len; i-- > 0;) {
         const struct profile_entry *entry = &g_array_index(entries, struct profile_entry, i);
         if (entry->label != label)
@@ -157,7 +160,7 @@ struct journal_range journal_series_range(const struct query *query, uint32_t la
         int64_t held_ns =
             MIN(end_ns, query->end_ns ?: INT64_MAX) - MAX(entry->time_ns, query->begin_ns);
         next_ns[entry->thread] = MAX(entry->time_ns, 1);
-        if (held_ns <= 0)
+        if (held_ns <= 0 || (skips_zeros && !entry->value))
             continue;
         range = (struct journal_range){range.count + 1, MIN(range.least, entry->value),
                                        MAX(range.most, entry->value),

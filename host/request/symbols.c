@@ -6,8 +6,7 @@
 #include "host/request/watchdog.h"
 #include "host/result/sources.h"
 
-// VTune's scripts put the kind of search first, as in all:rp=DIR.
-static const char *without_kind(const char *text)
+const char *symbols_without_kind(const char *text)
 {
     const char *equals = strchr(text, '=');
     bool has_kind = g_regex_match_simple("^(all|bin|sym|src)(:[rp]+)?=", text, G_REGEX_RAW, 0);
@@ -18,7 +17,7 @@ static bool add_given(GPtrArray *paths, const struct arguments *arguments, enum 
                       GError **error)
 {
     for (char **text = arguments_all(arguments, option); *text; text++) {
-        const char *path = without_kind(*text);
+        const char *path = symbols_without_kind(*text);
         if (access(path, R_OK) != 0)
             return error_fail(error,
                               "cannot read %s: %s. Check -%s, which names a path on this machine.",
@@ -34,7 +33,7 @@ void symbols_drop_missing(struct arguments *arguments, const struct notifier *no
     for (size_t i = 0; i < G_N_ELEMENTS(searches); i++) {
         GPtrArray *texts = arguments->values[searches[i]];
         for (size_t j = 0; j < texts->len; j++) {
-            const char *path = without_kind(texts->pdata[j]);
+            const char *path = symbols_without_kind(texts->pdata[j]);
             if (access(path, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR))
                 continue;
             notifier_say(notifier, NOTICE_WARNING,

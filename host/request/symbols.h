@@ -24,3 +24,6 @@ struct finalizer *symbols_finalizer(const struct arguments *arguments,
 
 // Warns of the search directories that do not exist, and takes them out.
 void symbols_drop_missing(struct arguments *arguments, const struct notifier *notifier);
+
+// VTune's scripts put the kind of search first, as in all:rp=DIR.
+const char *symbols_without_kind(const char *text);

@@ -40,7 +40,7 @@ def test_the_first_upload_is_small_and_unpacks(sonde, tmp_path, arch):
     sonde("collect", "hotspots", *target, "true", status=None)
     assert (tmp_path / "packed").stat().st_size <= (92 if arch == "aarch64" else 108) * 1024
     unpacked = subprocess.check_output([f"qemu-{arch}-static", tmp_path / "packed"])
-    assert unpacked.startswith((BUILD / f"sonde-agent-{arch}").read_bytes())
+    assert unpacked.startswith((BUILD / f"sonde-small-agent-{arch}").read_bytes())
     assert (BUILD / f"sonde-probe-itt-{arch}.so").read_bytes() in unpacked
 
 

@@ -39,7 +39,7 @@ def test_spellings(sonde, line):
     [
         ("", "sonde help"),
         ("colect hotspots true", "'collect'"),
-        ("collect hotspot true", "'hotspots'"),
+        ("collect hotsport true", "'hotspots'"),
         ("collect hotspots -serch-dir . true", "-search-dir"),
         ("collect hotspots -knob sampling-intervall=1 true", "'sampling-interval'"),
         ("collect hotspots -knob sampling-interval=0 true", "from 0.01 to 1000"),
@@ -98,9 +98,8 @@ def test_program_for_another_architecture(sonde, board, split):
     assert "not a program for aarch64" in message
 
 
-@pytest.mark.parametrize("option", ["-search-dir", "-upload"])
-def test_missing_host_path(sonde, option):
-    assert "nowhere" in error(sonde, "collect", "hotspots", option, "nowhere", "true", status=1)
+def test_missing_upload(sonde):
+    assert "nowhere" in error(sonde, "collect", "hotspots", "-upload", "nowhere", "true", status=1)
 
 
 def test_results_count_up_and_are_never_overwritten(sonde):

@@ -46,7 +46,7 @@ def place(tmp_path):
 
 @pytest.fixture(scope="module")
 def agent():
-    return next(BUILD.rglob(f"sonde-agent-{platform.machine()}")).read_bytes()
+    return next(BUILD.rglob(f"sonde-small-agent-{platform.machine()}")).read_bytes()
 
 
 def shell_with_tools(directory, **replacements):

@@ -39,7 +39,7 @@ def test_both_hold_everything(packages):
     held = files(packages / "tar")
     assert held == files(packages / "deb/usr")
     for arch in "aarch64 arm i386 mipsel riscv64 s390x x86_64".split():
-        for name in f"sonde-agent-{arch}", f"sonde-probe-{arch}.so":
+        for name in f"sonde-agent-{arch}", f"sonde-small-agent-{arch}", f"sonde-probe-{arch}.so":
             copy = packages / "tar/libexec/sonde" / name
             assert copy.read_bytes() == (BUILD / name).read_bytes()
     notices = packages / "tar/share/doc/sonde/notices"

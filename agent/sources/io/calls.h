@@ -8,6 +8,8 @@ enum io_call {
     IO_CALL_NONE,
     // These move data.
     IO_CALL_READ,
+    IO_CALL_RECEIVE,         // with flags as the fourth argument
+    IO_CALL_RECEIVE_MESSAGE, // and as the third
     IO_CALL_WRITE,
     IO_CALL_MESSAGES,   // returns their number
     IO_CALL_SENDFILE,   // to the first argument from the second
@@ -21,7 +23,9 @@ enum io_call {
     IO_CALL_MSYNC,
     // A descriptor that any other call makes is looked up when it is first used.
     IO_CALL_OPEN,
+    IO_CALL_CREAT,
     IO_CALL_OPENAT,
+    IO_CALL_OPENAT2, // its flags are in memory
     IO_CALL_SOCKET,
     IO_CALL_CLOSE,
     IO_CALL_CLOSE_RANGE,

@@ -1,12 +1,16 @@
 #include "agent/sources/io/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/xattr.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "agent/os/system.h"
@@ -17,7 +21,8 @@
 
 enum {
     LINK_BYTES = 64,
-    MINOR_BITS = 20,
+    NFS = 0x6969,
+    RECENT_S = 3,
     STAT_FROM_CACHE = 0x4000, // AT_STATX_DONT_SYNC
     STAT_TYPE_AND_LINKS = 5,
 };
@@ -123,11 +128,23 @@ void io_file_leave(struct io_file *file, uint32_t pid, int fd, uint64_t time_ns)
     file->asked_flags = -1;
 }
 
-// A plain stat would make a network file system write out the application's data.
+// A plain stat would make NFS write out the application's data. Before Linux 4.11 there is no
+// other.
 static bool read_status(const char *path, struct status *status)
 {
     *status = (struct status){0};
-    return syscall(SYS_statx, AT_FDCWD, path, STAT_FROM_CACHE, STAT_TYPE_AND_LINKS, status) == 0;
+    if (syscall(SYS_statx, AT_FDCWD, path, STAT_FROM_CACHE, STAT_TYPE_AND_LINKS, status) == 0)
+        return true;
+    struct statfs system;
+    struct stat plain;
+    if (errno != ENOSYS || statfs(path, &system) != 0 || system.f_type == NFS ||
+        stat(path, &plain) != 0)
+        return false;
+    *status = (struct status){.links = plain.st_nlink,
+                              .mode = plain.st_mode,
+                              .own_device = {major(plain.st_rdev), minor(plain.st_rdev)},
+                              .home_device = {major(plain.st_dev), minor(plain.st_dev)}};
+    return true;
 }
 
 static uint32_t device_of(const struct status *status)
@@ -180,6 +197,22 @@ void io_dir_cache_release(struct io_dir_cache *cache)
     *cache = (struct io_dir_cache){0};
 }
 
+// Such a link may have led elsewhere when the file was opened.
+static bool has_recent_link(char *dir)
+{
+    bool has_one = false;
+    for (char *end = dir; *end && !has_one;) {
+        end += 1 + strcspn(end + 1, "/");
+        char after = *end;
+        struct stat own;
+        *end = '\0';
+        has_one = lstat(dir, &own) != 0 ||
+                  (S_ISLNK(own.st_mode) && own.st_ctime + RECENT_S >= time(NULL));
+        *end = after;
+    }
+    return has_one;
+}
+
 static void resolve_dir(struct io_dir_cache *cache, const char *dir)
 {
     io_dir_cache_release(cache);
@@ -190,6 +223,7 @@ static void resolve_dir(struct io_dir_cache *cache, const char *dir)
     // Under /proc, a link may lead to the agent's own directory.
     bool is_real = read_link(link, real) && kind_of_name(real) != IO_OF_OTHER && *dir;
     cache->given = must_strdup(dir);
+    is_real = is_real && strcmp(real, dir) != 0 && !has_recent_link(cache->given);
     cache->real = must_strdup(is_real ? real + (real[1] == '\0') : dir);
     cache->device = read_status(link, &status) ? device_of(&status) : 0;
     fd_close(&fd);

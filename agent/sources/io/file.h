@@ -21,8 +21,10 @@ struct io_file {
     // Where /proc shows it, if the first is not 0. The second may be AT_FDCWD.
     uint32_t pid;
     int fd;
-    uint64_t asked_ns; // when /proc was asked for it, or 0
-    int asked_flags;   // of the descriptor, or -1
+    uint64_t asked_ns;    // when /proc was asked for it, or 0
+    int asked_flags;      // of the descriptor, or -1
+    uint64_t ahead_bytes; // that a device has given and no read has taken yet
+    uint32_t ahead_device;
     bool is_fifo;
     bool lacks_address; // it is a socket, and its name is still that of /proc
     struct buffer sums; // see sums.h

@@ -4,6 +4,8 @@
 #include <linux/net.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/socket.h>
 
 #include "agent/os/system.h"
 #include "proto/clock.h"
@@ -89,7 +91,7 @@ static void count(struct io *io, struct io_thread *thread, struct io_file *file,
                         thread->policy_ns < seen.end_ns;
     seen.operation |= (seen.device ? IO_REACHED_DEVICE : 0) | (is_real_time ? IO_IS_REAL_TIME : 0);
     seen.tid = thread->tid;
-    seen.sp = attempt->sp;
+    seen.site = attempt->site;
     seen.stack = attempt->stack;
     thread->has_worked = true;
     if (!io->launched_pid)
@@ -115,6 +117,23 @@ void io_settle_fault(struct io *io, struct io_thread *thread)
     thread->of_fault = (struct io_attempt){0};
 }
 
+// The kernel reads ahead, so the reads after one that reached a device get that device's data too.
+static uint32_t device_of_read(struct io_file *file, const struct io_attempt *call, uint64_t bytes)
+{
+    file->ahead_bytes += call->uncached_bytes;
+    file->ahead_device = call->uncached_bytes ? call->device : file->ahead_device;
+    uint32_t device = file->ahead_bytes ? file->ahead_device : 0;
+    file->ahead_bytes -= MIN(file->ahead_bytes, bytes);
+    return device;
+}
+
+static bool moves_bytes(const struct io_thread *thread)
+{
+    if (thread->call == IO_CALL_RECEIVE || thread->call == IO_CALL_RECEIVE_MESSAGE)
+        return !(thread->arguments[thread->call == IO_CALL_RECEIVE ? 3 : 2] & MSG_PEEK);
+    return thread->call < IO_CALL_IOCTL && thread->call != IO_CALL_MESSAGES;
+}
+
 // A call that moves data from one file to another has its time with the second.
 static void count_call(struct io *io, struct io_thread *thread, int64_t result, uint64_t time_ns)
 {
@@ -122,6 +141,7 @@ static void count_call(struct io *io, struct io_thread *thread, int64_t result, 
     bool is_sync = thread->call >= IO_CALL_SYNC;
     bool is_unsized = thread->call == IO_CALL_MESSAGES || thread->call == IO_CALL_ASYNC;
     bool is_control = thread->call == IO_CALL_IOCTL;
+    uint64_t bytes = result > 0 && moves_bytes(thread) ? result : 0;
     for (int side = READ; side <= WRITTEN && (!is_control || result >= 0); side++) {
         if (!thread->files[side])
             continue;
@@ -133,11 +153,12 @@ static void count_call(struct io *io, struct io_thread *thread, int64_t result, 
                                : is_control ? IO_CONTROL
                                : side       ? IO_WRITE
                                             : IO_READ,
-                  .device = side == READ && !call->uncached_bytes ? 0 : call->device,
+                  .device = side == READ ? device_of_read(thread->files[READ], call, bytes)
+                                         : call->device,
                   .length_ns =
                       side == WRITTEN || !thread->files[WRITTEN] ? time_ns - call->begin_ns : 0,
                   .end_ns = time_ns,
-                  .bytes = result > 0 && !is_sync && !is_unsized && !is_control ? result : 0,
+                  .bytes = bytes,
                   .uncached_bytes = has_reads ? call->uncached_bytes : 0});
     }
 }
@@ -237,11 +258,13 @@ void io_enter(struct io *io, struct io_process *process, struct io_thread *threa
         files[WRITTEN] = take_file(process, arguments[thread->call == IO_CALL_SPLICE ? 2 : 0]);
         break;
     case IO_CALL_READ:
+    case IO_CALL_RECEIVE:
+    case IO_CALL_RECEIVE_MESSAGE:
     case IO_CALL_WRITE:
     case IO_CALL_MESSAGES:
     case IO_CALL_IOCTL:
     case IO_CALL_SYNC:
-        files[thread->call != IO_CALL_READ] = take_file(process, arguments[0]);
+        files[thread->call >= IO_CALL_WRITE] = take_file(process, arguments[0]);
         break;
     case IO_CALL_SOCKETCALL:
         if (side_of_socketcall(arguments[0]) >= 0)
@@ -299,7 +322,10 @@ static struct io_file *open_path(struct io_process *process, const struct io_thr
     const struct io_slot *dir = is_relative ? io_process_slot(process, dir_fd) : NULL;
     if (dir)
         io_file_ask(dir->file);
-    if (thread->path && !(flags & O_TMPFILE & ~O_DIRECTORY))
+    // Under openat2, an absolute path may count from the directory.
+    bool may_have_other_root =
+        thread->call == IO_CALL_OPENAT2 && !is_relative && dir_fd != AT_FDCWD;
+    if (thread->path && !(flags & O_TMPFILE & ~O_DIRECTORY) && !may_have_other_root)
         io_file_set_path(file, dir ? dir->file : NULL, thread->path, thread->of_call.begin_ns);
     file->is_synced = flags & O_DSYNC;
     return file;
@@ -309,11 +335,16 @@ static void take_change(struct io *io, struct io_process *process, const struct 
                         int64_t result, uint64_t time_ns)
 {
     const uint64_t *arguments = thread->arguments;
-    bool is_at = thread->call == IO_CALL_OPENAT;
-    unsigned second = arguments[1], flags = arguments[1 + is_at];
+    bool is_at = thread->call == IO_CALL_OPENAT || thread->call == IO_CALL_OPENAT2;
+    unsigned second = arguments[1], flags = thread->call == IO_CALL_CREAT ? 0
+                                            : thread->call == IO_CALL_OPENAT2
+                                                ? O_CLOEXEC
+                                                : arguments[1 + is_at];
     switch (thread->call) {
     case IO_CALL_OPEN:
+    case IO_CALL_CREAT:
     case IO_CALL_OPENAT:
+    case IO_CALL_OPENAT2:
         io_process_set(process, result,
                        (struct io_slot){
                            open_path(process, thread, is_at ? (int)arguments[0] : AT_FDCWD, flags),

@@ -13,7 +13,6 @@
 enum {
     MAX_DESCRIPTORS = 1 << 20,
     MAX_MAPPINGS = 4096, // the oldest are forgotten
-    MINOR_BITS = 20,
 };
 
 struct io_mapping {

@@ -10,7 +10,7 @@
 #define REQUEST "block/block_bio_queue"
 
 enum {
-    SECTOR_BYTES = 512,
+    CALL_BITS = 9,
     REQUEST_FIELDS = 3,
 };
 
@@ -163,7 +163,8 @@ static void take_call(struct io_source *source, struct io_process *process,
     for (size_t i = 0; i < IO_ARGUMENTS; i++)
         thread->arguments[i] = io_events_take_long(&in, &source->id_field) & mask;
     thread->of_call =
-        (struct io_attempt){record->time_ns, user->sp, .stack = thread->of_call.stack};
+        (struct io_attempt){record->time_ns, user->sp << CALL_BITS | number % BIT(CALL_BITS),
+                            .stack = thread->of_call.stack};
     io_enter(io, process, thread);
 }
 
@@ -195,11 +196,10 @@ static void take_hit(struct io_source *source, struct io_process *process,
     } else if (role == MAJOR_FAULT_END) {
         thread->faulted = io_file_ref(io_process_mapped_at(process, record->fields.data_addr)
                                           ?: io->stand_ins[IO_ANY_FILE]);
-        thread->of_fault.sp = record->sample.user.sp;
+        thread->of_fault.site = record->sample.user.sp;
         thread->fault_end_ns = record->time_ns;
-    } else if (thread->call || !source->paths.are_probes) {
-        free(thread->path);
-        thread->path = io_paths_read(&source->paths, role - FIRST_PATH, &record->fields.raw);
+    } else if (thread->call || role - FIRST_PATH >= IO_PATH_PROBES) {
+        io_paths_read(&source->paths, role - FIRST_PATH, &record->fields.raw, &thread->path);
     }
 }
 

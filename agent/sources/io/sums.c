@@ -24,7 +24,7 @@ void io_sums_add(struct io_sums *sums, struct io_file *file, const struct io_ope
     struct io_sum *sum = NULL;
     for (size_t i = count; i-- > 0 && count - i <= MAX_SEARCHED && !sum;) {
         struct io_sum *old = &BUFFER_ITEMS(&file->sums, struct io_sum)[i];
-        if (old->key.sp == seen->sp && old->key.tid == seen->tid &&
+        if (old->key.site == seen->site && old->key.tid == seen->tid &&
             old->key.operation == seen->operation && !old->key.stack)
             sum = old;
     }
@@ -52,7 +52,7 @@ static void send_file(struct io_file *file, struct recorder *recorder)
                       &(struct trace_record){
                           TRACE_IO, key->tid, .count = 7,
                           .values = {key->operation | (io_file_is_synced(file) ? IO_IS_SYNCED : 0),
-                                     key->stack, key->sp, key->bytes, key->uncached_bytes,
+                                     key->stack, key->site, key->bytes, key->uncached_bytes,
                                      file->device ?: key->device, kind},
                           .text = file->name, .text_bytes = file->name ? strlen(file->name) : 0});
         recorder_make_room(recorder);

@@ -9,7 +9,7 @@ struct io_operation_seen {
     unsigned operation; // enum io_operation
     uint32_t stack;     // its number, or 0. It then also stands for the like ones before it.
     uint32_t device;    // that it read from or wrote to, or 0
-    uint64_t sp, length_ns, end_ns, bytes, uncached_bytes;
+    uint64_t site, length_ns, end_ns, bytes, uncached_bytes;
 };
 
 // All zeros is empty.

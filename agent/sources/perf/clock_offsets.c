@@ -1,6 +1,8 @@
 #include "agent/sources/perf/clock_offsets.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -10,15 +12,21 @@
 #include "agent/sources/perf/ring.h"
 #include "proto/clock.h"
 
-// uClibc and OpenWrt keep the zone in a file of their own.
-static int64_t read_zone_offset_ns(void)
+// uClibc and OpenWrt keep it in a file of their own. The usual file has it as its last line.
+char *clock_offsets_read_zone(char room[ZONE_BYTES])
 {
-    char zone[128];
-    if (system_read_field("/etc/TZ", "", zone, sizeof zone))
-        setenv("TZ", zone, false);
-    struct tm local = {0};
-    localtime_r(&(time_t){time(NULL)}, &local);
-    return local.tm_gmtoff * (int64_t)NS_PER_S;
+    if (getenv("TZ") && !strchr(":/", *getenv("TZ")))
+        return getenv("TZ");
+    if (system_read_field("/etc/TZ", "", room, ZONE_BYTES))
+        return room;
+    int fd = open("/etc/localtime", O_RDONLY | O_CLOEXEC);
+    off_t size = lseek(fd, 0, SEEK_END);
+    ssize_t kept = pread(fd, room, ZONE_BYTES, size > ZONE_BYTES ? size - ZONE_BYTES : 0);
+    fd_close(&fd);
+    char *line = room + (kept > 0 ? kept - 1 : 0);
+    for (*line = '\0'; line > room && line[-1] != '\n';)
+        line--;
+    return line;
 }
 
 // No system call reads the log's clock, but an event that names no other stamps its records by it.
@@ -45,7 +53,7 @@ static bool read_log_offset(int64_t *offset_ns)
 size_t clock_offsets_read(int64_t offsets_ns[CLOCK_OFFSETS], const char *sampler)
 {
     offsets_ns[OFFSET_OF_WALL] = clock_read_ns(CLOCK_REALTIME) - system_now_ns();
-    offsets_ns[OFFSET_OF_ZONE] = read_zone_offset_ns();
+    offsets_ns[OFFSET_OF_ZONE] = 0;
     return OFFSET_OF_LOG + (!strncmp(sampler, "perf", strlen("perf")) &&
                             read_log_offset(&offsets_ns[OFFSET_OF_LOG]));
 }

@@ -2,9 +2,7 @@
 
 #include <string.h>
 
-enum {
-    MINOR_BITS = 20
-};
+#include "proto/trace_kind.h"
 
 // As sda1 is of sda, and mmcblk0p1 of mmcblk0. But loop10 is not of loop1.
 static bool is_partition_of(const char *name, const char *disk)

@@ -19,7 +19,7 @@ enum metric {
 enum value {
     OPERATION,
     STACK,
-    SP,
+    SITE,
     BYTES,
     UNCACHED,
     DEVICE,
@@ -43,15 +43,16 @@ struct operations {
     struct trace_record sum;
     struct sample_row row;
     enum io_operation operation;
-    uint64_t sp, bytes, uncached_bytes;
+    uint32_t file;
+    uint64_t site, bytes, uncached_bytes;
 };
 
 struct io {
     const struct finalize_context *context;
     uint32_t first_metric;
-    GHashTable *stacks;    // by their numbers, until their operations have come
+    GHashTable *stacks;    // by their numbers; a copy's read and write share one
     GHashTable *devices;   // labels, by number
-    struct pair_map sites; // the last stack, by thread, kind of operation and SP
+    struct pair_map sites; // the last stack, by thread, site and file, and by the first two
     GArray *stackless;     // whose site has had no stack yet
     bool has_unknown, has_unsized;
 };
@@ -128,11 +129,11 @@ static uint32_t label_operation(const struct io *io, const struct trace_record *
                                   served);
 }
 
-static uint32_t *site_of(struct io *io, const struct operations *some)
+static uint32_t *site_of(struct io *io, const struct operations *some, uint32_t file)
 {
     bool added;
-    uint32_t *stack = pair_map_slot(&io->sites, (uint64_t)some->row.thread << 8 | some->operation,
-                                    some->sp, &added);
+    uint32_t *stack =
+        pair_map_slot(&io->sites, (uint64_t)some->row.thread << 32 | file, some->site, &added);
     *stack = added ? 0 : *stack;
     return stack;
 }
@@ -155,7 +156,7 @@ static void settle_stackless(struct io *io)
 {
     for (size_t i = 0; i < io->stackless->len; i++) {
         struct operations *some = &g_array_index(io->stackless, struct operations, i);
-        some->row.stack = *site_of(io, some);
+        some->row.stack = *site_of(io, some, some->file) ?: *site_of(io, some, 0);
         add(io, some);
     }
     g_array_set_size(io->stackless, 0);
@@ -177,17 +178,19 @@ static void take_record(void *self, const struct source_record *seen)
     labels[PB__TAGS__KIND__OPERATION] = label_operation(io, record, labels[PB__TAGS__KIND__DEVICE]);
     if (record->values[OPERATION] & IO_IS_REAL_TIME)
         labels[PB__TAGS__KIND__POLICY] = builder_detailed_label(context->builder, "real-time", "");
-    void *stack = NULL;
-    g_hash_table_steal_extended(io->stacks, GUINT_TO_POINTER(record->values[STACK]), NULL, &stack);
+    void *stack = g_hash_table_lookup(io->stacks, GUINT_TO_POINTER(record->values[STACK]));
     struct operations some = {*seen->sum,
                               {.thread = threads_row_at(context->threads, thread, record->time_ns),
                                .tags = builder_all_tags(context->builder, labels)},
                               record->values[OPERATION] % IO_REACHED_DEVICE,
-                              record->values[SP],
+                              labels[PB__TAGS__KIND__FILE],
+                              record->values[SITE],
                               record->values[BYTES],
                               record->values[UNCACHED]};
     io->has_unsized |= some.operation == IO_UNSIZED;
-    uint32_t *site = site_of(io, &some);
+    if (stack)
+        *site_of(io, &some, 0) = GPOINTER_TO_UINT(stack);
+    uint32_t *site = site_of(io, &some, some.file);
     some.row.stack = *site = GPOINTER_TO_UINT(stack) ?: *site;
     if (some.row.stack)
         add(io, &some);
@@ -202,8 +205,8 @@ static void finish(void *self, Pb__Target *target)
     settle_stackless(io);
     if (io->has_unknown && !account->started->sees_paths)
         account_add_note(account, target,
-                         "Files that were open for only a moment are " FILE_UNKNOWN
-                         ". Naming them takes Linux 6.19 or CONFIG_KPROBE_EVENTS.");
+                         "Some files were open for only a moment, and are " FILE_UNKNOWN
+                         ". Naming all of those takes a kernel with CONFIG_KPROBE_EVENTS.");
     if (io->has_unsized)
         account_add_note(
             account, target,

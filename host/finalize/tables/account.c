@@ -2,6 +2,7 @@
 
 #include "host/base/message.h"
 #include "host/finalize/tables/clock_fit.h"
+#include "host/profile/target_clocks.h"
 #include "proto/format.h"
 
 struct account *account_new(void)
@@ -136,6 +137,7 @@ static void describe_start(const Pb__Started *started, Pb__Target *target)
     target->start_ns = started->time_ns;
     target->start_offsets_ns = started->clock_offsets_ns;
     target->n_start_offsets_ns = started->n_clock_offsets_ns;
+    target_clocks_set_zone(target, started->zone);
 }
 
 static void describe_end(const Pb__End *end, Pb__Target *target)

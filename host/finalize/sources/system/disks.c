@@ -6,7 +6,6 @@
 
 enum {
     METRICS = 4,
-    SECTOR_BYTES = 512,
 };
 
 // Beside an application's own figures, they have other names.
@@ -52,8 +51,12 @@ static void take_disk(struct series *series, const struct source_file *file,
                MIN(series_per_second(file, rises[DISK_BUSY_MS] / 10.0), 100), 0);
     series_add(series, file, name, " Queue Length",
                series_per_second(file, rises[DISK_QUEUE_MS] / 1e3), SERIES_FRACTION);
-    series_add(series, file, name, " Latency (us)", weights[3] ? weights[2] / 1e3 / weights[3] : 0,
-               0);
+    series_add(series, file, name, SERIES_OF_DISK_LATENCY,
+               weights[3] ? weights[2] / 1e3 / weights[3] : 0, 0);
+    // The disk under such a device counts the same work again.
+    bool is_stacked = g_regex_match_simple("^(dm-|md|loop|bcache)[0-9]", name, G_REGEX_RAW, 0);
+    if (is_stacked && metrics_find(context->builder, metrics[1][0].name) < 0)
+        return;
     for (size_t i = 0; i < METRICS; i++) {
         if (!weights[i])
             continue;
