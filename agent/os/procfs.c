@@ -47,11 +47,20 @@ uint32_t procfs_living_thread(uint32_t pid)
     return living;
 }
 
+// /proc adds what a kernel's worker last worked for, as in kworker/0:1-events.
+static void trim_worker_name(char *name)
+{
+    char *colon = strncmp(name, "kworker/", strlen("kworker/")) ? NULL : strchr(name, ':');
+    if (colon)
+        colon[strcspn(colon, "-+")] = '\0';
+}
+
 void procfs_read_name(uint32_t pid, uint32_t tid, char name[TASK_NAME_BYTES])
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%u/task/%u/comm", pid, tid);
     system_read_field(path, "", name, TASK_NAME_BYTES);
+    trim_worker_name(name);
 }
 
 // Parses "START-END rwxp OFFSET MAJOR:MINOR INODE PATH".
@@ -173,6 +182,7 @@ bool procfs_read_stat(uint32_t pid, uint32_t tid, struct procfs_stat *stat)
     if (!name || !at || strlen(at) < 4)
         return false;
     snprintf(stat->name, sizeof stat->name, "%.*s", (int)(at - name - 1), name + 1);
+    trim_worker_name(stat->name);
     stat->state = at[2] == 'X' ? 'Z' : at[2];
     uint64_t fields[42]; // numbered as in proc(5)
     at += 3;

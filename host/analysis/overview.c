@@ -64,6 +64,10 @@ static char *advise(const struct query *query, const char *analysis, const struc
     bool lasts = process->pid && !process->is_kernel &&
                  thread->end_ns >= profile_target(profile, process->target)->end_ns;
     g_autofree char *whole = g_strconcat(analysis, lasts ? "" : " -analyze-system", NULL);
+    const Pb__Target *target = profile_target(profile, 0)->facts;
+    if (!lasts && target->n_argv &&
+        (process->was_started || g_str_has_suffix(target->argv[0], process->name)))
+        return advice_collect(profile, analysis, true, NULL);
     return advice_collect(profile, whole, false, lasts ? process->name : NULL);
 }
 

@@ -205,6 +205,28 @@ static void find_nameless(const struct query *query, GPtrArray *findings)
                  100.0 * nameless / total, query_lead_metric(query)->name, list);
 }
 
+// One finding for each reason.
+static void find_unavailable(const struct profile *profile, GPtrArray *findings)
+{
+    g_autoptr(GHashTable) reasons = g_hash_table_new(g_str_hash, g_str_equal);
+    for (size_t i = 0; i < profile->metrics->len; i++) {
+        const char *reason = profile_metric(profile, i)->unavailable;
+        if (!reason || !g_hash_table_add(reasons, (char *)reason))
+            continue;
+        g_autoptr(GString) names = g_string_new("");
+        size_t count = 0;
+        for (size_t j = i; j < profile->metrics->len; j++) {
+            const struct metric *metric = profile_metric(profile, j);
+            if (!g_strcmp0(metric->unavailable, reason) && metric->is_minor &&
+                !metric_is_counter(metric))
+                g_string_append_printf(names, "%s%s", count++ ? ", " : "", metric->name);
+        }
+        if (count)
+            findings_add(findings, "unavailable", "%s %s unknown: %s.", names->str,
+                         count > 1 ? "are" : "is", reason);
+    }
+}
+
 static void find_missing(const struct profile *profile, GPtrArray *findings)
 {
     g_autofree struct own_code *own = findings_own_code(profile);
@@ -272,13 +294,9 @@ void quality_find(const struct query *query, GPtrArray *findings)
     findings_mark_whole_run(findings, first_finding);
     find_mixed_sources(profile, findings);
     find_missing(profile, findings);
-    for (size_t i = 0; i < profile->metrics->len; i++)
-        if (profile_metric(profile, i)->unavailable && profile_metric(profile, i)->is_minor &&
-            !metric_is_counter(profile_metric(profile, i)) &&
-            (profile_target(profile, 0)->facts->threading ||
-             profile_find_metric(profile, METRIC_INTERRUPT_COUNT) >= 0))
-            findings_add(findings, "unavailable", "%s is unknown: %s.",
-                         profile_metric(profile, i)->name, profile_metric(profile, i)->unavailable);
+    if (profile_target(profile, 0)->facts->threading ||
+        profile_find_metric(profile, METRIC_INTERRUPT_COUNT) >= 0)
+        find_unavailable(profile, findings);
     find_nameless(query, findings);
     int metric = profile_find_metric(profile, METRIC_CPU_TIME);
     if (metric < 0)

@@ -98,7 +98,10 @@ struct selection *selection_new(const struct arguments *arguments, GError **erro
 
 static char *as_word(const char *title)
 {
-    return g_strdelimit(g_ascii_strdown(title, -1), " _", '-');
+    g_autofree char *lower = g_ascii_strdown(title, -1);
+    GString *word = g_string_new(g_strdelimit(lower, " _", '-'));
+    g_string_replace(word, "i/o", "io", 0);
+    return g_string_free(word, false);
 }
 
 bool selection_aim(const struct arguments *arguments, struct query *query,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import extremes
 import latency
+import machine
 import sampling
 import tracing
 from harness import Sonde
@@ -24,6 +25,7 @@ TABLES = {
     "memory": lambda rig: tracing.print_memory(rig.sonde, rig.repeat),
     "threading": lambda rig: tracing.print_threading(rig.sonde),
     "latency": latency.print_table,
+    "machine": machine.print_table,
     "viewer": lambda _: subprocess.run(["node", Path(__file__).with_name("viewer.js")], check=True),
 }
 

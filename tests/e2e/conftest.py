@@ -13,7 +13,7 @@ from proxy import Proxy
 from sshd import Sshd
 
 ALONE = "attach counters cpu_time gate gpu hotspots hpc mpi offload periodic real_time".split()
-ALONE += "annotations latency sources thread_states threading wakeups".split()
+ALONE += "annotations latency snapshot sources system thread_states threading wakeups".split()
 # These repeat the others' paths through the host, with other programs.
 UNSANITIZED = "architectures hotspots mpi ptrace unwind".split()
 RARER_BOARDS = "armhf", "riscv64", "mipsel", "s390x"
@@ -77,9 +77,12 @@ def isolating_board(tmp_path_factory):
 def boards(tmp_path_factory):
     """Gives the running board of an architecture, booting it on first use."""
     with contextlib.ExitStack() as stack:
-        yield functools.cache(
-            lambda arch: stack.enter_context(Board(tmp_path_factory.mktemp(arch), arch))
-        )
+
+        @functools.cache
+        def boot(arch):
+            return stack.enter_context(Board(tmp_path_factory.mktemp(arch), arch, "--disk", 64))
+
+        yield boot
 
 
 @pytest.fixture(scope="session")

@@ -33,7 +33,11 @@ WAYS_OF_COLLECTING = [
     "gpu-hotspots",
     "hotspots -with waits,heap,pressure -knob tracepoints=raw_syscalls:*",
     "latency",
+    "io -with cpu",
+    "system-overview",
+    "performance-snapshot",
 ]
+NOBODY = ["-t", "exec:setpriv --reuid 65534 --regid 65534 --clear-groups sh"]
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="needs root")
 

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from board import Board
-from harness import ROOT, cross_cc, from_conda, needs_root, running, wait_until
+from harness import NOBODY, ROOT, cross_cc, from_conda, needs_root, running, wait_until
 
 pytestmark = needs_root
 
@@ -31,7 +31,6 @@ VERDICTS = {
 ALL_CAUSES = list(VERDICTS)
 LOOPS = "wall-clock relative poll timerfd epoll signal device condition semaphore".split()
 CONTROL = "-filter", "thread=control"
-NOBODY = ["-t", "exec:setpriv --reuid 65534 --regid 65534 --clear-groups sh"]
 
 
 @pytest.fixture(scope="module")

@@ -64,6 +64,14 @@ NAMED static void twice(void)
     read_blocks(fd, BLOCK);
 }
 
+// The kernel reads ahead of it.
+NAMED static void through(void)
+{
+    int fd = create_cold("through");
+    posix_fadvise(fd, 0, 0, POSIX_FADV_NORMAL);
+    read_blocks(fd, BLOCK);
+}
+
 NAMED static void tiny(void)
 {
     int fd = create("tiny", 0);
@@ -88,10 +96,9 @@ NAMED static void synced(void)
 // Two names take turns at one descriptor, each for some microseconds.
 NAMED static void brief(void)
 {
-    must(chdir("."));
     for (int i = 0; i < 2 * count; i++) {
         const char *name = i % 2 ? "odd" : "./even";
-        int fd = create(name, 0);
+        int fd = i % 2 ? must(creat(name, 0600)) : create(name, 0);
         must(write(fd, block, i % 2 ? 300 : 200));
         close(fd);
         unlink(name);
@@ -133,6 +140,7 @@ NAMED static void streams(void)
     printf("port %d\n", ntohs(address.sin_port));
     for (int i = 0; i < count; i++) {
         must(send(fd, block, 500, 0));
+        must(recv(fd, block, BLOCK, MSG_PEEK));
         must(recv(fd, block, BLOCK, 0));
         must(write(ends[1], block, 70));
         must(read(ends[0], block, BLOCK));
@@ -166,9 +174,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } ways[] = {{"twice", twice},     {"tiny", tiny},           {"synced", synced},
-                {"brief", brief},     {"mapped", mapped},       {"copied", copied},
-                {"streams", streams}, {"real-time", real_time}, {"served", served}};
+    } ways[] = {{"twice", twice},   {"through", through}, {"tiny", tiny},
+                {"synced", synced}, {"brief", brief},     {"mapped", mapped},
+                {"copied", copied}, {"streams", streams}, {"real-time", real_time},
+                {"served", served}};
     count = argc > 3 ? atoi(argv[3]) : count;
     must(chdir(argv[1]));
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)

@@ -9,7 +9,7 @@
 #include "agent/sources/source.h"
 #include "proto/clock.h"
 
-#define LEAST_PERIOD_NS (500 * NS_PER_MS)
+#define LEAST_PERIOD_NS (1000 * NS_PER_MS)
 #define MOST_PERIOD_NS (5 * NS_PER_S)
 
 enum {

@@ -136,6 +136,13 @@ static bool add_top_hotspots(struct outline *outline, const struct report_reques
                 .number &&
            (profile_metric(profile, profile->lead)->leads || has_machine_metrics(profile)))
         g_ptr_array_remove_index(table->rows, table->rows->len - 1);
+    // An idle machine is not sampled.
+    if (table->rows->len == 1 && has_machine_metrics(profile) && !request->baseline_count &&
+        !g_strcmp0(table_row(table, 0)->values[0].text, FUNCTION_UNSAMPLED) &&
+        request->style.format == FORMAT_TEXT) {
+        table_free(table);
+        return true;
+    }
     g_autoptr(GPtrArray) any = table->rows->len ? NULL : query_groups(query, NULL, 0);
     if (any && !any->len)
         notifier_say(&request->notifier, NOTICE_WARNING, "%s",

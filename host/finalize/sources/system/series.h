@@ -6,7 +6,7 @@
 #define NEEDS_TRACEPOINTS "it takes root and a kernel with CONFIG_EVENT_TRACING"
 
 enum {
-    SERIES_POLL_MS = 500
+    SERIES_POLL_MS = 1000
 };
 
 // It can be the whole state of a source.

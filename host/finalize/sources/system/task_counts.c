@@ -18,6 +18,12 @@ enum count {
     COUNTS,
 };
 
+enum {
+    MAX_ANCESTORS = 64
+};
+
+static const enum count inherited[] = {READ_BYTES, WRITTEN_BYTES, CHILDREN_NS};
+
 static const struct metric_row metrics[] = {
     [READ_BYTES] = {METRIC_STORAGE_READ_BYTES, UNIT_BYTES, false, true, 5},
     [WRITTEN_BYTES] = {METRIC_STORAGE_WRITE_BYTES, UNIT_BYTES, false, true, 5},
@@ -31,7 +37,7 @@ struct task {
     char name[16];
     bool is_agent, is_gone, has_grown;
     uint64_t counts[COUNTS];
-    double owed[COUNTS];    // to the profile. Below 0, a reaped child's has yet to arrive.
+    double pending[COUNTS]; // not yet in the profile. Below 0, a reaped child's has yet to arrive.
     double awaited[COUNTS]; // what had yet to at the last round
     uint32_t children_row;  // plus 1
 };
@@ -73,8 +79,8 @@ static struct task *find(GHashTable *tasks, uint32_t number)
     return g_hash_table_lookup(tasks, GUINT_TO_POINTER(number));
 }
 
-static struct task *meet(struct task_counts *all, GHashTable *tasks,
-                         const struct trace_record *record)
+static struct task *find_or_add(struct task_counts *all, GHashTable *tasks,
+                                const struct trace_record *record)
 {
     struct task *task = find(tasks, record->tid);
     if (!task)
@@ -95,22 +101,25 @@ static double take_count(const struct task_counts *all, struct task *task, enum 
 {
     double rise = all->span_ns && count > task->counts[which] ? count - task->counts[which] : 0;
     task->counts[which] = count;
-    task->owed[which] += rise;
+    task->pending[which] += rise;
     return rise;
 }
 
+// A whole line of them may end within a round, and their counts all go to the nearest that lives.
 static void take_end(struct task_counts *all, struct task *child)
 {
     struct task *parent = child->is_gone ? NULL : find(all->processes, child->parent_pid);
+    for (int i = 0; i < MAX_ANCESTORS && parent && parent->is_gone; i++)
+        parent = find(all->processes, parent->parent_pid);
     child->is_gone = true;
     g_hash_table_add(all->changed, child);
     if (!parent || !all->span_ns)
         return;
     g_hash_table_add(all->changed, parent);
-    parent->owed[READ_BYTES] -= child->counts[READ_BYTES];
-    parent->owed[WRITTEN_BYTES] -= child->counts[WRITTEN_BYTES];
-    parent->owed[CHILDREN_NS] -=
-        (double)child->counts[CPU_NS] + child->counts[CHILDREN_NS] - MIN(child->owed[CPU_NS], 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(inherited); i++)
+        parent->pending[inherited[i]] -=
+            child->counts[inherited[i]] - MIN(child->pending[inherited[i]], 0);
+    parent->pending[CHILDREN_NS] -= child->counts[CPU_NS] - MIN(child->pending[CPU_NS], 0);
 }
 
 // Without a sampler, nothing else tells of a start or an end.
@@ -128,7 +137,7 @@ static void announce(const struct task_counts *all, const struct task *task, Pb_
 
 static void take_process(struct task_counts *all, const struct trace_record *record)
 {
-    struct task *task = meet(all, all->processes, record);
+    struct task *task = find_or_add(all, all->processes, record);
     bool is_another = !task->pid || task->is_gone || task->start_ticks != record->values[1];
     if (is_another && task->pid)
         take_end(all, task);
@@ -146,10 +155,10 @@ static void take_process(struct task_counts *all, const struct trace_record *rec
         announce(all, task, PB__EVENT__KIND__EXEC, all->round_ns - all->span_ns);
 }
 
-// Its time is no longer its process's to tell.
+// What a thread reports is taken out of its process's time.
 static void take_thread(struct task_counts *all, const struct trace_record *record)
 {
-    struct task *task = meet(all, all->threads, record),
+    struct task *task = find_or_add(all, all->threads, record),
                 *process = find(all->processes, record->values[0]);
     if (task->pid != record->values[0] || record->values[1] < task->counts[CPU_NS])
         *task = (struct task){.pid = record->values[0], .tid = record->tid};
@@ -158,15 +167,12 @@ static void take_thread(struct task_counts *all, const struct trace_record *reco
     take_count(all, task, DELAY_NS, record->values[2]);
     all->has_delays |= record->values[2];
     if (process)
-        process->owed[CPU_NS] -= used_ns;
+        process->pending[CPU_NS] -= used_ns;
 }
 
 // With its ancestors. What the agent has reaped is the application's.
 static struct thread *leader_of(const struct task_counts *all, const struct task *process)
 {
-    enum {
-        MAX_ANCESTORS = 64
-    };
     struct threads *threads = all->context->threads;
     const Pb__Header *header = all->context->account->header;
     if (process->is_agent) {
@@ -187,29 +193,29 @@ static struct thread *leader_of(const struct task_counts *all, const struct task
     return leader;
 }
 
-static void pay(const struct task_counts *all, struct task *task, enum count which, uint32_t row,
-                int metric)
+static void add_pending(const struct task_counts *all, struct task *task, enum count which,
+                        uint32_t row, int metric)
 {
     const struct finalize_context *context = all->context;
-    if (task->owed[which] <= 0 || metric < 0)
+    if (task->pending[which] <= 0 || metric < 0)
         return;
-    sums_add_span(context,
-                  (struct sample_row){all->round_ns, MIN(task->owed[which], (double)INT64_MAX), row,
-                                      stacks_push_marker(context->stacks, 0, FUNCTION_UNSAMPLED),
-                                      metric, .span_ns = all->span_ns});
-    task->owed[which] = 0;
+    sums_add_span(context, (struct sample_row){
+                               all->round_ns, MIN(task->pending[which], (double)INT64_MAX), row,
+                               stacks_push_marker(context->stacks, 0, FUNCTION_UNSAMPLED), metric,
+                               .span_ns = all->span_ns});
+    task->pending[which] = 0;
 }
 
 static void settle_thread(const struct task_counts *all, struct task *task)
 {
     const struct finalize_context *context = all->context;
     const struct task *process = find(all->processes, task->pid);
-    if (!process || (task->owed[CPU_NS] <= 0 && task->owed[DELAY_NS] <= 0))
+    if (!process || (task->pending[CPU_NS] <= 0 && task->pending[DELAY_NS] <= 0))
         return;
     leader_of(all, process);
     uint32_t row = threads_meet(context->threads, task->pid, task->tid, task->name)->row;
-    pay(all, task, CPU_NS, row, metrics_find(context->builder, METRIC_CPU_TIME));
-    pay(all, task, DELAY_NS, row, metrics_find(context->builder, METRIC_RUN_DELAY));
+    add_pending(all, task, CPU_NS, row, metrics_find(context->builder, METRIC_CPU_TIME));
+    add_pending(all, task, DELAY_NS, row, metrics_find(context->builder, METRIC_RUN_DELAY));
 }
 
 // Of the threads that have ended, and of the children.
@@ -218,13 +224,14 @@ static void settle_cpu(const struct task_counts *all, struct task *task,
 {
     struct threads *threads = all->context->threads;
     int metric = metrics_find(all->context->builder, METRIC_CPU_TIME);
-    if (task->owed[CPU_NS] > ROUNDING_NS)
-        pay(all, task, CPU_NS, leader->row, metric);
-    if (task->owed[CHILDREN_NS] > 0 && !task->children_row && !task->is_agent) {
+    if (task->pending[CPU_NS] > ROUNDING_NS)
+        add_pending(all, task, CPU_NS, leader->row, metric);
+    if (task->pending[CHILDREN_NS] > 0 && !task->children_row && !task->is_agent) {
         g_autofree char *name = g_strdup_printf("[brief children of %s]", task->name);
         task->children_row = threads_add_children(threads, leader, name) + 1;
     }
-    pay(all, task, CHILDREN_NS, task->is_agent ? leader->row : task->children_row - 1, metric);
+    add_pending(all, task, CHILDREN_NS, task->is_agent ? leader->row : task->children_row - 1,
+                metric);
 }
 
 static void settle_process(const struct task_counts *all, struct task *task)
@@ -232,12 +239,12 @@ static void settle_process(const struct task_counts *all, struct task *task)
     const struct finalize_context *context = all->context;
     bool has_work = task->has_grown || threads_known(context->threads, task->pid);
     for (enum count which = 0; which < COUNTS; which++)
-        has_work |= task->owed[which] > 0;
+        has_work |= task->pending[which] > 0;
     if (!has_work || (task->is_agent && !context->account->started->pid))
         return;
     const struct thread *leader = leader_of(all, task);
     for (enum count which = 0; which < G_N_ELEMENTS(metrics); which++)
-        pay(all, task, which, leader->row, all->first_metric + which);
+        add_pending(all, task, which, leader->row, all->first_metric + which);
     if (all->is_unsampled)
         settle_cpu(all, task, leader);
     if (task->has_grown)
@@ -252,16 +259,15 @@ static void settle_process(const struct task_counts *all, struct task *task)
 // A child's counts may reach its parent a round late. If nobody waits for it, they never do.
 static void settle(struct task_counts *all)
 {
-    static const enum count inherited[] = {READ_BYTES, WRITTEN_BYTES, CHILDREN_NS};
     GHashTableIter each;
     g_hash_table_iter_init(&each, all->changed);
     for (struct task *task; g_hash_table_iter_next(&each, (void **)&task, NULL);) {
         (task->tid ? settle_thread : settle_process)(all, task);
         bool awaits = false;
         for (size_t i = 0; i < G_N_ELEMENTS(inherited); i++) {
-            double *owed = &task->owed[inherited[i]], *awaited = &task->awaited[inherited[i]];
-            *owed = *awaited < 0 && *owed <= *awaited ? *owed - *awaited : *owed;
-            awaits |= (*awaited = MIN(*owed, 0)) < 0;
+            double *pending = &task->pending[inherited[i]], *awaited = &task->awaited[inherited[i]];
+            *pending = *awaited < 0 && *pending <= *awaited ? *pending - *awaited : *pending;
+            awaits |= (*awaited = MIN(*pending, 0)) < 0;
         }
         if (!awaits)
             g_hash_table_iter_remove(&each);
@@ -314,10 +320,10 @@ static void finish(void *self, Pb__Target *target)
     if (all->is_unsampled && !all->has_delays && delay >= 0)
         metrics_withdraw(builder, delay, "without root it takes a kernel with CONFIG_SCHED_INFO");
     if (all->is_unsampled)
-        account_add_note(
-            all->context->account, target,
-            "So there are no functions, brief processes have no names, and the storage "
-            "bytes of other users' processes are missing.");
+        account_add_note(all->context->account, target,
+                         "From /proc and /sys alone there are no functions, brief processes have "
+                         "no names, and the storage "
+                         "bytes of other users' processes are missing.");
 }
 
 const struct source source_task_counts = {

@@ -1,0 +1,124 @@
+"""The system overview, beside what the kernel and sysstat count."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+
+from harness import NOBODY, needs_root
+
+pytestmark = needs_root
+
+
+@contextlib.contextmanager
+def overview(sonde, *options):
+    collecting = sonde.start("collect", "system-overview", *options)
+    sonde.await_state("running")
+    yield
+    collecting.send_signal(signal.SIGINT)
+    _, errors = collecting.communicate(timeout=60)
+    assert collecting.returncode == 0, errors
+
+
+def by(sonde, grouping, *options):
+    return {next(iter(r.values())): r for r in sonde.rows("-group-by", grouping, *options)}
+
+
+def series(sonde):
+    return {row["Series"]: row for row in sonde.summary()["series"]}
+
+
+def count_in(text, name):
+    [line] = [line for line in text.splitlines() if re.search(rf"(^|\s){name}(:|$)", line)]
+    return sum(map(int, re.match(r"\s*\S+:([\d ]+) ", line + " ")[1].split()))
+
+
+def test_a_script_that_forks_is_one_program(sonde, tmp_path):
+    script = tmp_path / "nightly"
+    script.write_text("#!/bin/sh\ni=0; while [ $((i += 1)) -le 146 ]; do date >/dev/null; done\n")
+    script.chmod(0o755)
+    sonde("collect", "system-overview", script)
+    date = by(sonde, "process-name")["date"]
+    assert date["Process Count"] == date["Starts"] == "146"
+    assert 0 < float(date["Start-up Time"]) < float(date["CPU Time"])
+    assert sonde.findings()["many-starts"].startswith("nightly started 146 processes")
+    tree = sonde("report", "top-down", "-group-by", "process-tree").stdout
+    [(outer, inner)] = re.findall(r"^( *)nightly .*\n( *)date .* 146 ", tree, re.M)
+    assert len(inner) > len(outer)
+
+
+@pytest.mark.parametrize("user", [[], NOBODY], ids=["root", "nobody"])
+def test_it_agrees_with_sysstat(sonde, user):
+    """sysstat's three seconds are the run, and all of the load lies within them."""
+    os.sync()
+    tools = "mpstat -o JSON 3 1 >cpus & iostat -dyk -o JSON 3 1 >disks &"
+    load = "timeout 2 sh -c 'while :; do :; done'; dd if=/dev/zero of=out bs=64k count=600"
+    with overview(sonde, *user):
+        script = f"{tools} sleep 0.1; {load} oflag=direct; wait"
+        subprocess.run(script, shell=True, cwd=sonde.cwd, check=True)
+
+    def statistics(name):
+        return json.loads((sonde.cwd / name).read_text())["sysstat"]["hosts"][0]["statistics"][0]
+
+    [cpus] = statistics("cpus")["cpu-load"]
+    busy_s = sum(cpus[key] for key in ("usr", "nice", "sys", "irq", "soft")) * 3 * os.cpu_count()
+    assert sonde.summary()["cpu_s"] == pytest.approx(busy_s / 100, rel=0.05 + cpus["steal"] / 25)
+    assert float(by(sonde, "process-name")["sh"]["CPU Time"]) > 0.9
+    disk = max(statistics("disks")["disk"], key=lambda disk: disk["kB_wrtn"])
+    if disk["kB_wrtn"] >= 600 * 64:
+        ours = by(sonde, "device")[disk["disk_device"]]
+        assert int(ours["Write Bytes"]) == pytest.approx(disk["kB_wrtn"] * 1024, rel=0.05)
+    assert ("CONFIG_EVENT_TRACING" in sonde.findings().get("unavailable", "")) == bool(user)
+
+
+def test_a_program_that_keeps_all_cpus_busy_is_named(sonde):
+    load = ["stress-ng", "--cpu", 2 * os.cpu_count(), "--timeout", 2]
+    sonde("collect", "system-overview", "--", *load)
+    assert re.search(r"stress-ng used.* hotspots -- stress-ng", sonde.findings()["cpu-saturated"])
+    waiters = [row for row in by(sonde, "thread").values() if "stress-ng-cpu" in row["Thread"]]
+    # Half of them are ready at any moment.
+    waited_s = sum(float(row["Run-Queue Delay"]) for row in waiters)
+    assert waited_s == pytest.approx(sum(float(row["CPU Time"]) for row in waiters), rel=0.25)
+
+
+def test_a_flood_on_an_idle_board(sonde, board):
+    """The logins that read the counts cause a few interrupts outside them."""
+    counts = "cat /proc/interrupts /proc/softirqs"
+    with overview(sonde, *board.options):
+        before = board.run(counts)
+        board.run("cat >/dev/null", input=bytes(6 << 20))
+        after = board.run(counts)
+    interrupts = by(sonde, "interrupt")
+    [card] = [name for name in list(interrupts)[:4] if name.startswith("virtio")]
+    assert next(iter(interrupts)) == "NET_RX"
+    for name in card, "NET_RX":
+        theirs = count_in(after, name) - count_in(before, name)
+        print(name, theirs, interrupts[name]["Interrupt Count"])
+        assert theirs <= int(interrupts[name]["Interrupt Count"]) <= 1.05 * theirs + 100
+    assert series(sonde)["eth0 Received (KiB/s)"]["Highest"] > 100
+
+
+def test_a_kill_for_memory_and_the_kernels_log(sonde, board):
+    with overview(sonde, *board.options, "-with", "kernel-log"):
+        board.run("echo 'valve stuck' >/dev/kmsg")
+        hog = "echo 1000 >/proc/self/oom_score_adj; exec dd if=/dev/zero of=/dev/null bs=200M"
+        board.run(hog, status=None)
+    assert re.search(r"killed 1 process, first dd", sonde.findings()["out-of-memory"])
+    assert "valve stuck" in sonde("export", "trace").stdout
+    with overview(sonde, *board.options):
+        board.run("echo 'valve stuck' >/dev/kmsg")
+    assert "valve stuck" not in sonde("export", "trace").stdout
+
+
+def test_a_wait_for_the_disk_has_its_kernel_stack(sonde, board):
+    command = "dd if=/dev/zero of=/data/out bs=4k count=300 oflag=direct".split()
+    sonde("collect", "system-overview", *board.options, "--", *command)
+    stacks = sonde.stacks("-metric", "uninterruptible-time", "-filter", "process-name=dd")
+    frames, _ = max(stacks, key=lambda stack: stack[1])
+    assert any(name.startswith("ext4_") for name in frames), frames
+    assert int(by(sonde, "device")["vda"]["Write Bytes"]) >= 300 * 4096
+    assert series(sonde)["vda Latency (us)"]["Lowest"] > 0
