@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -150,10 +151,12 @@ def test_it_agrees_with_fio(sonde, disk, way, side):
 
 def test_the_syncs_of_sqlite_lead(sonde, disk):
     inserts = "".join(f"insert into t values ({number});" for number in range(200))
-    sonde("collect", "io", "sqlite3", "db", f"create table t (a); {inserts}")
+    # SQLite opens by whole paths, of which a kernel without kprobes shows only short ones.
+    with tempfile.TemporaryDirectory() as short:
+        sonde("collect", "io", "sqlite3", f"{short}/db", f"create table t (a); {inserts}")
     first = sonde.rows("-group-by", "file,operation")[0]
-    assert first["Operation"] == "sync"
-    assert re.match(f"{disk}/db(-journal)? is synced", sonde.findings()["frequent-syncs"])
+    assert (first["File"], first["Operation"]) == (f"{short}/db-journal", "sync")
+    assert re.match(f"{short}/db-journal is synced", sonde.findings()["frequent-syncs"])
     stacks = sonde.stacks("-filter", "operation=sync")
     assert all("sqlite3_step" in frames for frames, _ in stacks) and stacks
     [syncs] = sonde.rows("-group-by", "operation", "-filter", "operation=sync")

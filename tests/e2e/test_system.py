@@ -5,7 +5,9 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
+import time
 
 import pytest
 
@@ -78,27 +80,37 @@ def test_it_agrees_with_sysstat(sonde, user):
 def test_a_program_that_keeps_all_cpus_busy_is_named(sonde):
     load = ["stress-ng", "--cpu", 2 * os.cpu_count(), "--timeout", 2]
     sonde("collect", "system-overview", "--", *load)
-    assert re.search(r"stress-ng used.* hotspots -- stress-ng", sonde.findings()["cpu-saturated"])
+    assert re.search(r"stress-ng used.* hotspots .*-- stress", sonde.findings()["cpu-saturated"])
     waiters = [row for row in by(sonde, "thread").values() if "stress-ng-cpu" in row["Thread"]]
     # Half of them are ready at any moment.
     waited_s = sum(float(row["Run-Queue Delay"]) for row in waiters)
     assert waited_s == pytest.approx(sum(float(row["CPU Time"]) for row in waiters), rel=0.25)
 
 
+def flood(port, seconds):
+    with socket.socket(type=socket.SOCK_DGRAM) as sender:
+        for _ in range(seconds * 2000):
+            for _ in range(3):
+                sender.sendto(bytes(500), ("127.0.0.1", port))
+            time.sleep(0.0004)
+
+
 def test_a_flood_on_an_idle_board(sonde, board):
-    """The logins that read the counts cause a few interrupts outside them."""
     counts = "cat /proc/interrupts /proc/softirqs"
+    before = board.run(counts)
     with overview(sonde, *board.options):
-        before = board.run(counts)
-        board.run("cat >/dev/null", input=bytes(6 << 20))
-        after = board.run(counts)
+        flood(int(re.search(r"Port (\d+)", board.config.read_text())[1]), 3)
+    after = board.run(counts)
     interrupts = by(sonde, "interrupt")
-    [card] = [name for name in list(interrupts)[:4] if name.startswith("virtio")]
-    assert next(iter(interrupts)) == "NET_RX"
+    card = next(name for name, row in interrupts.items() if name.startswith("virtio"))
+    assert next(iter(interrupts)) == "NET_RX" and "NET_RX has" in sonde.findings()["interrupt-load"]
+    by_count = sorted(interrupts, key=lambda name: -int(interrupts[name]["Interrupt Count"]))
+    assert set(by_count[:2]) == {card, "NET_RX"}
+    # The kernel's counts also hold the logins and the agent's upload.
     for name in card, "NET_RX":
         theirs = count_in(after, name) - count_in(before, name)
         print(name, theirs, interrupts[name]["Interrupt Count"])
-        assert theirs <= int(interrupts[name]["Interrupt Count"]) <= 1.05 * theirs + 100
+        assert 0.95 * theirs - 300 <= int(interrupts[name]["Interrupt Count"]) <= theirs
     assert series(sonde)["eth0 Received (KiB/s)"]["Highest"] > 100
 
 
