@@ -150,7 +150,7 @@ enum stack_role {
     STACK_OF_FAULTS = 3,     // a TRACE_FAULTS follows
     STACK_OF_COUNTER = 4,    // the further values are its index and a data address
     STACK_OF_TRACEPOINT = 5, // the third is its index. Its TRACE_TRACEPOINT comes before or after.
-    STACK_OF_IO = 6,         // the third is its number, and the fourth an enum io_operation
+    STACK_OF_IO = 6,         // the third is its number
 };
 
 enum probe_fact {

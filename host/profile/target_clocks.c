@@ -11,21 +11,6 @@ bool target_clocks_has(const Pb__Target *target, enum clock_offset clock)
     return target->n_start_offsets_ns > MAX(clock, OFFSET_OF_ZONE);
 }
 
-// GLib would take a path, and read that file.
-void target_clocks_set_zone(Pb__Target *target, const char *rule)
-{
-    if (!target_clocks_has(target, OFFSET_OF_ZONE) || *rule == '/' || strstr(rule, ".."))
-        return;
-    g_autoptr(GTimeZone) zone = g_time_zone_new_identifier(rule);
-    int64_t wall_s =
-        (int64_t)(target->start_ns + target->start_offsets_ns[OFFSET_OF_WALL]) / 1000000000;
-    target->start_offsets_ns[OFFSET_OF_ZONE] =
-        zone ? g_time_zone_get_offset(
-                   zone, g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, wall_s)) *
-                   INT64_C(1000000000)
-             : 0;
-}
-
 // From the start to the end.
 static double change_ns(const Pb__Target *target, enum clock_offset clock)
 {

@@ -5,10 +5,6 @@
 
 bool target_clocks_has(const Pb__Target *target, enum clock_offset clock);
 
-// Sets the zone's offset from a value of TZ. One that is not understood means UTC, as it does
-// there.
-void target_clocks_set_zone(Pb__Target *target, const char *rule);
-
 // The monotonic time at which the wall clock or the log's had a reading. One that was set during
 // the run has two offsets, and that which leads nearer to the run counts.
 double target_clocks_find_ns(const Pb__Target *target, enum clock_offset clock, int64_t reading_ns);

@@ -166,3 +166,5 @@ def test_the_syncs_of_sqlite_lead(sonde, disk):
 def test_without_root_it_says_what_it_takes(sonde):
     done = sonde("collect", "io", *NOBODY, "true", status=1)
     assert "-sudo" in done.stderr and "system-overview" in done.stderr
+    assert re.search("no +Following I/O", sonde("doctor", *NOBODY, status=None).stdout)
+    assert re.search("yes +Following I/O", sonde("doctor").stdout)

@@ -108,6 +108,45 @@ def combined(batch, program):
             batch.record("file_read", 0, index, 1)
 
 
+MACHINE = {
+    "/proc/diskstats": ["254 0 vda # 0 # # # 0 # # 0 # #", "254 1 vda1 # 0 # # # 0 # # 0 # #"],
+    "/proc/interrupts": ["  CPU0 CPU1", " 17: # # GIC-0 79 Edge eth0", "LOC: # # Local timer"],
+    "/proc/softirqs": ["  CPU0 CPU1", "NET_RX: # #"],
+    "/proc/stat": ["cpu  # # # # # # # #", "cpu0 # # # # # # # #", "ctxt #"],
+    "/proc/net/dev": ["eth0: # # 0 # 0 0 0 0 # # 0 # 0 0 0 0"],
+    "/proc/meminfo": ["MemAvailable: # kB", "Dirty: # kB"],
+    "/proc/vmstat": ["oom_kill #", "pswpin #"],
+}
+
+
+def machine(batch, program):
+    def summed(kind, *values, text=b""):
+        batch.record("sum", PID, MS, 30, MS // 2, MS // 4, 1000)
+        batch.time_us -= 1000
+        batch.record(kind, PID, *values, text=text)
+
+    for count in 1, 3000, 9000:
+        for index, lines in enumerate(MACHINE.values()):
+            for number, line in enumerate(lines):
+                text = line.replace("#", str(count)).encode()
+                batch.record("file_line", 0, index, number, text=text)
+            batch.record("file_read", 0, index, len(lines))
+        batch.record("round", 0)
+        for pid in PID, CHILD:
+            batch.record("process_counts", pid, PID, 5, count, count, 1, count, 0, text=b"app")
+            batch.record("storage_counts", pid, count, count)
+        batch.record("thread_counts", TID, PID, count, count, text=b"worker")
+    batch.record("counts_end", CHILD)
+    batch.record("loading", CHILD, 1, MS)
+    batch.record("kernel_log", 0, START_NS // 1000, text=b"Killed process 12 (child)")
+    summed("span_sum", 6, 0, 17, 2, text=b"eth0")
+    summed("run_delay", 3)
+    summed("uninterruptible", text=b"io_schedule\nksys_read")
+    for operation in range(6):
+        stack(batch, program, PID, 6, operation + 1)
+        summed("io", operation, operation + 1, SP, 99, 512, 254 << 20, 1, text=b"/data/log")
+
+
 def cycles(batch, program):
     """A timer's loop. In one cycle it waits for a thread that a bystander keeps off its CPU."""
     batch.record("role", PID, 1)
@@ -215,6 +254,13 @@ def seeds(programs):
     yield recording(program, "hotspots", combined, header, tracepoints=point)
     sees = dict(sees_wakers=1, sees_bystanders=1, kernel_sampled=1, machine_events=2**14 - 1)
     yield recording(program, "latency", cycles, dict(sources=["latency", "waits"]), pid=0, **sees)
+    header = dict(polled=[dict(path=path) for path in MACHINE])
+    header["sources"] = "cpu io system task-counts interrupts load ram disks network".split()
+    header["sources"] += ["kernel-log", "waits", "snapshot"]
+    clocks = dict(clock_offsets_ns=[2 * 10**18, 0, 2], zone="CET-1", machine_events=2**14 - 1)
+    for analysis, sampler in ("io", "perf"), ("system-overview", "none"):
+        yield recording(program, analysis, machine, header, sampler=sampler, **clocks)
+    yield recording(program, "performance-snapshot", threads, header, sees_wakers=1)
     for analysis, names in {
         "uarch-exploration": ("clock", "cycles", "instructions", "branch-misses"),
         "memory-access": ("clock", "cache-references", "cache-misses", "cycles"),

@@ -15,9 +15,14 @@ static void add_line(GString *out, const char *capability, const char *problem)
               MIN(console_width(1) ?: SIZE_MAX, 100));
 }
 
-// What latency needs of a kernel's tracepoints, each with one that stands for its kind.
-static const char *const tracepoints[] = {"sched/sched_waking", "sched/sched_switch",
-                                          "timer/hrtimer_expire_entry", "irq/irq_handler_entry",
+#define OF_CALLS "raw_syscalls/sys_enter"
+
+// What latency needs of a kernel's tracepoints, each with one that stands for its kind. Then io's.
+static const char *const tracepoints[] = {"sched/sched_waking",
+                                          "sched/sched_switch",
+                                          "timer/hrtimer_expire_entry",
+                                          "irq/irq_handler_entry",
+                                          OF_CALLS,
                                           NULL};
 static const char *const without_each[] = {"who ends a wait", "priorities", "late timers",
                                            "interrupts"};
@@ -28,7 +33,7 @@ static char *check_latency(const Pb__Checkup *checkup)
         return g_strdup("it takes sampling every process. Without that, latency finds late cycles "
                         "and fewer of their causes.");
     g_autoptr(GString) losses = g_string_new("");
-    for (size_t i = 0; tracepoints[i]; i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(without_each); i++)
         for (size_t j = 0; j < checkup->n_tracepoints; j++)
             if (g_str_equal(checkup->tracepoints[j], tracepoints[i]))
                 g_string_append_printf(losses, "%s%s (%s)", losses->len ? ", " : "",
@@ -38,6 +43,14 @@ static char *check_latency(const Pb__Checkup *checkup)
                : g_strdup_printf("latency cannot see %s. Those tracepoints take root, and a "
                                  "kernel with CONFIG_EVENT_TRACING.",
                                  losses->str);
+}
+
+static const char *check_io(const Pb__Checkup *checkup)
+{
+    for (size_t i = 0; i < checkup->n_tracepoints; i++)
+        if (g_str_equal(checkup->tracepoints[i], OF_CALLS))
+            return "it takes root, and a kernel with CONFIG_EVENT_TRACING.";
+    return "";
 }
 
 // Returns whether anything can be sampled there.
@@ -61,6 +74,7 @@ static bool describe(GString *out, const char *name, const struct doctor *doctor
     add_line(out, "Sampling every process", without_perf ?: checkup->system_sampling);
     g_autofree char *latency = check_latency(checkup);
     add_line(out, "Telling every cause of a late cycle", without_perf ?: latency);
+    add_line(out, "Following I/O", without_perf ?: check_io(checkup));
     add_line(out, "Sampling by cycles", without_perf ?: checkup->hardware_sampling);
     add_line(out, "Sampling with ptrace", checkup->ptrace);
     g_string_append_printf(out, "A collection there would %s.\n",

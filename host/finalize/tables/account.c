@@ -2,7 +2,6 @@
 
 #include "host/base/message.h"
 #include "host/finalize/tables/clock_fit.h"
-#include "host/profile/target_clocks.h"
 #include "proto/format.h"
 
 struct account *account_new(void)
@@ -126,6 +125,21 @@ static void describe_machine(const Pb__Hello *hello, Pb__Target *target)
     target->n_cpu_packages = hello->n_cpu_packages;
 }
 
+// From a value of TZ. One that is not understood means UTC. GLib would read a path as a file.
+static void set_zone(Pb__Target *target, const char *rule)
+{
+    if (target->n_start_offsets_ns <= OFFSET_OF_ZONE || *rule == '/' || strstr(rule, ".."))
+        return;
+    g_autoptr(GTimeZone) zone = g_time_zone_new_identifier(rule);
+    int64_t wall_s =
+        (int64_t)(target->start_ns + target->start_offsets_ns[OFFSET_OF_WALL]) / 1000000000;
+    target->start_offsets_ns[OFFSET_OF_ZONE] =
+        zone ? g_time_zone_get_offset(
+                   zone, g_time_zone_find_interval(zone, G_TIME_TYPE_UNIVERSAL, wall_s)) *
+                   INT64_C(1000000000)
+             : 0;
+}
+
 static void describe_start(const Pb__Started *started, Pb__Target *target)
 {
     target->sampler = started->sampler;
@@ -137,7 +151,7 @@ static void describe_start(const Pb__Started *started, Pb__Target *target)
     target->start_ns = started->time_ns;
     target->start_offsets_ns = started->clock_offsets_ns;
     target->n_start_offsets_ns = started->n_clock_offsets_ns;
-    target_clocks_set_zone(target, started->zone);
+    set_zone(target, started->zone);
 }
 
 static void describe_end(const Pb__End *end, Pb__Target *target)
