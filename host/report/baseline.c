@@ -3,6 +3,13 @@
 #include "host/query/activity.h"
 #include "host/report/columns.h"
 
+bool baseline_check(const struct report_request *request, GError **error)
+{
+    return !request->baseline_count || !request->query.mask ||
+           error_usage(error, "cycles of one run have no counterparts in another. Leave out "
+                              "-baseline, or the filter on cycle.");
+}
+
 struct query baseline_query(const struct report_request *request, size_t run)
 {
     struct query before = request->query;

@@ -16,3 +16,6 @@ const char *baseline_worst_unmatched(const GArray *differences);
 
 // A row for each group, largest difference first.
 struct table *baseline_tabulate(const struct report_request *request);
+
+// Fails if the selection cannot be made in a baseline.
+bool baseline_check(const struct report_request *request, GError **error);

@@ -3,6 +3,7 @@
 #include "host/base/choice.h"
 #include "host/query/latency/latency.h"
 #include "host/query/select/counterparts.h"
+#include "host/report/baseline.h"
 #include "host/report/format/render.h"
 #include "host/report/gate.h"
 
@@ -78,9 +79,8 @@ bool report_write(const struct report *report, const struct report_request *requ
     for (size_t run = 0; run < request->baseline_count; run++)
         g_ptr_array_add(filters, counterparts_of_filters(&request->query, request->baselines[run]));
     whole.baseline_filters = (struct filter **)filters->pdata;
-    if (request->baseline_count && request->query.mask)
-        return error_usage(error, "cycles of one run have no counterparts in another. Leave out "
-                                  "-baseline, or the filter on cycle.");
+    if (!baseline_check(request, error))
+        return false;
     const struct dimension *usual =
         report->grouping ? dimension_find(report->grouping, NULL) : NULL;
     if (!whole.group_count && usual) {

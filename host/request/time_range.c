@@ -145,14 +145,17 @@ static bool find_ns(const Pb__Target *target, const char *text, double *time_ns,
 static const Pb__Target *choose_target(const struct query *query)
 {
     const struct profile *profile = query->profile;
-    const struct profile_target *chosen = NULL;
+    const struct profile_target *chosen = profile_target(profile, 0);
+    bool has_any = false;
     for (uint32_t i = 0; i < profile->threads->len; i++) {
         const struct profile_target *target = profile_target_of(profile, i);
-        if ((!chosen || (profile_observes(target) && !profile_observes(chosen))) &&
-            query_admits(query, &(struct point){.thread = i}, POINT_THREAD))
+        if ((!has_any || (profile_observes(target) && !profile_observes(chosen))) &&
+            query_admits(query, &(struct point){.thread = i}, POINT_THREAD)) {
             chosen = target;
+            has_any = true;
+        }
     }
-    return (chosen ?: profile_target(profile, 0))->facts;
+    return chosen->facts;
 }
 
 static bool refuse_outside(const Pb__Target *target, const char *text, GError **error)

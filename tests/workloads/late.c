@@ -184,7 +184,7 @@ OWN void touch_pages(void)
 OWN void save(void)
 {
     static char block[4096] __attribute__((aligned(4096)));
-    int fd = open(getenv("DISK_FILE"), O_WRONLY | O_CREAT | O_DIRECT | O_SYNC, 0600);
+    int fd = open(getenv("DISK_FILE") ?: "", O_WRONLY | O_CREAT | O_DIRECT | O_SYNC, 0600);
     for (int64_t end_ns = now_ns() + stall_ns; now_ns() < end_ns;)
         check(pwrite(fd, block, sizeof block, 0) > 0);
     close(fd);
@@ -455,8 +455,8 @@ int main(int argc, char **argv)
     check(argc >= 3);
     loop_kind = argv[1];
     period_ns = (int64_t)(strtod(argv[2], NULL) * 1e6);
-    stall_ns = getenv("STALL_MS") ? strtol(getenv("STALL_MS"), NULL, 10) * 1000000
-                                  : STALL_PERIODS * period_ns;
+    const char *stall_ms = getenv("STALL_MS");
+    stall_ns = stall_ms ? strtol(stall_ms, NULL, 10) * 1000000 : STALL_PERIODS * period_ns;
     causes = argv + 3;
     produced_ns =
         mmap(NULL, sizeof *produced_ns, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -30,7 +30,7 @@ void io_process_release(struct io_process *process, uint64_t time_ns); // all bu
 struct io_slot *io_process_slot(struct io_process *process, int fd);
 
 // Takes over the slot's reference.
-void io_process_set(struct io_process *process, int fd, struct io_slot slot, uint64_t time_ns);
+void io_process_set(struct io_process *process, int fd, struct io_slot new, uint64_t time_ns);
 
 void io_process_close(struct io_process *process, uint32_t first, uint32_t last, uint64_t time_ns);
 

@@ -15,8 +15,9 @@
 // uClibc and OpenWrt keep it in a file of their own. The usual file has it as its last line.
 char *clock_offsets_read_zone(char room[ZONE_BYTES])
 {
-    if (getenv("TZ") && !strchr(":/", *getenv("TZ")))
-        return getenv("TZ");
+    char *given = getenv("TZ");
+    if (given && !strchr(":/", *given))
+        return given;
     if (system_read_field("/etc/TZ", "", room, ZONE_BYTES))
         return room;
     int fd = open("/etc/localtime", O_RDONLY | O_CLOEXEC);

@@ -20,7 +20,7 @@ static void *cpu_open(const struct finalize_context *context)
     g_autofree const struct source **named = sources_of_recording(context->account);
     for (size_t i = 0; named[i]; i++)
         cpu.is_sampled |= named[i] == &source_cpu || named[i]->needs_cpu;
-    if (named[0]->name && g_str_equal(named[0]->name, "system") && started && !started->n_metrics)
+    if (named[0] && !g_strcmp0(named[0]->name, "system") && started && !started->n_metrics)
         cpu.counted = counted_time_new(context);
     size_t imported = started ? MIN(started->n_metrics, MAX_IMPORTED_METRICS) : 0;
     for (size_t i = 0; i < (imported ?: cpu.is_sampled); i++) {

@@ -23,10 +23,9 @@ void cpu_steps_add(const struct tracing *tracing, const struct step *step)
     if (step->end_ns <= step->begin_ns)
         return;
     // Bringing a CPU out of idle is part of what each wait for a device costs.
-    if (last && last->state >= STEP_DEVICE && step->state == STEP_READY &&
-        last->delayed == step->delayed && step->end_ns - step->begin_ns < MIN_IDLE_NS)
-        last->end_ns = step->end_ns;
-    else if (last && last->stack == step->stack && step_is_like(last, step))
+    bool is_waking = last && last->state >= STEP_DEVICE && step->state == STEP_READY &&
+                     last->delayed == step->delayed && step->end_ns - step->begin_ns < MIN_IDLE_NS;
+    if (is_waking || (last && last->stack == step->stack && step_is_like(last, step)))
         last->end_ns = step->end_ns;
     else
         g_array_append_vals(steps, step, 1);

@@ -2,6 +2,7 @@
 #include "host/query/comparison.h"
 #include "host/query/select/counterparts.h"
 #include "host/query/tree_comparison.h"
+#include "host/report/baseline.h"
 #include "host/viewer/answers/answers.h"
 #include "host/viewer/answers/folds.h"
 
@@ -121,6 +122,8 @@ static struct tree_comparison *compare(const struct tree *tree, const struct req
 json_t *answer_tree(const struct request *request, const struct report_request *report,
                     GError **error)
 {
+    if (!baseline_check(report, error))
+        return NULL;
     owned(nodes) nodes = nodes_new(request, report, TREE_TOP_DOWN);
     struct tree *tree = nodes->tree;
     g_autofree bool *matches = nodes_search_names(nodes, report->search);
