@@ -171,11 +171,11 @@ static void find_real_time(const struct query *query, GPtrArray *findings)
              worst_ns < NOTABLE_WORST_NS))
             continue;
         g_autofree char *thread = dimension_label(by[1], profile, &group->point);
-        findings_add(findings, "real-time-io",
-                     "%s is a real-time thread, and does I/O on %s. The longest operation took "
-                     "%.3f ms, and storage "
-                     "can stall for far longer. Leave that file to a thread of ordinary priority.",
-                     thread, file->name, worst_ns / 1e6);
+        findings_add(
+            findings, "real-time-io",
+            "%s is a real-time thread, and does I/O on %s. The longest operation took %.3f ms, and "
+            "storage can stall for far longer. Leave that file to a thread of ordinary priority.",
+            thread, file->name, worst_ns / 1e6);
         return;
     }
 }
@@ -195,16 +195,13 @@ static void find_wear(const struct query *query, GPtrArray *findings)
         if (*name && own && all >= NOTABLE_BYTES && all / AMPLIFICATION >= own)
             findings_add(findings, "write-amplification",
                          "%s took %s of writes, %.0f times the %s that the application wrote to "
-                         "it. The rest is whole "
-                         "blocks, the file system's journal, or other programs. Flash wears with "
-                         "each: write less "
-                         "often, and in larger pieces.",
+                         "it. The rest is whole blocks, the file system's journal, or other "
+                         "programs. Flash wears with each: write less often, and in larger pieces.",
                          name, done, (double)all / own, asked);
         else if (*name && own >= NOTABLE_BYTES && all < own / AMPLIFICATION && unwritten.count)
             findings_add(findings, "writes-pending",
                          "The application wrote %s for %s, which has so far taken only %s. The "
-                         "rest is still in the page "
-                         "cache, or was overwritten or deleted there.",
+                         "rest is still in the page cache, or was overwritten or deleted there.",
                          asked, name, done);
     }
 }

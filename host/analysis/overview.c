@@ -111,8 +111,7 @@ static void find_interrupts(const struct query *query, double elapsed_s, GPtrArr
                                         : NULL;
     findings_add(findings, "interrupt-load",
                  "Interrupts %s, most of all on %s. %s has %.0f%% of that%s. Lower the rate at its "
-                 "source, or give "
-                 "the interrupt a CPU of its own in /proc/irq.",
+                 "source, or give the interrupt a CPU of its own in /proc/irq.",
                  load, cpu.name, first.name, 100 * first.weight / first.total, next ?: "");
 }
 
@@ -238,8 +237,7 @@ static void find_starts(const struct query *query, double elapsed_s, GPtrArray *
         return;
     findings_add(findings, "many-starts",
                  "%s started %u processes. With them it used %.3f s of CPU time, of which %.3f s "
-                 "went into loading "
-                 "programs. One process that stays would save most of that.",
+                 "went into loading programs. One process that stays would save most of that.",
                  parent->name, starts[most], parent->total[cpu] / 1e9,
                  parent->total[startup] / 1e9);
 }

@@ -125,8 +125,7 @@ static void find(const struct query *query, GPtrArray *findings)
     if (!profile_target(query->profile, 0)->facts->kernel_sampled)
         findings_add(findings, "rough-verdict",
                      "Without root, waits for disks and the kernel's work on memory are estimates. "
-                     "For a surer verdict, "
-                     "rerun with -sudo.");
+                     "For a surer verdict, rerun with -sudo.");
 }
 
 const struct analysis analysis_snapshot = {

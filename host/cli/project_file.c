@@ -86,6 +86,7 @@ static GKeyFile *load(const char *path, GError **error)
 {
     static const char *const edits[][2] = {{"\\A\\xef\\xbb\\xbf", ""},
                                            {"\\r\\n?", "\n"},
+                                           {"\\xc2\\xa0", " "},
                                            {"^[ \\t]*;.*|[ \\t]+#[ \\t].*", ""},
                                            {"[ \\t]+$", ""}};
     struct stat status;
@@ -227,11 +228,11 @@ static bool take_key(const struct project *project, const struct key *key, char 
     if (key->option == OPTION_SUDO && text_to_bool(text, &is_on) && !is_on)
         return true;
     if (key->traits & IS_REMOTE && !runs_elsewhere(arguments))
-        return project->has_target || error_usage(error,
-                                                  "%s could run a command on this machine, so it "
-                                                  "needs a target on another. Add one, or "
-                                                  "give that on the command line.",
-                                                  key->name);
+        return project->has_target ||
+               error_usage(error,
+                           "%s could run a command on this machine, so it needs a target on "
+                           "another. Add one, or give that on the command line.",
+                           key->name);
     return take_values(project, key, text, error);
 }
 

@@ -64,8 +64,8 @@ bool time_range_read(const char *text, struct query *query, GError **error)
     if (!valid || bounds_s[0] < 0 || bounds_s[1] > MAX_SECONDS || bounds_s[0] + 1e-9 > bounds_s[1])
         return error_usage(
             error,
-            "-time-filter takes rising seconds as BEGIN:END, not '%s'. The target's own "
-            "times read like 14:03:05..14:03:09, and its kernel's like [812.5]..[813].",
+            "-time-filter takes rising seconds as BEGIN:END, not '%s'. The target's own times read "
+            "like 14:03:05..14:03:09, and its kernel's like [812.5]..[813].",
             text);
     query->begin_ns = llround(bounds_s[0] * 1e9);
     query->end_ns = llround(bounds_s[1] * 1e9);
@@ -130,8 +130,8 @@ static bool find_ns(const Pb__Target *target, const char *text, double *time_ns,
     if (!target_clocks_has(target, clock))
         return error_fail(
             error,
-            "cannot place %s: the result does not know that clock%s. Give -time-filter "
-            "seconds of the run.",
+            "cannot place %s: the result does not know that clock%s. Give -time-filter seconds of "
+            "the run.",
             text, target_clocks_has(target, OFFSET_OF_WALL) ? ", which takes perf events" : "");
     double reading_s = number_of(match, "log", number_of(match, "epoch", NAN));
     *time_ns = isnan(reading_s)

@@ -6,6 +6,7 @@ CLEAN = "[sonde]\nduration = 0.3\nsearch-dir = symbols\n[knobs]\nsampling-interv
 TYPED = {
     "clean": CLEAN,
     "windows": "\ufeff" + CLEAN.replace("\n", " \r\n\r\n"),
+    "pasted": CLEAN.replace(" ", "\u00a0"),
     "capitals": CLEAN.upper().replace("SYMBOLS", "symbols").replace("-", "_"),
     "comments": "; ours\n" + CLEAN.replace("[sonde]\n", "").replace("= 2", '= "2" # ms'),
     "of an analysis": CLEAN.replace("[knobs]", "[threading]\nsampling-interval = 7\n[hotspots]"),

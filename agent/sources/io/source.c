@@ -37,9 +37,9 @@ static bool check(struct problem *problem)
     bool has_calls = tracefs_id(fd, IO_ENTER);
     fd_close(&fd);
     return has_calls ||
-           problem_set(problem, "following I/O takes root and a kernel with "
-                                "CONFIG_EVENT_TRACING. Rerun with -sudo, or see "
-                                "what /proc offers with: sonde collect system-overview");
+           problem_set(problem,
+                       "following I/O takes root and a kernel with CONFIG_EVENT_TRACING. Rerun "
+                       "with -sudo, or see what /proc offers with: sonde collect system-overview");
 }
 
 static void prepare(struct perf_source *base)

@@ -208,16 +208,15 @@ static void finish(void *self, Pb__Target *target)
                          "Some files were open for only a moment, and are " FILE_UNKNOWN
                          ". Naming all of those takes a kernel with CONFIG_KPROBE_EVENTS.");
     if (io->has_unsized)
-        account_add_note(
-            account, target,
-            "The application uses io_uring, AIO, sendmmsg or recvmmsg. Those calls are "
-            "counted and timed, but their bytes are missing from its totals.");
+        account_add_note(account, target,
+                         "The application uses io_uring, AIO, sendmmsg or recvmmsg. Those calls "
+                         "are counted and timed, but their bytes are missing from its totals.");
     g_autofree char *lost =
         account->losses && account->losses->io
             ? g_strdup_printf(
-                  "%" PRIu64 " records of system calls and faults were lost, so the figures "
-                  "for I/O are too low. Give the agent a CPU with -agent-cpu, or a priority "
-                  "with -agent-priority.",
+                  "%" PRIu64
+                  " records of system calls and faults were lost, so the figures for I/O are too "
+                  "low. Give the agent a CPU with -agent-cpu, or a priority with -agent-priority.",
                   account->losses->io)
             : NULL;
     if (lost)

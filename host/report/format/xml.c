@@ -29,11 +29,13 @@ static void append_element(GString *out, const char *tag, const char *name, json
     bool has_children = json_object_size(value) || json_array_size(value);
     g_string_append_printf(out, "%s>%s", name ? "\"" : "", has_children ? "\n" : "");
     json_t *child;
-    json_object_foreach(value, name, child) append_element(out,
-                                                           json_is_array(child)    ? "table"
-                                                           : json_is_object(child) ? "section"
-                                                                                   : "value",
-                                                           name, child, depth + 1);
+    json_object_foreach(value, name, child)
+    {
+        const char *kind = json_is_array(child)    ? "table"
+                           : json_is_object(child) ? "section"
+                                                   : "value";
+        append_element(out, kind, name, child, depth + 1);
+    }
     for (size_t i = 0; i < json_array_size(value); i++)
         append_element(out, "row", NULL, json_array_get(value, i), depth + 1);
     g_autofree char *number = json_is_number(value) || json_is_boolean(value)
