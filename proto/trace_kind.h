@@ -96,9 +96,11 @@ enum trace_kind {
     // Its parent, its start in ticks, its CPU time and its dead children's, major faults, resident
     // bytes, and whether it is the agent.
     TRACE_PROCESS_COUNTS = 57,
-    TRACE_STORAGE_COUNTS = 58, // bytes that it and its dead children have read and written
-    TRACE_THREAD_COUNTS = 59,  // its process, its CPU time, and its run-queue delay
-    TRACE_COUNTS_END = 60,     // the task is gone
+    // Bytes that it and its dead children have read and written, those of its first thread, and
+    // whether all the rest are its children's.
+    TRACE_STORAGE_COUNTS = 58,
+    TRACE_THREAD_COUNTS = 59, // its process, its CPU time, and its run-queue delay
+    TRACE_COUNTS_END = 60,    // the task is gone
     // A line as text, and its timestamp in microseconds. Without a text, the log can be read.
     TRACE_KERNEL_LOG = 61,
 };
@@ -107,6 +109,10 @@ enum trace_kind {
 enum {
     MINOR_BITS = 20,
     SECTOR_BYTES = 512,
+};
+
+enum {
+    IO_SIZE_BITS = 7 // the lowest of an operation's place, which stand for its size
 };
 
 enum io_operation {

@@ -200,6 +200,7 @@ bool procfs_read_stat(uint32_t pid, uint32_t tid, struct procfs_stat *stat)
     stat->stack_addr = fields[28];
     stat->cpu = fields[39];
     stat->major_faults = fields[12];
+    stat->is_lone_reaper = fields[11] && fields[20] == 1;
     stat->children_ticks = fields[16] + fields[17];
     stat->resident_pages = fields[24];
     stat->is_real_time =

@@ -5,6 +5,7 @@
 #include "host/analysis/runtimes.h"
 #include "host/base/text.h"
 #include "host/query/journal.h"
+#include "proto/trace_kind.h"
 
 #define NOTABLE_WORST_NS 1e6
 
@@ -192,10 +193,12 @@ static void find_wear(const struct query *query, GPtrArray *findings)
         uint64_t own = weight_of(profile, group, METRIC_WRITE_BYTES),
                  all = weight_of(profile, group, METRIC_OF_DEVICE METRIC_WRITE_BYTES);
         g_autofree char *asked = text_of_bytes(own), *done = text_of_bytes(all);
-        if (*name && own && all >= NOTABLE_BYTES && all / AMPLIFICATION >= own)
+        if (*name && own && all >= NOTABLE_BYTES && all / AMPLIFICATION >= own &&
+            own >= SECTOR_BYTES)
             findings_add(findings, "write-amplification",
                          "%s took %s of writes, %.0f times the %s that the application wrote to "
-                         "it. The rest is whole blocks, the file system's journal, or other "
+                         "it. The rest is whole blocks, the file system's journal, writes through "
+                         "mappings, or other "
                          "programs. Flash wears with each: write less often, and in larger pieces.",
                          name, done, (double)all / own, asked);
         else if (*name && own >= NOTABLE_BYTES && all < own / AMPLIFICATION && unwritten.count)

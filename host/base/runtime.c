@@ -29,8 +29,16 @@ bool runtime_has_module(const char *name)
 
 bool runtime_has_function(const char *name)
 {
-    static const char *const prefixes[] = {
-        "std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::", "_IO_", "__stdio_"};
+    static const char *const prefixes[] = {"std::",
+                                           "__gnu_cxx::",
+                                           "__gthread_",
+                                           "core::",
+                                           "alloc::",
+                                           "_IO_",
+                                           "__stdio_",
+                                           "__libc_do_syscall",
+                                           "__syscall_cancel",
+                                           "__internal_syscall_cancel"};
     // A static program has the C library's ways to a file within it.
     static const char *const of_files[] = {
         "read",     "write",  "pread",     "pwrite",       "readv", "writev", "preadv",

@@ -40,7 +40,7 @@ static void divide_cpu_time(const struct query *query, struct bottleneck *times)
                     G_REGEX_RAW, 0, NULL);
     g_autoptr(GRegex) copying = g_regex_new("^_*mem(cpy|move|set)", G_REGEX_RAW, 0, NULL);
     g_autoptr(GRegex) moving =
-        g_regex_new("sys_(p?(read|write)(v|64)?|f(data)?sync|sendfile(64)?|copy_file_range)$",
+        g_regex_new("(^|sys_)(p?(read|write)(v|64)?|f(data)?sync|sendfile(64)?|copy_file_range)$",
                     G_REGEX_RAW, 0, NULL);
     g_autofree uint8_t *uses = g_malloc0(profile->functions->len + 1); // plus 1
     struct query whole = *query;

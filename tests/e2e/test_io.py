@@ -56,12 +56,13 @@ def operations(sonde, path):
     return {(row["Operation"], row["Served By"]): int(row["I/O Operations"]) for row in rows}
 
 
-def check_all_ways(sonde, directory, output, unnamed=()):
+def check_all_ways(sonde, directory, output, is_blind, faulting="touch_pages"):
     by_file = figures(sonde)
-    for name in FILES.keys() - set(unnamed):
+    for name in FILES.keys() - ({"even", "odd"} if is_blind else set()):
         assert by_file[f"{directory}/{name}"] == FILES[name], name
-    address = f"127.0.0.1:{printed(output, 'port'):.0f}"
-    assert by_file[f"UDP {address} to {address}"] == (50000, 50000, 300)
+    if output:
+        address = f"127.0.0.1:{printed(output, 'port'):.0f}"
+        assert by_file[f"UDP {address} to {address}"] == (50000, 50000, 300)
     assert (7000, 7000, 200) in [by_file[name] for name in by_file if name.startswith("pipe:")]
 
     cold = operations(sonde, f"{directory}/cold")
@@ -70,7 +71,7 @@ def check_all_ways(sonde, directory, output, unnamed=()):
     assert operations(sonde, f"{directory}/mapped")["major fault", ""] == 100
 
     by_function = figures(sonde, "-call-stack-mode", "user-only", by="function")
-    assert by_function["commit"] == by_function["touch_pages"] == (0, 0, 100)
+    assert by_function["commit"] == by_function[faulting] == (0, 0, 100)
     findings = sonde.findings()
     assert re.match(f"{directory}/log is synced 100 times.* in commit", findings["frequent-syncs"])
     assert f"{directory}/urgent" in findings["real-time-io"]
@@ -82,7 +83,7 @@ def test_every_operation_is_counted_for_its_file(sonde, disk, files):
     done = sonde("collect", "io", "-no-summary", files, disk, WAYS)
     # Whether these have names depends on this kernel.
     is_blind = "CONFIG_KPROBE_EVENTS" in str(sonde.findings())
-    check_all_ways(sonde, disk, done.stdout, ("even", "odd") if is_blind else ())
+    check_all_ways(sonde, disk, done.stdout, is_blind)
     sent = subprocess.check_output([BUILD / "tests/decode", disk / "r000io/0.rec"], env=sonde.env)
     assert b"/cold".hex().encode() in sent and b"stay-on".hex().encode() not in sent
 
@@ -93,8 +94,10 @@ def test_a_static_program_on_a_board(sonde, boards, workload, arch):
     program = board.put(workload("files.c", "-O2", "-g", "-static", cc=cross_cc(arch)), "/tmp/f")
     done = sonde("collect", "io", "-no-summary", *board.options, program, "/data", WAYS)
     is_blind = arch != "arm64" and "CONFIG_KPROBE_EVENTS" in str(sonde.findings())
-    brief = FILES.keys() - {"urgent"}
-    check_all_ways(sonde, "/data", done.stdout, brief - {"log"} if is_blind else ())
+    # There the C library uses socketcall, whose arguments are not seen.
+    output = arch != "s390x" and done.stdout
+    faulting = "[unsampled]" if arch == "riscv64" else "touch_pages"
+    check_all_ways(sonde, "/data", output, is_blind, faulting)
     probes = "mount -t tracefs none /sys/kernel/tracing; cat /sys/kernel/tracing/kprobe_events"
     assert not board.run(f"unshare -m sh -c '{probes}'", status=None)
 
@@ -122,6 +125,13 @@ def test_a_flood_of_tiny_calls_is_counted_whole(sonde, files):
     sonde("collect", "io", files, ".", "tiny", 5000)
     assert figures(sonde)[f"{sonde.cwd}/tiny"] == (10000, 15000, 10000)
     assert sonde.findings().keys() >= {"tiny-reads", "tiny-writes"}
+
+
+def test_functions_that_share_a_file_keep_their_own_bytes(sonde, files):
+    sonde("collect", "io", files, ".", "mixed", 1000)
+    written = figures(sonde, "-call-stack-mode", "user-only", by="function")
+    assert written["write_header"] == (0, 1000000, 1000)
+    assert written["write_field"] == (0, 900000, 9000)
 
 
 def test_no_file_gets_the_name_of_another(sonde):

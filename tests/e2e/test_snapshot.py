@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import subprocess
 
 import pytest
 
@@ -34,6 +35,12 @@ def test_it_picks_the_next_analysis(sonde, name):
     assert verdict(sonde) == tuple(expected), sonde.findings()["bound-by"][:200]
 
 
+def test_without_root_the_time_in_a_write_is_io(sonde, board):
+    command = "dd if=/dev/zero of=/data/direct bs=4k count=600 oflag=direct".split()
+    sonde("collect", "performance-snapshot", *board.options_for("user"), "--", *command)
+    assert verdict(sonde) == ("io", "io") and "rough-verdict" in sonde.findings()
+
+
 def test_a_program_that_others_keep_from_its_cpu(sonde):
     pinned = "taskset", "-c", min(os.sched_getaffinity(0))
     with running(*pinned, "yes") as _, running(*pinned, "sh", "-c", "while :; do :; done"):
@@ -44,9 +51,13 @@ def test_a_program_that_others_keep_from_its_cpu(sonde):
 
 def test_the_next_command_runs_as_it_is_printed(sonde, sshd):
     script = 'echo "$MODE"; i=0; while [ $((i += 1)) -lt 200000 ]; do :; done'
-    options = [*sshd.options, "-env", "MODE=a b", "-env", "TOKEN=Zq7xJ9vW"]
+    options = [*sshd.options, "-env", "MODE=Zq7xJ9vW"]
     sonde("collect", "performance-snapshot", *options, "sh", "-c", script)
     command = sonde.summary()["next_command"]
     assert "Zq7xJ9vW" not in command and command in sonde.findings()["bound-by"]
-    assert sonde(*shlex.split(command)[1:]).stdout.startswith("a b\n")
+    env = {**sonde.env, "PATH": f"{sonde.program.parent}:{os.environ['PATH']}"}
+    options = {"shell": True, "cwd": sonde.cwd, "capture_output": True, "text": True}
+    assert "ENV_MODE" in subprocess.run(command, env=env, **options).stderr
+    done = subprocess.run(command, env={**env, "ENV_MODE": "a b"}, **options)
+    assert done.stdout.startswith("a b\n")
     assert sonde.summary()["analysis"] == "hotspots"

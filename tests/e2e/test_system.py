@@ -55,12 +55,16 @@ def test_a_script_that_forks_is_one_program(sonde, tmp_path):
 
 @pytest.mark.parametrize("user", [[], NOBODY], ids=["root", "nobody"])
 def test_it_agrees_with_sysstat(sonde, user):
-    """sysstat's three seconds are the run, and all of the load lies within them."""
+    """sysstat's three seconds are the run, and all of the load lies within them.
+
+    mpstat counts by ticks, so it is a fair judge only of steady work.
+    """
     os.sync()
     tools = "mpstat -o JSON 3 1 >cpus & iostat -dyk -o JSON 3 1 >disks &"
-    load = "timeout 2 sh -c 'while :; do :; done'; dd if=/dev/zero of=out bs=64k count=600"
+    write = "dd if=/dev/zero of=out bs=1M count=40 oflag=direct"
+    spin = "timeout 2.5 sh -c 'while :; do :; done'"
     with overview(sonde, *user):
-        script = f"{tools} sleep 0.1; {load} oflag=direct; wait"
+        script = f"{tools} sleep 0.1; {spin} & {spin} & {write}; wait"
         subprocess.run(script, shell=True, cwd=sonde.cwd, check=True)
 
     def statistics(name):
@@ -71,10 +75,18 @@ def test_it_agrees_with_sysstat(sonde, user):
     assert sonde.summary()["cpu_s"] == pytest.approx(busy_s / 100, rel=0.05 + cpus["steal"] / 25)
     assert float(by(sonde, "process-name")["sh"]["CPU Time"]) > 0.9
     disk = max(statistics("disks")["disk"], key=lambda disk: disk["kB_wrtn"])
-    if disk["kB_wrtn"] >= 600 * 64:
+    if disk["kB_wrtn"] >= 40 << 10:
         ours = by(sonde, "device")[disk["disk_device"]]
         assert int(ours["Write Bytes"]) == pytest.approx(disk["kB_wrtn"] * 1024, rel=0.05)
     assert ("CONFIG_EVENT_TRACING" in sonde.findings().get("unavailable", "")) == bool(user)
+
+
+def test_a_brief_childs_bytes_are_not_its_parents(sonde, board):
+    script = "dd if=/dev/zero of=/data/$$ bs=64k count=64 conv=fsync; sleep 2.2; rm /data/$$; true"
+    sonde("collect", "system-overview", *board.options_for("user"), "sh", "-c", script)
+    written = {name: int(r["Storage Write Bytes"]) for name, r in by(sonde, "process-name").items()}
+    assert written.get("dd", 0) + written.get("[brief children of sh]", 0) >= 4 << 20
+    assert written["sh"] < 1 << 20 and "sonde-agent" not in written
 
 
 def test_a_program_that_keeps_all_cpus_busy_is_named(sonde):
@@ -109,7 +121,6 @@ def test_a_flood_on_an_idle_board(sonde, board):
     # The kernel's counts also hold the logins and the agent's upload.
     for name in card, "NET_RX":
         theirs = count_in(after, name) - count_in(before, name)
-        print(name, theirs, interrupts[name]["Interrupt Count"])
         assert 0.95 * theirs - 300 <= int(interrupts[name]["Interrupt Count"]) <= theirs
     assert series(sonde)["eth0 Received (KiB/s)"]["Highest"] > 100
 

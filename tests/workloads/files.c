@@ -79,6 +79,23 @@ NAMED static void tiny(void)
     read_blocks(fd, 2);
 }
 
+NAMED static void write_header(int fd)
+{
+    must(write(fd, block, 1000));
+}
+
+NAMED static void write_field(int fd)
+{
+    must(write(fd, block, 100));
+}
+
+NAMED static void mixed(void)
+{
+    int fd = create("mixed", 0);
+    for (int i = 0; i < 10 * count; i++)
+        (i % 10 ? write_field : write_header)(fd);
+}
+
 NAMED static void commit(int fd)
 {
     must(fsync(fd));
@@ -174,10 +191,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } ways[] = {{"twice", twice},   {"through", through}, {"tiny", tiny},
-                {"synced", synced}, {"brief", brief},     {"mapped", mapped},
-                {"copied", copied}, {"streams", streams}, {"real-time", real_time},
-                {"served", served}};
+    } ways[] = {{"twice", twice},         {"through", through}, {"tiny", tiny},
+                {"mixed", mixed},         {"synced", synced},   {"brief", brief},
+                {"mapped", mapped},       {"copied", copied},   {"streams", streams},
+                {"real-time", real_time}, {"served", served}};
     count = argc > 3 ? atoi(argv[3]) : count;
     must(chdir(argv[1]));
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)

@@ -13,7 +13,7 @@ enum {
 // A call or a fault that is under way.
 struct io_attempt {
     uint64_t begin_ns; // 0: there is none
-    uint64_t site;     // its SP, and a call's number in the lowest bits
+    uint64_t site;     // its SP, and a call's number and size
     uint64_t uncached_bytes;
     uint32_t device; // the first that it has reached
     uint32_t stack;  // its number, or 0

@@ -10,8 +10,8 @@
 #define REQUEST "block/block_bio_queue"
 
 enum {
-    CALL_BITS = 9,
     REQUEST_FIELDS = 3,
+    CALL_BITS = 9,
 };
 
 enum role {
@@ -141,6 +141,17 @@ static void take_change(struct io *io, const struct ring_record *record)
     }
 }
 
+// Four for each power of two. Functions that share an SP mostly differ in the sizes that they ask
+// for.
+static unsigned size_class(const struct io_thread *thread)
+{
+    uint32_t size = thread->call && thread->call <= IO_CALL_WRITE ? thread->arguments[2] : 0;
+    unsigned class = 0;
+    for (; size >= 8; size /= 2)
+        class += 4;
+    return class + size;
+}
+
 static void take_call(struct io_source *source, struct io_process *process,
                       struct io_thread *thread, const struct ring_record *record, enum role role)
 {
@@ -162,9 +173,9 @@ static void take_call(struct io_source *source, struct io_process *process,
     thread->mask = mask;
     for (size_t i = 0; i < IO_ARGUMENTS; i++)
         thread->arguments[i] = io_events_take_long(&in, &source->id_field) & mask;
-    thread->of_call =
-        (struct io_attempt){record->time_ns, user->sp << CALL_BITS | number % BIT(CALL_BITS),
-                            .stack = thread->of_call.stack};
+    uint64_t site = (user->sp << CALL_BITS | number % BIT(CALL_BITS)) << IO_SIZE_BITS;
+    thread->of_call = (struct io_attempt){record->time_ns, site | size_class(thread),
+                                          .stack = thread->of_call.stack};
     io_enter(io, process, thread);
 }
 
@@ -196,7 +207,7 @@ static void take_hit(struct io_source *source, struct io_process *process,
     } else if (role == MAJOR_FAULT_END) {
         thread->faulted = io_file_ref(io_process_mapped_at(process, record->fields.data_addr)
                                           ?: io->stand_ins[IO_ANY_FILE]);
-        thread->of_fault.site = record->sample.user.sp;
+        thread->of_fault.site = record->sample.user.sp << IO_SIZE_BITS;
         thread->fault_end_ns = record->time_ns;
     } else if (thread->call || role - FIRST_PATH >= IO_PATH_PROBES) {
         io_paths_read(&source->paths, role - FIRST_PATH, &record->fields.raw, &thread->path);

@@ -16,14 +16,14 @@ enum {
     COST_RATIO = 500, // of the period to a round's CPU time
 };
 
-// What the host was last told of a task.
-struct told {
+// What the host was last sent about a task.
+struct sent {
     struct task_id id; // with a TID of 0 for a whole process
     uint64_t hashes[2];
 };
 
 struct task_counts {
-    struct buffer before, now; // of struct told, in rising order
+    struct buffer before, now; // of struct sent, in rising order
     size_t next;               // of `before`
     uint64_t due_ns;
     uint32_t segment;
@@ -38,8 +38,8 @@ static uint64_t order_of(struct task_id id)
 // Those that came before it in the last round, and have not come in this one, are gone.
 static void pass_over(struct task_counts *counts, struct recorder *recorder, uint64_t order)
 {
-    const struct told *all = BUFFER_ITEMS(&counts->before, struct told);
-    for (; counts->next < BUFFER_COUNT(&counts->before, struct told) &&
+    const struct sent *all = BUFFER_ITEMS(&counts->before, struct sent);
+    for (; counts->next < BUFFER_COUNT(&counts->before, struct sent) &&
            order_of(all[counts->next].id) < order;
          counts->next++)
         if (!all[counts->next].id.tid)
@@ -47,32 +47,32 @@ static void pass_over(struct task_counts *counts, struct recorder *recorder, uin
                            0);
 }
 
-static struct told *carry_on(struct task_counts *counts, struct recorder *recorder,
+static struct sent *carry_on(struct task_counts *counts, struct recorder *recorder,
                              struct task_id id)
 {
     pass_over(counts, recorder, order_of(id));
-    const struct told *all = BUFFER_ITEMS(&counts->before, struct told);
-    bool is_known = counts->next < BUFFER_COUNT(&counts->before, struct told) &&
+    const struct sent *all = BUFFER_ITEMS(&counts->before, struct sent);
+    bool is_known = counts->next < BUFFER_COUNT(&counts->before, struct sent) &&
                     order_of(all[counts->next].id) == order_of(id);
     counts->next += is_known;
     buffer_append(&counts->now,
-                  is_known && !counts->restates ? &all[counts->next - 1] : &(struct told){.id = id},
+                  is_known && !counts->restates ? &all[counts->next - 1] : &(struct sent){.id = id},
                   sizeof *all);
-    return BUFFER_END(&counts->now, struct told) - 1;
+    return BUFFER_END(&counts->now, struct sent) - 1;
 }
 
 // Returns whether it has changed.
-static bool tell(struct recorder *recorder, struct trace_record *record, const char *name,
-                 uint64_t *told_hash)
+static bool send_if_changed(struct recorder *recorder, struct trace_record *record,
+                            const char *name, uint64_t *sent_hash)
 {
     uint64_t hash = 1;
     for (unsigned i = 0; i < record->count; i++)
         hash = (hash + record->values[i]) * UINT64_C(0x9e3779b97f4a7c15);
     for (const char *at = name; *at; at++)
         hash = (hash + (uint8_t)*at) * UINT64_C(0x9e3779b97f4a7c15);
-    if (hash == *told_hash)
+    if (hash == *sent_hash)
         return false;
-    *told_hash = hash;
+    *sent_hash = hash;
     record->time_ns = system_now_ns();
     record->text = name;
     record->text_bytes = strlen(name);
@@ -94,19 +94,20 @@ static void read_threads(struct task_counts *counts, struct recorder *recorder, 
         uint32_t tid = BUFFER_ITEMS(&tids, uint32_t)[i];
         struct procfs_stat stat;
         if (procfs_read_stat(pid, tid, &stat))
-            tell(recorder,
-                 &(struct trace_record){
-                     TRACE_THREAD_COUNTS, tid, .count = 3,
-                     .values = {pid, procfs_cpu_ns(pid, tid, &stat), procfs_waited_ns(pid, tid)}},
-                 stat.name, carry_on(counts, recorder, (struct task_id){pid, tid})->hashes);
+            send_if_changed(recorder,
+                            &(struct trace_record){TRACE_THREAD_COUNTS, tid, .count = 3,
+                                                   .values = {pid, procfs_cpu_ns(pid, tid, &stat),
+                                                              procfs_waited_ns(pid, tid)}},
+                            stat.name,
+                            carry_on(counts, recorder, (struct task_id){pid, tid})->hashes);
     }
     buffer_release(&tids);
 }
 
 static void keep_threads(struct task_counts *counts, struct recorder *recorder, uint32_t pid)
 {
-    const struct told *all = BUFFER_ITEMS(&counts->before, struct told);
-    while (counts->next < BUFFER_COUNT(&counts->before, struct told) &&
+    const struct sent *all = BUFFER_ITEMS(&counts->before, struct sent);
+    while (counts->next < BUFFER_COUNT(&counts->before, struct sent) &&
            all[counts->next].id.pid == pid)
         carry_on(counts, recorder, all[counts->next].id);
 }
@@ -122,16 +123,18 @@ static bool read_bytes(struct task_id id, uint64_t bytes[2])
 }
 
 // Of the agent, only what its children have done counts.
-static void read_storage(struct recorder *recorder, uint32_t pid, bool is_agent, struct told *told)
+static void read_storage(struct recorder *recorder, uint32_t pid, bool is_agent,
+                         const struct procfs_stat *stat, struct sent *sent)
 {
     uint64_t all[2], own[2] = {0};
-    if (is_agent)
-        read_bytes((struct task_id){pid, pid}, own);
+    read_bytes((struct task_id){pid, pid}, own);
     if (read_bytes((struct task_id){pid, 0}, all))
-        tell(recorder,
-             &(struct trace_record){TRACE_STORAGE_COUNTS, pid, .count = 2,
-                                    .values = {all[0] - own[0], all[1] - own[1]}},
-             "", &told->hashes[1]);
+        send_if_changed(recorder,
+                        &(struct trace_record){
+                            TRACE_STORAGE_COUNTS, pid, .count = 5,
+                            .values = {all[0] - is_agent * own[0], all[1] - is_agent * own[1],
+                                       own[0], own[1], stat->is_lone_reaper && !is_agent}},
+                        "", &sent->hashes[1]);
 }
 
 // The counts of one that seems not to have run only come later, so the rest of them can wait.
@@ -147,16 +150,16 @@ static void read_process(struct task_counts *counts, const struct poll_context *
         return;
     if (is_agent)
         stat.ticks = stat.major_faults = stat.resident_pages = 0;
-    struct told *told = carry_on(counts, recorder, (struct task_id){pid, 0});
+    struct sent *sent = carry_on(counts, recorder, (struct task_id){pid, 0});
     struct trace_record record = {
         TRACE_PROCESS_COUNTS, pid, .count = 7,
         .values = {stat.parent_pid, stat.start_ticks, procfs_ticks_ns(stat.ticks),
                    procfs_ticks_ns(stat.children_ticks), stat.major_faults,
                    stat.resident_pages * getpagesize(), is_agent}};
-    bool has_run = tell(recorder, &record, stat.name, told->hashes) || context->is_boundary ||
-                   stat.state == 'R' || stat.state == 'D';
+    bool has_run = send_if_changed(recorder, &record, stat.name, sent->hashes) ||
+                   context->is_boundary || stat.state == 'R' || stat.state == 'D';
     if (has_run)
-        read_storage(recorder, pid, is_agent, told);
+        read_storage(recorder, pid, is_agent, &stat, sent);
     if (has_run && !is_agent && strcmp(context->started->sampler, SAMPLER_NONE) == 0)
         read_threads(counts, recorder, pid);
     else

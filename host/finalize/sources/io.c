@@ -52,7 +52,7 @@ struct io {
     uint32_t first_metric;
     GHashTable *stacks;    // by their numbers; a copy's read and write share one
     GHashTable *devices;   // labels, by number
-    struct pair_map sites; // the last stack, by thread, site and file, and by the first two
+    struct pair_map sites; // the last stack, by thread, site and file, and for any file and size
     GArray *stackless;     // whose site has had no stack yet
     bool has_unknown, has_unsized;
 };
@@ -132,8 +132,8 @@ static uint32_t label_operation(const struct io *io, const struct trace_record *
 static uint32_t *site_of(struct io *io, const struct operations *some, uint32_t file)
 {
     bool added;
-    uint32_t *stack =
-        pair_map_slot(&io->sites, (uint64_t)some->row.thread << 32 | file, some->site, &added);
+    uint32_t *stack = pair_map_slot(&io->sites, (uint64_t)some->row.thread << 32 | file,
+                                    file ? some->site : some->site >> IO_SIZE_BITS, &added);
     *stack = added ? 0 : *stack;
     return stack;
 }

@@ -15,6 +15,8 @@ enum count {
     CPU_NS,
     CHILDREN_NS,
     DELAY_NS,
+    OWN_READ_BYTES, // of its first thread
+    OWN_WRITTEN_BYTES,
     COUNTS,
 };
 
@@ -35,7 +37,7 @@ struct task {
     uint32_t pid, tid, parent_pid; // the second is 0 for a process
     uint64_t start_ticks, resident_bytes;
     char name[16];
-    bool is_agent, is_gone, has_grown;
+    bool is_agent, is_gone, has_grown, is_lone_reaper;
     uint64_t counts[COUNTS];
     double pending[COUNTS]; // not yet in the profile. Below 0, a reaped child's has yet to arrive.
     double awaited[COUNTS]; // what had yet to at the last round
@@ -89,9 +91,19 @@ static struct task *find_or_add(struct task_counts *all, GHashTable *tasks,
     return task;
 }
 
-static void take_name(struct task *task, const struct trace_record *record)
+static char *launched_name(const struct task_counts *all)
 {
-    g_autofree char *name = g_strndup(record->text, record->text_bytes);
+    const Pb__Header *header = all->context->account->header;
+    return g_path_get_basename(header->n_argv ? header->argv[0] : FUNCTION_UNKNOWN);
+}
+
+// In the first round the application has yet to call exec, and has the agent's name.
+static void take_name(const struct task_counts *all, struct task *task,
+                      const struct trace_record *record)
+{
+    g_autofree char *name = all->rounds == 1 && record->tid == all->context->account->started->pid
+                                ? launched_name(all)
+                                : g_strndup(record->text, record->text_bytes);
     g_strlcpy(task->name, name, sizeof task->name);
 }
 
@@ -147,7 +159,7 @@ static void take_process(struct task_counts *all, const struct trace_record *rec
     task->is_agent = record->values[6];
     task->has_grown |= task->resident_bytes != record->values[5];
     task->resident_bytes = record->values[5];
-    take_name(task, record);
+    take_name(all, task, record);
     take_count(all, task, CPU_NS, record->values[2]);
     take_count(all, task, CHILDREN_NS, record->values[3]);
     take_count(all, task, MAJOR_FAULTS, record->values[4]);
@@ -162,7 +174,7 @@ static void take_thread(struct task_counts *all, const struct trace_record *reco
                 *process = find(all->processes, record->values[0]);
     if (task->pid != record->values[0] || record->values[1] < task->counts[CPU_NS])
         *task = (struct task){.pid = record->values[0], .tid = record->tid};
-    take_name(task, record);
+    take_name(all, task, record);
     double used_ns = take_count(all, task, CPU_NS, record->values[1]);
     take_count(all, task, DELAY_NS, record->values[2]);
     all->has_delays |= record->values[2];
@@ -174,10 +186,8 @@ static void take_thread(struct task_counts *all, const struct trace_record *reco
 static struct thread *leader_of(const struct task_counts *all, const struct task *process)
 {
     struct threads *threads = all->context->threads;
-    const Pb__Header *header = all->context->account->header;
     if (process->is_agent) {
-        g_autofree char *name =
-            g_path_get_basename(header->n_argv ? header->argv[0] : FUNCTION_UNKNOWN);
+        g_autofree char *name = launched_name(all);
         uint32_t pid = all->context->account->started->pid;
         return threads_meet(threads, pid, pid, name);
     }
@@ -218,20 +228,42 @@ static void settle_thread(const struct task_counts *all, struct task *task)
     add_pending(all, task, DELAY_NS, row, metrics_find(context->builder, METRIC_RUN_DELAY));
 }
 
+static uint32_t children_row(const struct task_counts *all, struct task *task,
+                             const struct thread *leader)
+{
+    if (!task->children_row) {
+        g_autofree char *name = g_strdup_printf("[brief children of %s]", task->name);
+        task->children_row = threads_add_children(all->context->threads, leader, name) + 1;
+    }
+    return task->children_row - 1;
+}
+
+static void settle_storage(const struct task_counts *all, struct task *task,
+                           const struct thread *leader)
+{
+    for (enum count which = READ_BYTES; which <= WRITTEN_BYTES; which++) {
+        double *own = &task->pending[OWN_READ_BYTES + which];
+        double of_children = task->is_lone_reaper ? MAX(task->pending[which] - *own, 0) : 0;
+        *own = 0;
+        task->pending[which] -= of_children;
+        add_pending(all, task, which, leader->row, all->first_metric + which);
+        task->pending[which] += of_children;
+        if (of_children)
+            add_pending(all, task, which, children_row(all, task, leader),
+                        all->first_metric + which);
+    }
+}
+
 // Of the threads that have ended, and of the children.
 static void settle_cpu(const struct task_counts *all, struct task *task,
                        const struct thread *leader)
 {
-    struct threads *threads = all->context->threads;
     int metric = metrics_find(all->context->builder, METRIC_CPU_TIME);
     if (task->pending[CPU_NS] > ROUNDING_NS)
         add_pending(all, task, CPU_NS, leader->row, metric);
-    if (task->pending[CHILDREN_NS] > 0 && !task->children_row && !task->is_agent) {
-        g_autofree char *name = g_strdup_printf("[brief children of %s]", task->name);
-        task->children_row = threads_add_children(threads, leader, name) + 1;
-    }
-    add_pending(all, task, CHILDREN_NS, task->is_agent ? leader->row : task->children_row - 1,
-                metric);
+    if (task->pending[CHILDREN_NS] > 0)
+        add_pending(all, task, CHILDREN_NS,
+                    task->is_agent ? leader->row : children_row(all, task, leader), metric);
 }
 
 static void settle_process(const struct task_counts *all, struct task *task)
@@ -243,8 +275,8 @@ static void settle_process(const struct task_counts *all, struct task *task)
     if (!has_work || (task->is_agent && !context->account->started->pid))
         return;
     const struct thread *leader = leader_of(all, task);
-    for (enum count which = 0; which < G_N_ELEMENTS(metrics); which++)
-        add_pending(all, task, which, leader->row, all->first_metric + which);
+    settle_storage(all, task, leader);
+    add_pending(all, task, MAJOR_FAULTS, leader->row, all->first_metric + MAJOR_FAULTS);
     if (all->is_unsampled)
         settle_cpu(all, task, leader);
     if (task->has_grown)
@@ -298,6 +330,9 @@ static void take_record(void *self, const struct source_record *seen)
         g_hash_table_add(all->changed, process);
         take_count(all, process, READ_BYTES, record->values[0]);
         take_count(all, process, WRITTEN_BYTES, record->values[1]);
+        take_count(all, process, OWN_READ_BYTES, record->values[2]);
+        take_count(all, process, OWN_WRITTEN_BYTES, record->values[3]);
+        process->is_lone_reaper = record->values[4];
     }
 }
 
