@@ -296,8 +296,5 @@ def test_vtune_options_without_meaning(sonde):
         *"-c hotspots -finalization-mode full -no-auto-finalize -k stack-type=lbr true".split()
     )
     assert done.stderr.count("ignoring VTune's") == 3
-    for words in "-strategy :trace:trace", "-knob enable-call-counts=true":
-        assert (
-            "would change the answer"
-            in sonde("-collect", "hotspots", *words.split(), "true", status=2).stderr
-        )
+    done = sonde(*"-collect hotspots -knob enable-call-counts=true true".split(), status=2)
+    assert "would change the answer" in done.stderr

@@ -124,7 +124,11 @@ def test_each_cause_on_a_board(sonde, either_board, board_late):
 @pytest.mark.parametrize("loop", LOOPS)
 def test_each_kind_of_loop(sonde, late, loop):
     output = sonde("collect", "latency", late, loop, 15, "own", "preempted").stdout
-    row = check_cycles(sonde, output, 0.015, [VERDICTS["own"], VERDICTS["preempted"]])
+    # A terminal's data comes by a kernel thread, which the hog may hold up within the loop's read.
+    waited = verdict(late_cycles(sonde)[2 * SPACING])[3]
+    assert waited in ("", "I/O in await_cycle" if loop == "device" else "")
+    verdicts = [VERDICTS["own"], (*VERDICTS["preempted"][:3], waited)]
+    row = check_cycles(sonde, output, 0.015, verdicts)
     # These sleep for a period after their work, which is a twentieth of one.
     period_s = 0.015 * (1.05 if loop in ("relative", "poll") else 1)
     assert float(row["Period"]) == pytest.approx(period_s, rel=0.02)

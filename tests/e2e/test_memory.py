@@ -176,7 +176,9 @@ def assert_fallback(sonde):
     )
 
 
+@pytest.mark.alone
 def test_a_static_program_gets_page_faults(sonde, workload):
+    """Its faults fill a ring within milliseconds, so the agent needs a free CPU."""
     sonde(*COLLECT, workload("heap.c", "-O2", "-g", "-static"))
     assert_fallback(sonde)
     faults = sum(count for frames, count in sonde.stacks() if "peak" in frames)

@@ -165,7 +165,7 @@ def test_pressure(sonde, board):
     def mean(times):
         rows = sonde.summary("-time-filter", times)["series"]
         series = {row["Series"]: row["Mean"] for row in rows}
-        assert list(series) == ["CPU Pressure (%)", "Memory Pressure (%)", "I/O Pressure (%)"]
+        assert list(series) == ["CPU Pressure (%)", "I/O Pressure (%)", "Memory Pressure (%)"]
         return series["CPU Pressure (%)"]
 
     assert mean("1:1.75") < 30 and mean(f"{end_s - 2}:{end_s - 1}") > 70

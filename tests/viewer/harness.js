@@ -107,10 +107,9 @@ export async function newPage(browser, faults, options = {}) {
   const page = await browser.newPage({ viewport: { width: 1400, height: 900 }, ...options });
   page.setDefaultTimeout(20000);
   page.on("pageerror", (error) => faults.push(error.stack));
-  page.on(
-    "console",
-    (message) => /Failed to load/.test(message.text()) || faults.push(message.text()),
-  );
+  // Chromium may still be asking for the icon when `visit` has left the page for about:blank.
+  const harmless = /Failed to load|icon\.svg' from origin 'null'/;
+  page.on("console", (message) => harmless.test(message.text()) || faults.push(message.text()));
   page.on("dialog", (dialog) => faults.push(dialog.message()));
   page.on(
     "request",
