@@ -37,10 +37,16 @@ def test_on_board(sonde, boards, workload, arch):
 
 
 def forked_stacks(sonde, board, workload, *arguments):
-    """The board's CPU does not mark pages as used."""
+    """The board's CPU does not mark pages as used.
+
+    The stack is at a fixed place. About one place in 30 has a return address in the few words that
+    ARM's copy leaves out before such a page. Those may have changed, so the stack is rightly cut.
+    """
     program = workload("forked.c", *FLAGS, cc=cross_cc("arm64"))
     remote = board.put(program, "/tmp/forked")
-    sonde("collect", "hotspots", *board.options, "-search-dir", program.parent, remote, *arguments)
+    options = [*board.options, "-search-dir", program.parent]
+    with board.setting("kernel.randomize_va_space", 0):
+        sonde("collect", "hotspots", *options, remote, *arguments)
     return sonde.stacks()
 
 
