@@ -33,7 +33,7 @@ if(SONDE_CROSS)
   set(cold ${sources} ${SONDE_PROTO_SOURCES} ${PROJECT_BINARY_DIR}/proto/wire.pb-c.c
            ${PROJECT_BINARY_DIR}/proto/flight.pb-c.c)
   if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^mips")
-    list(FILTER cold EXCLUDE REGEX "/(scrub|codec_encode|address_space|frame|ring|perf_record|time_order)\\.c$")
+    list(FILTER cold EXCLUDE REGEX "/(scrub|walk|codec_encode|address_space|frame|ring|perf_record|time_order)\\.c$")
   endif()
   set_source_files_properties(${cold} PROPERTIES COMPILE_OPTIONS -Oz)
   target_compile_options(agent-parts PUBLIC -flto -g0 -fomit-frame-pointer -fno-unwind-tables)

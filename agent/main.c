@@ -62,10 +62,12 @@ int main(int argc, char **argv)
 
     struct session_options options;
     if (argc == 2 && strcmp(argv[1], "--serve") == 0) {
-        options = (struct session_options){0, 1, .work_dir = dirname(must_strdup(argv[0]))};
-    } else if (argc == 3 && strcmp(argv[1], "--serve-fd") == 0) {
+        const char *dir = dirname(must_strdup(argv[0]));
+        options = (struct session_options){0, 1, .work_dir = dir, .cache_dir = dir};
+    } else if (argc == 4 && strcmp(argv[1], "--serve-fd") == 0) {
         int fd = strtol(argv[2], NULL, 10);
-        options = (struct session_options){fd, fd, true, .work_dir = getenv("TMPDIR") ?: "/tmp"};
+        options = (struct session_options){fd, fd, true, .work_dir = getenv("TMPDIR") ?: "/tmp",
+                                           .cache_dir = argv[3]};
     } else {
         dprintf(STDERR_FILENO, "This is sonde's agent. `sonde collect` on the host starts it.%s",
                 source_table_is_whole ? " Without a link:\n" OFFLINE_USAGE STANDALONE_USAGE : "\n");

@@ -147,7 +147,7 @@ int offline_record(char **words)
     send_header(channel, &request.start);
     platform_send_hello(channel);
     static struct kallsyms kernel;
-    kallsyms_load(&kernel, &request.start, NULL, NULL);
+    kallsyms_load(&kernel, &request.start, NULL, NULL, NULL);
     static struct leftovers leftovers;
     leftovers_open(&leftovers, getenv("TMPDIR") ?: "/tmp");
     struct run_failure failure;

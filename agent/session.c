@@ -88,7 +88,8 @@ static void take_start(struct session *session, const Pb__Start *start)
     // protobuf-c cannot read back all the malformed messages that it accepts.
     if (!session->start)
         return;
-    kallsyms_load(&session->kernel, session->start, show_life, session);
+    kallsyms_load(&session->kernel, session->start, session->options->cache_dir, show_life,
+                  session);
     struct run_failure failure;
     const struct session_options *options = session->options;
     if (source_table_is_whole && start->flight.len)

@@ -12,6 +12,7 @@ struct session_options {
     // In place of a host, whose descriptors are then -1: what to record, and where by default.
     const Pb__Start *plan;
     const char *plan_dir;
+    const char *cache_dir; // for the kernel's names, or NULL
 };
 
 // Fails if a plan could not be started.

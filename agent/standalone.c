@@ -40,7 +40,7 @@ static int start_plan(const char *path)
     }
     close(fd);
     return !session_serve(&(struct session_options){-1, -1, false, getenv("TMPDIR") ?: "/tmp",
-                                                    start, dirname(must_strdup(path))});
+                                                    start, .plan_dir = dirname(must_strdup(path))});
 }
 
 static void print_status(const Pb__RecorderStatus *status)

@@ -1,5 +1,6 @@
 // The stack codec after scrubbing. For each thread it sends only the words that changed since its
 // last sample, a code address once and then its index, and a stack pointer relative to its slot.
+// A stack that the agent has walked goes as a chain of return addresses instead.
 // It loses nothing but the nanoseconds of the time. docs/formats.md has the encoding.
 //
 // Encoder and decoder must see the same samples in the same order, from the start of a segment.

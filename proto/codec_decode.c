@@ -2,8 +2,7 @@
 
 static uint64_t get_value(struct codec *codec, struct cursor *columns, enum codec_column column)
 {
-    if (codec->value_count == DICTIONARY_SIZE)
-        codec->value_count = 0;
+    codec_make_room(codec, 1);
     uint64_t reference = cursor_varint(&columns[column]);
     if (reference > codec->value_count) {
         columns[column].failed = true;
@@ -91,9 +90,10 @@ static bool get_kernel(struct codec *codec, struct cursor *columns, struct sampl
 bool codec_decode(struct codec *codec, struct cursor columns[COLUMN_COUNT], struct sample *sample)
 {
     uint64_t head = cursor_varint(&columns[COLUMN_TASK]);
-    uint64_t word_size = ((head & ~(uint64_t)HEAD_NEW_PERIOD) >> HEAD_WORD_SHIFT) * 4;
-    if (word_size > 8)
+    uint64_t form = (head & ~(uint64_t)HEAD_NEW_PERIOD) >> HEAD_WORD_SHIFT;
+    if (form > HEAD_CHAIN)
         return false;
+    unsigned word_size = form == HEAD_CHAIN ? 8 : form * 4;
     if (head & HEAD_NEW_TID)
         codec->tid += unzigzag(cursor_varint(&columns[COLUMN_TASK]));
     struct codec_thread *thread = &codec->threads[codec->tid % CODEC_THREAD_SLOTS];
@@ -115,9 +115,11 @@ bool codec_decode(struct codec *codec, struct cursor columns[COLUMN_COUNT], stru
     sample->time_ns = thread->time_us * 1000;
     sample->kernel_count = 0;
     sample->user.word_size = word_size;
-    sample->user.known_registers = sample->user.word_count = 0;
+    sample->user.sp = sample->user.known_registers = 0;
+    sample->user.word_count = sample->user.chain_count = 0;
     if ((head & HEAD_KERNEL && !get_kernel(codec, columns, sample)) ||
-        (word_size && !get_user(codec, thread, columns, &sample->user)))
+        (form == HEAD_CHAIN ? !codec_get_chain(codec, thread, columns, &sample->user)
+                            : form && !get_user(codec, thread, columns, &sample->user)))
         return false;
     for (enum codec_column column = 0; column < COLUMN_COUNT; column++)
         if (columns[column].failed)

@@ -1,30 +1,19 @@
-#include <string.h>
-
 #include "proto/codec_state.h"
 
 // Nearer than this, a distance is no longer than a new dictionary entry.
 #define POINTER_REACH_BYTES (UINT64_C(1) << 24)
 
-static uint32_t bucket_of(uint64_t value)
-{
-    return (uint32_t)(value ^ value >> 29) * 0x9e3779b1u >> 16;
-}
-
-// Writes the value's index + 1, or 0 and the value itself.
+// Writes the value's reference, or 0 and the value itself.
 static void put_value(struct codec *codec, struct buffer *columns, enum codec_column column,
                       uint64_t value)
 {
-    if (codec->value_count == DICTIONARY_SIZE) {
-        codec->value_count = 0;
-        memset(codec->buckets, 0, sizeof codec->buckets);
-    }
-    uint32_t bucket = bucket_of(value);
-    while (codec->buckets[bucket] && codec->values[codec->buckets[bucket] - 1] != value)
-        bucket = (bucket + 1) % DICTIONARY_BUCKETS;
-    buffer_append_varint(&columns[column], codec->buckets[bucket]);
-    if (!codec->buckets[bucket]) {
+    if (codec->value_count == DICTIONARY_SIZE)
+        codec_make_room(codec, 1);
+    uint16_t *reference = codec_bucket(codec, value);
+    buffer_append_varint(&columns[column], *reference);
+    if (!*reference) {
         codec->values[codec->value_count++] = value;
-        codec->buckets[bucket] = codec->value_count;
+        *reference = codec->value_count;
         buffer_append_varint(&columns[COLUMN_LITERALS], zigzag(value - codec->literal));
         codec->literal = value;
     }
@@ -94,7 +83,7 @@ static void put_user(struct codec *codec, struct codec_thread *thread, const str
 {
     // The application has had the processor's cache since the last samples.
     for (uint32_t i = 0; i < user->word_count; i++)
-        __builtin_prefetch(&codec->values[codec->buckets[bucket_of(user->words[i].value)]]);
+        __builtin_prefetch(&codec->values[codec->buckets[codec_hash(user->words[i].value)]]);
     buffer_append_varint(&columns[COLUMN_REGISTERS], zigzag(user->sp - thread->sp));
     thread->sp = user->sp;
 
@@ -115,6 +104,7 @@ void codec_encode(struct codec *codec, const struct sample *sample,
 {
     struct codec_thread *thread = &codec->threads[sample->tid % CODEC_THREAD_SLOTS];
     unsigned word_size = sample->user.word_size;
+    bool is_chain = sizeof(long) == 8 && word_size && sample->user.chain_count;
     bool fresh = !thread->used || thread->tid != sample->tid || thread->word_size != word_size;
     if (fresh)
         codec_thread_start(codec, thread, sample->tid, word_size);
@@ -122,7 +112,8 @@ void codec_encode(struct codec *codec, const struct sample *sample,
                     (sample->cpu != thread->cpu ? HEAD_NEW_CPU : 0) | (fresh ? HEAD_FRESH : 0) |
                     (sample->kernel_count ? HEAD_KERNEL : 0) |
                     (sample->period != thread->period ? HEAD_NEW_PERIOD : 0) |
-                    (sample->overruns ? HEAD_OVERRUNS : 0) | word_size / 4 << HEAD_WORD_SHIFT;
+                    (sample->overruns ? HEAD_OVERRUNS : 0) |
+                    (is_chain ? HEAD_CHAIN : word_size / 4) << HEAD_WORD_SHIFT;
     buffer_append_varint(&columns[COLUMN_TASK], head);
     if (head & HEAD_NEW_TID)
         buffer_append_varint(&columns[COLUMN_TASK], zigzag((uint64_t)sample->tid - codec->tid));
@@ -145,6 +136,8 @@ void codec_encode(struct codec *codec, const struct sample *sample,
         buffer_append_varint(&columns[COLUMN_KERNEL], sample->kernel_count);
     for (uint32_t i = 0; i < sample->kernel_count; i++)
         put_value(codec, columns, COLUMN_KERNEL, sample->kernel_addrs[i]);
-    if (word_size)
+    if (is_chain)
+        codec_put_chain(codec, thread, &sample->user, columns);
+    else if (word_size)
         put_user(codec, thread, &sample->user, columns);
 }

@@ -23,16 +23,29 @@ static void release_thread(struct codec_thread *thread)
         return;
     buffer_release(&thread->registers);
     buffer_release(&thread->stack);
+    buffer_release(&thread->chain);
     thread->used = false;
+}
+
+void codec_make_room(struct codec *codec, uint32_t count)
+{
+    if (codec->value_count + count <= DICTIONARY_SIZE)
+        return;
+    memset(codec->buckets, 0, sizeof codec->buckets);
+    if (codec->has_callers) {
+        memset(codec->callers, 0, (codec->value_count + 1) * sizeof *codec->callers);
+        for (size_t i = 0; i < CODEC_THREAD_SLOTS; i++)
+            codec->threads[i].chain.size = 0;
+    }
+    codec->value_count = codec->has_callers = 0;
 }
 
 void codec_restart(struct codec *codec)
 {
     for (size_t i = 0; i < CODEC_THREAD_SLOTS; i++)
         release_thread(&codec->threads[i]);
-    if (codec->value_count)
-        memset(codec->buckets, 0, sizeof codec->buckets);
-    codec->tid = codec->value_count = 0;
+    codec_make_room(codec, DICTIONARY_SIZE + codec->has_callers);
+    codec->tid = 0;
     codec->time_us = codec->literal = 0;
 }
 
@@ -52,5 +65,5 @@ void codec_thread_start(struct codec *codec, struct codec_thread *thread, uint32
     thread->time_us = codec->time_us;
     thread->cpu = thread->period = 0;
     thread->step_us = thread->sp = 0;
-    thread->registers.size = thread->stack.size = 0;
+    thread->registers.size = thread->stack.size = thread->chain.size = 0;
 }

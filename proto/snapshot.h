@@ -6,7 +6,8 @@
 
 enum {
     SNAPSHOT_MAX_REGISTERS = 64,
-    SNAPSHOT_MAX_STACK_BYTES = 65536
+    SNAPSHOT_MAX_STACK_BYTES = 65536,
+    SNAPSHOT_MAX_CHAIN = 4096,
 };
 
 struct stack_word {
@@ -22,4 +23,8 @@ struct snapshot {
     // Aligned words at or above `sp`, by rising address, as numbers: byte order is already undone.
     const struct stack_word *words;
     uint32_t word_count;
+    // Where the agent has walked the stack to its root: the PC, then each return address. Of such
+    // a snapshot, nothing else but the word size is sent.
+    uint32_t chain_count;
+    const uint64_t *chain;
 };

@@ -113,8 +113,9 @@ enum trace_kind {
     // A frame: its number, its caller's or 0, and then a function's number and a line, or else 0
     // and a return address. An address of 0 says that the callers are missing.
     TRACE_SIDE_FRAME = 63,
-    // Of the next sample: the innermost frame that was read nearest in time, a number for the call
-    // to native code that it was in, and whether the sample is known to be in that call too.
+    // Of the next sample: the innermost frame of the reading that it is charged to, and a number
+    // for the call to native code that this was in. Then, if the sample is known to be in the call
+    // of some reading, the same for that.
     TRACE_SIDE_STACK = 64,
 
     // Of the uprobes on running heaps: the nanoseconds that they have cost, the most that this was

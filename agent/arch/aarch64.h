@@ -31,6 +31,7 @@ static const struct arch arch = {
                   .kept = BIT(31) | BIT(32) | BIT(46),
                   .kept_32 = ARM_KEPT,
                   .sp = 31},
+    .frames = {31, 29, 32, 29, 30},
     .ptrace = {ARCH_LAYOUTS(arch_layouts), ARM_PTRACE,
                .number_regset = 0x404}, // NT_ARM_SYSTEM_CALL
     .classify = classify,

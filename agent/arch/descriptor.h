@@ -33,6 +33,12 @@ struct arch_registers {
     bool loses_argument; // newer kernels overwrite it on entry
 };
 
+// For walking a 64-bit task's frames. All zeros where the agent does not.
+struct arch_frames {
+    uint8_t sp_column, fp_column; // DWARF's numbers
+    uint8_t pc, fp, link;         // perf's. The last is 0 where a call pushes the return address.
+};
+
 // The system calls that the ptrace sampler must know.
 enum call {
     CALL_READ,
@@ -117,6 +123,7 @@ union code {
 struct arch {
     const char *name, *name_32; // the second is what 32-bit programs are built for, or ""
     struct arch_registers registers;
+    struct arch_frames frames;
     struct arch_ptrace ptrace;
     // What a 32-bit task's code is at an address. NULL where such tasks are not sampled.
     enum code_kind (*classify)(const union code *code, uint32_t addr);

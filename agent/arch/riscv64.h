@@ -22,6 +22,7 @@ static const struct arch arch = {
                   .sp = 2,
                   .argument = 10,
                   .loses_argument = true},
+    .frames = {2, 8, 0, 8, 1},
     .ptrace = {ARCH_LAYOUTS(arch_layouts), .rewinds_early = true, .restarts_late = true},
     .signal_count = 64,
 };

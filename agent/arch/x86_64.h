@@ -23,6 +23,7 @@ static const struct arch arch = {
     // Without the flags and the segment registers.
     .registers =
         {.sampled = 0xff01ff, .kept = BIT(7) | BIT(8), .sp = 7, .argument = 5, .argument_32 = 1},
+    .frames = {7, 6, 8, 6, 0},
     .ptrace = {ARCH_LAYOUTS(arch_layouts), .marks_calls = true, .has_socketcall = true},
     .classify = classify,
     .signal_count = 64,

@@ -9,6 +9,10 @@
 
 #include "agent/os/system.h"
 
+enum {
+    SHORTEST_SLICE_NS = 100000
+};
+
 // Signals are blocked, never ignored or caught, so the application gets the dispositions that it
 // would have had without us.
 int own_process_begin(struct inheritance *inheritance)
@@ -48,6 +52,28 @@ void own_process_hurry(const Pb__Start *start)
 {
     if (!start->agent_priority)
         run_in_real_time(1);
+}
+
+// Since Linux 6.6 a thread that wakes may have to wait until another one blocks. From 6.12 on, a
+// short time slice lets it run at once.
+void own_process_wake_promptly(const Pb__Start *start)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_ns, deadline_ns, period_ns;
+    } attr;
+    if (syscall(SYS_sched_getattr, 0, &attr, sizeof attr, 0) != 0 || attr.policy != SCHED_OTHER)
+        return;
+        return;
+    if (!attr.slice_ns) {
+        own_process_hurry(start);
+        return;
+    }
+    attr.slice_ns = SHORTEST_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
 bool own_process_schedule(const Pb__Start *start, struct problem *problem)

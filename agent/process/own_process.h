@@ -25,3 +25,6 @@ bool own_process_schedule(const Pb__Start *start, struct problem *problem);
 // For an agent that has fallen behind: takes the lowest real-time priority if it may, unless the
 // user chose one. No nice value gets it a CPU in time among hundreds of busy threads.
 void own_process_hurry(const Pb__Start *start);
+
+// For an agent that must run when its timer is due, and not when the application makes room.
+void own_process_wake_promptly(const Pb__Start *start);

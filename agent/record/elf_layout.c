@@ -52,7 +52,8 @@ bool elf_layout_read(int fd, uint64_t base, struct elf_layout *layout)
          i++) {
         struct elf_segment segment =
             read_segment(read_at(fd, offset + (uint64_t)i * size, bytes, sizeof bytes), word);
-        if (segment.type != PT_LOAD && segment.type != PT_DYNAMIC)
+        if (segment.type != PT_LOAD && segment.type != PT_DYNAMIC &&
+            segment.type != PT_GNU_EH_FRAME)
             continue;
         layout->segments[layout->count++] = segment;
         layout->size_bytes = MAX(layout->size_bytes, segment.offset + segment.size_bytes);
@@ -69,12 +70,18 @@ bool elf_layout_find_member(int fd, uint64_t offset, uint64_t *base)
     return false;
 }
 
-// The caller frees the bytes, which are followed by a NUL.
-static struct cursor read_table(int fd, const struct elf_layout *layout, uint64_t addr)
+static const struct elf_segment *segment_at(const struct elf_layout *layout, uint64_t addr)
 {
     const struct elf_segment *segment = layout->segments, *last = segment + layout->count - 1;
     while (segment < last && addr - segment->addr >= segment->size_bytes)
         segment++;
+    return segment;
+}
+
+// The caller frees the bytes, which are followed by a NUL.
+static struct cursor read_table(int fd, const struct elf_layout *layout, uint64_t addr)
+{
+    const struct elf_segment *segment = segment_at(layout, addr);
     size_t size = MIN(segment->addr + segment->size_bytes - addr, MAX_TABLE_BYTES);
     return read_at(fd, segment->offset + addr - segment->addr, must_alloc(size + 1), size);
 }
@@ -95,9 +102,31 @@ static uint64_t dynamic_value(int fd, const struct elf_layout *layout, uint64_t 
     return 0;
 }
 
+// By the filter in GNU's hash table, which spares reading the symbols of most files.
+static bool may_export(int fd, const struct elf_layout *layout, const char *name)
+{
+    uint64_t addr = dynamic_value(fd, layout, DT_GNU_HASH);
+    if (!addr)
+        return dynamic_value(fd, layout, DT_SYMTAB);
+    uint32_t hash = 5381, bits = 8 * layout->word_size;
+    while (*name)
+        hash = hash * 33 + (uint8_t)*name++;
+    const struct elf_segment *segment = segment_at(layout, addr);
+    uint64_t offset = segment->offset + addr - segment->addr;
+    uint8_t bytes[16];
+    struct cursor in = read_at(fd, offset + 8, bytes, 8);
+    uint32_t count = cursor_uint(&in, 4), shift = cursor_uint(&in, 4) % 32;
+    in = read_at(fd, offset + sizeof bytes + (uint64_t)(hash / bits & (count - 1)) * bits / 8,
+                 bytes, 8);
+    uint64_t word = cursor_uint(&in, layout->word_size);
+    return word >> hash % bits & word >> (hash >> shift) % bits & 1;
+}
+
 // The table's length is written nowhere, so the search runs on until a name is impossible.
 uint64_t elf_layout_find_symbol(int fd, const struct elf_layout *layout, const char *name)
 {
+    if (!may_export(fd, layout, name))
+        return 0;
     struct cursor names = read_table(fd, layout, dynamic_value(fd, layout, DT_STRTAB));
     const struct cursor symbols = read_table(fd, layout, dynamic_value(fd, layout, DT_SYMTAB));
     bool is_wide = layout->word_size == 8;

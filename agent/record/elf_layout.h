@@ -17,7 +17,7 @@ struct elf_segment {
 struct elf_layout {
     unsigned word_size, count;
     uint64_t size_bytes;                           // up to the end of its last segment or table
-    struct elf_segment segments[ELF_MAX_SEGMENTS]; // the loaded ones, and the dynamic one
+    struct elf_segment segments[ELF_MAX_SEGMENTS]; // PT_LOAD, PT_DYNAMIC and PT_GNU_EH_FRAME
 };
 
 // False unless an ELF file in this machine's byte order begins at `base`. Offsets count from there.

@@ -230,9 +230,10 @@ uint32_t files_intern(struct files *files, const struct mapped_file *mapped, uin
     return intern(files, mapped, base);
 }
 
-const char *files_path(const struct files *files, uint32_t id)
+int files_borrow(const struct files *files, uint32_t id, struct file_extent *extent)
 {
-    return file_at(files, id)->path;
+    *extent = file_at(files, id)->extent;
+    return file_at(files, id)->fd;
 }
 
 bool files_has_code(const struct files *files, uint32_t id)

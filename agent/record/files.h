@@ -16,7 +16,9 @@ struct files *files_new(void);
 // its own, and `*file_offset` then becomes an offset in that.
 uint32_t files_intern(struct files *files, const struct mapped_file *mapped, uint64_t *file_offset);
 
-const char *files_path(const struct files *files, uint32_t id);
+// The descriptor that is held on a file, or -1. It lasts until the next call that changes `files`.
+struct file_extent;
+int files_borrow(const struct files *files, uint32_t id, struct file_extent *extent);
 
 // Whether that is an ELF file.
 bool files_has_code(const struct files *files, uint32_t id);

@@ -151,7 +151,7 @@ void jit_names_mention(struct jit_names *names, const struct sample *sample,
                        uint64_t code_addr_mask, struct batch *batch)
 {
     const struct snapshot *user = &sample->user;
-    if (!names || !user->word_size)
+    if (!names || !user->word_size || user->chain_count)
         return;
     for (uint64_t left = user->known_registers; left; left &= left - 1)
         mention(names, user->registers[__builtin_ctzll(left)] & code_addr_mask, sample->tid,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "agent/os/system.h"
+#include "agent/record/symbol_cache.h"
 #include "proto/format.h"
 
 enum {
@@ -32,6 +33,7 @@ static long long count_device_events(void)
 static void read_store(struct kallsyms *names, void (*pause)(void *context), void *context)
 {
     names->device_events = count_device_events();
+    names->is_cached = false;
     FILE *file = fopen("/proc/kallsyms", "re");
     while (file && symbol_store_read(&names->store, file))
         if (pause)
@@ -40,11 +42,21 @@ static void read_store(struct kallsyms *names, void (*pause)(void *context), voi
         file_close(file);
 }
 
-void kallsyms_load(struct kallsyms *names, const Pb__Start *start, void (*pause)(void *context),
-                   void *context)
+void kallsyms_load(struct kallsyms *names, const Pb__Start *start, const char *cache_dir,
+                   void (*pause)(void *context), void *context)
 {
-    if (start->sampler != PB__START__SAMPLER__PTRACE && start->sources & AGENT_CPU)
-        read_store(names, pause, context);
+    if (start->sampler == PB__START__SAMPLER__PTRACE || !(start->sources & AGENT_CPU))
+        return;
+    struct symbol_cache_key key = {"", kallsyms_text_addr(), count_device_events()};
+    bool may_cache =
+        cache_dir && key.text_addr && key.device_events &&
+        system_read_field("/proc/sys/kernel/random/boot_id", "", key.boot_id, sizeof key.boot_id);
+    names->device_events = key.device_events;
+    if ((names->is_cached = may_cache && symbol_cache_load(&names->store, cache_dir, &key)))
+        return;
+    read_store(names, pause, context);
+    if (may_cache)
+        symbol_cache_save(&names->store, cache_dir, &key);
 }
 
 void kallsyms_release(struct kallsyms *names)
@@ -73,8 +85,11 @@ static uint32_t look_up(struct kallsyms *names, uint64_t addr, size_t index)
     }
     struct stored_symbol stored;
     bool found = symbol_store_find(&names->store, addr, &stored);
-    names->is_unsure |= !found || stored.is_last;
-    if (!found)
+    // BPF programs and ftrace's trampolines come and go without an event.
+    bool may_be_stale =
+        names->is_cached && (strstr(stored.text, "\t[bpf]") || strstr(stored.text, "\t[__builtin"));
+    names->is_unsure |= !found || stored.is_last || may_be_stale;
+    if (!found || may_be_stale)
         return 0;
     char *rest = must_strdup(stored.text);
     struct known_symbol symbol = {stored.addr, stored.size_bytes, .name = strsep(&rest, "\t")};

@@ -11,13 +11,14 @@ struct kallsyms {
     struct symbol_store store;
     struct buffer addrs, symbols; // those that samples have held
     long long device_events;      // when the store was read
+    bool is_cached;               // by an earlier run
     bool is_unsure;               // of an address that may belong to newer code
 };
 
 // Reads the kernel's names if the collection can need them. That takes seconds on a slow board, so
-// it belongs before the start. Calls `pause`, which may be NULL, every few lines.
-void kallsyms_load(struct kallsyms *names, const Pb__Start *start, void (*pause)(void *context),
-                   void *context);
+// it belongs before the start. Calls `pause` every few lines. That and `cache_dir` may be NULL.
+void kallsyms_load(struct kallsyms *names, const Pb__Start *start, const char *cache_dir,
+                   void (*pause)(void *context), void *context);
 void kallsyms_release(struct kallsyms *names);
 
 // The name of the function that holds an address, or "". It lasts until the next call.

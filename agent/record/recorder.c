@@ -9,6 +9,7 @@
 #include "agent/record/return_addrs.h"
 #include "agent/record/stack_gaps.h"
 #include "agent/record/thinning.h"
+#include "agent/walk/walk.h"
 #include "proto/clock.h"
 #include "proto/scrub.h"
 
@@ -17,7 +18,8 @@
 enum {
     BATCH_BYTES = 256 << 10,
     HELD_BATCH_BYTES = 4 << 20,
-    HASHING_SHIFT = 4,          // samples wait for it, so it gets a sixteenth of even a busy CPU
+    WALK_TRIES = 16,   // after so many failures in a row, only one sample in as many is tried
+    HASHING_SHIFT = 4, // samples wait for it, so it gets a sixteenth of even a busy CPU
     MAX_OUTBOX_BYTES = 4 << 20, // samples are dropped past this, and everything past twice this
 };
 
@@ -28,6 +30,7 @@ struct recorder {
     struct batch *batch;
     struct tasks *tasks;
     struct kallsyms *kernel;
+    struct walker *walker; // NULL on an architecture without one
     struct scrub_rules rules;
     struct thinning thinning;
     struct spare_time hashing;
@@ -105,6 +108,14 @@ static void start_segment(struct recorder *recorder)
     recorder->needs_segment = false;
 }
 
+static int lend_file(void *files, uint32_t id, uint64_t *base)
+{
+    struct file_extent extent;
+    int fd = files_borrow(files, id, &extent);
+    *base = extent.base;
+    return fd;
+}
+
 struct recorder *recorder_new(struct channel *channel, struct files *files, struct kallsyms *kernel,
                               const Pb__Start *start)
 {
@@ -117,6 +128,7 @@ struct recorder *recorder_new(struct channel *channel, struct files *files, stru
                                 start->python && start->n_argv && !start->system_wide &&
                                     !getenv("PYTHONPERFSUPPORT"));
     recorder->rules.code_addr_mask = arch_code_addr_mask();
+    recorder->walker = arch.frames.sp_column ? walker_new(arch.frames, lend_file, files) : NULL;
     recorder->start = start;
     recorder->outbox_bytes = MIN(MAX_OUTBOX_BYTES, system_memory_bytes() / 32);
     recorder->segment_ns = start->segment_ns;
@@ -131,6 +143,8 @@ void recorder_free(struct recorder *recorder)
         return;
     tasks_free(recorder->tasks);
     batch_free(recorder->batch);
+    if (arch.frames.sp_column)
+        walker_free(recorder->walker);
     free(recorder);
 }
 
@@ -197,6 +211,40 @@ static void flush(struct recorder *recorder, bool last)
     recorder->carried_bytes = batch_size(recorder->batch);
 }
 
+static bool walk(struct recorder *recorder, struct thread *thread, struct snapshot *user,
+                 struct cursor stack)
+{
+    uint32_t *failures = &thread->notes.failed_walks;
+    if (!arch.frames.sp_column || user->word_size != 8 || recorder->rules.keep_all ||
+        (++*failures > WALK_TRIES && *failures % WALK_TRIES) ||
+        !walker_walk(recorder->walker, &recorder->rules, user, stack))
+        return false;
+    *failures = 0;
+    return true;
+}
+
+// Leaves of a stack only what the host needs to find its frames.
+static void reduce(struct recorder *recorder, struct thread *thread, struct sample *sample,
+                   struct cursor stack, size_t missing_bytes)
+{
+    struct snapshot *user = &sample->user;
+    struct scrub_rules *rules = &recorder->rules;
+    rules->code = tasks_code(thread);
+    rules->keep_all =
+        recorder->start->full_stack_data &&
+        (thread->role == ROLE_CHOSEN || !(recorder->start->sources & AGENT_BYSTANDERS));
+    rules->kept_registers = user->word_size == 4 && arch.registers.kept_32 ? arch.registers.kept_32
+                                                                           : arch.registers.kept;
+    const void *copy = stack.next;
+    stack_gaps_fill(thread, sample, &stack, missing_bytes, recorder->batch);
+    // The host must judge what was added to a copy.
+    if (stack.next == copy && walk(recorder, thread, user, stack))
+        return;
+    scrub_snapshot(rules, user, stack.next, stack.left, recorder->words, &thread->notes.ceiling);
+    if (user->word_size == 4 && !rules->keep_all)
+        return_addrs_filter(recorder->files, rules, user, recorder->words);
+}
+
 void recorder_stack(struct recorder *recorder, const struct trace_record *role, uint32_t pid,
                     struct sample *sample, struct cursor stack, size_t missing_bytes)
 {
@@ -211,22 +259,11 @@ void recorder_stack(struct recorder *recorder, const struct trace_record *role, 
         return;
     }
     struct thread *thread = tasks_discover(recorder->tasks, (struct task_id){pid, sample->tid});
-    recorder->rules.code = tasks_code(thread);
-    recorder->rules.keep_all =
-        recorder->start->full_stack_data &&
-        (thread->role == ROLE_CHOSEN || !(recorder->start->sources & AGENT_BYSTANDERS));
-    recorder->rules.kept_registers = sample->user.word_size == 4 && arch.registers.kept_32
-                                         ? arch.registers.kept_32
-                                         : arch.registers.kept;
+    sample->user.chain_count = 0;
     if (sample->user.word_size && !role && recorder->inspect)
         recorder->inspect(recorder->inspector, thread, sample, stack);
-    if (sample->user.word_size) {
-        stack_gaps_fill(thread, sample, &stack, missing_bytes, recorder->batch);
-        scrub_snapshot(&recorder->rules, &sample->user, stack.next, stack.left, recorder->words,
-                       &thread->notes.ceiling);
-    }
-    if (sample->user.word_size == 4 && !recorder->rules.keep_all)
-        return_addrs_filter(recorder->files, &recorder->rules, &sample->user, recorder->words);
+    if (sample->user.word_size)
+        reduce(recorder, thread, sample, stack, missing_bytes);
     for (uint32_t i = 0; i < sample->kernel_count; i++)
         kallsyms_mention(recorder->kernel, sample->kernel_addrs[i] - (i > 0), recorder->batch);
     jit_names_mention(*tasks_jit_names(thread), sample, recorder->rules.code_addr_mask,

@@ -63,8 +63,8 @@ void recorder_observe(struct recorder *recorder, recorder_observer *observe, voi
 
 // Shows each sample of CPU time to `inspect` before it is scrubbed, unless that is NULL. What it
 // adds to the trace comes right before the sample.
-typedef void recorder_inspector(void *context, const struct thread *thread,
-                                const struct sample *sample, struct cursor stack);
+typedef void recorder_inspector(void *context, struct thread *thread, const struct sample *sample,
+                                struct cursor stack);
 void recorder_inspect(struct recorder *recorder, recorder_inspector *inspect, void *context);
 
 // Makes the present segment end with the next batch.

@@ -25,6 +25,8 @@ struct thread_notes {
     bool knows_call;                     // so that /proc need not be asked for that
     uint64_t rss_bytes;                  // as last reported
     uint64_t affinity_ns, affinity_hash; // when it was last read, and what it was
+    size_t plain_mappings; // how many its process had when it was found to be neither Go nor Python
+    uint32_t failed_walks; // in a row
     struct scrub_ceiling ceiling;
 };
 
@@ -46,12 +48,13 @@ enum thread_claim {
 // What the sampling clocks keep with a thread. It lasts through an exec.
 struct thread_clock {
     uint32_t claims[CLAIM_NONE];
-    uint32_t owner;      // whose clocks it has, as their index; at first its parent's
-    uint64_t base_ns;    // its CPU time when it got them,
-    uint64_t weighed_ns; // at its last sample,
-    uint64_t slept_ns;   // and when it last went to sleep
-    uint32_t blocks;     // how often it has gone to sleep
-    bool is_runnable;    // as far as the records have been read
+    uint32_t owner;               // whose clocks it has, as their index; at first its parent's
+    uint64_t base_ns;             // its CPU time when it got them,
+    uint64_t weighed_ns;          // at its last sample,
+    uint64_t slept_ns;            // and when it last went to sleep
+    uint64_t entered_ns, left_ns; // when it last got a CPU, and lost one
+    uint32_t blocks;              // how often it has gone to sleep
+    bool is_runnable;             // as far as the records have been read
     bool has_forked;
 };
 

@@ -285,6 +285,9 @@ void run_watch(const struct run *run, struct poll_set *set)
 {
     if (run->sampler)
         run->sampler->kind->watch(run->sampler, set);
+    for (size_t i = 0; i < MAX_SOURCES && run->sampler; i++)
+        if (source_table[i].polled && source_table[i].polled->watch)
+            source_table[i].polled->watch(run->polled[i], set);
     probes_watch(run->probes, set);
     if (run->relay)
         relay_watch(run->relay, set);

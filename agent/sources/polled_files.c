@@ -95,4 +95,5 @@ static void release(void *state)
     buffer_release(files);
 }
 
-const struct polled_kind file_source = {sizeof(struct buffer), true, poll_files, release};
+const struct polled_kind file_source = {sizeof(struct buffer), true, poll_files,
+                                        .release = release};

@@ -24,7 +24,9 @@ struct polled_kind {
     bool precedes_samples; // otherwise it is read after each draining of them
     // Records what is due, and returns how many milliseconds may pass until the next call.
     int (*poll)(void *state, const struct poll_context *context);
-    void (*release)(void *state); // may be NULL
+    // These may be NULL.
+    void (*release)(void *state);
+    void (*watch)(const void *state, struct poll_set *set);
 };
 
 // One of the two is set.

@@ -85,7 +85,8 @@ void runtimes_find(const struct query *query, GPtrArray *findings)
             : was_launched ? "For Java, add -knob runtimes=java."
                            : "For Java, run jcmd PID Compiler.perfmap before attaching. Callers "
                              "also need it to be started with -XX:+PreserveFramePointer.");
-    if (has_function(profile, "_PyEval_EvalFrameDefault") && !has_function(profile, "py::"))
+    if (findings_cpu_ns_where(query, "function", "_PyEval_EvalFrameDefault") > total_ns / 100 &&
+        !has_function(profile, "py::"))
         findings_add(
             findings, "nameless-python",
             "Python's own functions have no names here. Python 3.8 to 3.11 needs the right "

@@ -130,29 +130,52 @@ static struct call *call_of(struct side_stacks *side, uint32_t stack, uint64_t n
     return &g_array_index(side->calls, struct call, *row);
 }
 
+// The count of frames up to the first that `is_border` accepts, or 0 if there is none.
+static unsigned count_native(const struct unwind_stack *user,
+                             bool (*is_border)(const struct code_place *place))
+{
+    for (unsigned i = 0; i < user->count; i++)
+        if (is_border(&user->frames[i].place))
+            return i + 1;
+    return 0;
+}
+
+static uint32_t join_python(struct side_stacks *side, const struct trace_record *record,
+                            const struct sample *sample, const struct unwind_stack *user)
+{
+    uint32_t stack = frame_at(side, record->values[0])->stack;
+    unsigned count = count_native(user, is_interpreter);
+    if (!count)
+        return 0;
+    uint32_t matched = frame_at(side, record->values[2])->stack;
+    if (record->values[2] && matched) {
+        struct call *own = call_of(side, matched, record->values[3]);
+        uint32_t hidden = user->frames[count - 1].place.module;
+        *own = (struct call){push_native(side, matched, sample, user, count, hidden),
+                             MIN(own->loans + LOANS, 4 * LOANS)};
+        if (matched == stack)
+            return own->stack;
+    }
+    struct call *call = call_of(side, stack, record->values[1]);
+    if (!call->loans)
+        return stack;
+    call->loans--;
+    return call->stack;
+}
+
 uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
-                          const struct unwind_stack *user)
+                          struct unwind_stack *user)
 {
     struct trace_record record = side->next;
     side->next.kind = 0;
-    if (record.kind != TRACE_SIDE_STACK || record.tid != sample->tid)
+    const struct side_frame *frame = record.kind == TRACE_SIDE_STACK && record.tid == sample->tid
+                                         ? frame_at(side, record.values[0])
+                                         : NULL;
+    if (frame && frame->is_python)
+        return join_python(side, &record, sample, user);
+    // Go's own unwinding ends there.
+    if (!user->count || !calls_c(&user->frames[user->count - 1].place))
         return 0;
-    const struct side_frame *frame = frame_at(side, record.values[0]);
-    unsigned border = 0;
-    while (border < user->count &&
-           !(frame->is_python ? is_interpreter : calls_c)(&user->frames[border].place))
-        border++;
-    if (border == user->count || !frame->stack)
-        return 0;
-    struct call *call = call_of(side, frame->stack, record.values[1]);
-    if (record.values[2]) {
-        uint32_t hidden = frame->is_python ? user->frames[border].place.module : UINT32_MAX;
-        *call = (struct call){push_native(side, frame->stack, sample, user, border + 1, hidden),
-                              MIN(call->loans + LOANS, 4 * LOANS)};
-        return call->stack;
-    }
-    if (!call->loans)
-        return frame->is_python ? frame->stack : 0;
-    call->loans--;
-    return call->stack;
+    user->whole = frame && frame->stack && record.values[2];
+    return user->whole ? push_native(side, frame->stack, sample, user, user->count, UINT32_MAX) : 0;
 }

@@ -15,4 +15,4 @@ void side_stacks_take_record(struct side_stacks *side, const struct trace_record
 
 // For each sample, in order. Returns the stack that it is to have, or 0 for its own.
 uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
-                          const struct unwind_stack *user);
+                          struct unwind_stack *user);

@@ -14,7 +14,7 @@ bool link_is_direct(const struct target *target, const struct link_options *opti
 //
 // A remote agent is started as `DIR/sonde-agent-HASH --serve`, by absolute path in a directory
 // private to the user, with the stream as its standard input and output. A direct agent is
-// started as `sonde-agent-ARCH --serve-fd N`, in our process group, and inherits all our
+// started as `sonde-agent-ARCH --serve-fd N CACHE-DIR`, in our process group, and inherits all our
 // inheritable descriptors, environment and limits, because it hands them to the application.
 // Under sudo, `--as-invoker` and the login's HOME, USER, LOGNAME, PATH and LD_LIBRARY_PATH, as
 // NAME=VALUE, come before the mode.

@@ -186,10 +186,28 @@ static void walk_from(struct unwinder *unwinder, const struct unwind_process *pr
         stack->whole = landmark_is_root_name(binary_symbol_at(last->binary, last->addr));
 }
 
+static void follow_chain(const struct unwind_process *process, const struct snapshot *snapshot,
+                         struct unwind_stack *stack)
+{
+    for (stack->count = 0; stack->count < snapshot->chain_count; stack->count++) {
+        struct unwind_frame *frame = &stack->frames[stack->count];
+        frame->runtime_addr = snapshot->chain[stack->count] - (stack->count > 0);
+        frame->guessed = false;
+        if (!process->locate(process->context, frame->runtime_addr, &frame->place))
+            break;
+    }
+    stack->helper = NULL;
+    stack->whole = stack->count == snapshot->chain_count;
+    stack->met_missing = stack->is_from_wild_call = false;
+}
+
 void unwinder_walk(struct unwinder *unwinder, const struct unwind_process *process,
                    const struct snapshot *snapshot, struct unwind_stack *stack)
 {
-    walk_from(unwinder, process, snapshot, enter_first, stack);
+    if (snapshot->chain_count)
+        follow_chain(process, snapshot, stack);
+    else
+        walk_from(unwinder, process, snapshot, enter_first, stack);
 }
 
 void unwinder_walk_from_wild_call(struct unwinder *unwinder, const struct unwind_process *process,

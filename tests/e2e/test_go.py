@@ -96,11 +96,13 @@ def test_against_pprof(sonde, tmp_path):
 
 
 def assert_crossing(sonde, least_share):
+    """A call that could not be read keeps its own time, and is marked as lacking its callers."""
     stacks = sonde.stacks()
-    assert not share(stacks, "main.first", "for_second") + share(stacks, "main.second", "for_first")
-    for name in "first", "second":
-        joined = share(stacks, "main.main", f"main.{name}", f"for_{name}")
-        assert joined > least_share * share(stacks, f"for_{name}") > 0
+    for native, own in ("for_first", "first"), ("for_second", "second"), ("brief", "many"):
+        joined, total = share(stacks, "main.main", f"main.{own}", native), share(stacks, native)
+        assert joined + share(stacks, "[truncated]", native) == pytest.approx(total)
+        assert native == "brief" or joined >= least_share * total > 0
+    assert share(stacks, "brief") > 0.5 * share(stacks, "for_first")
     assert (
         share(stacks, "main.main", "main.third", "main.back") > 0.9 * share(stacks, "main.back") > 0
     )
@@ -108,17 +110,19 @@ def assert_crossing(sonde, least_share):
 
 @pytest.mark.alone
 def test_stacks_cross_between_go_and_c(sonde, tmp_path):
-    sonde("collect", "hotspots", build(tmp_path, "crossing.go"), 1)
+    sonde("collect", "hotspots", build(tmp_path, "crossing.go"), 1, 3)
     assert_crossing(sonde, 0.8)
 
 
 @pytest.mark.full
 @pytest.mark.alone
-def test_they_cross_on_a_board(sonde, board, tmp_path):
+@pytest.mark.parametrize("call_ms, least_share", [(3, 0), (100, 0.8)])
+def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, least_share):
+    """Emulated, the agent needs about as long for two readings as a brief call lasts."""
     compiler = " ".join(map(str, cross_cc("arm64")))
     app = build(
         tmp_path, "crossing.go", "-buildmode=pie", GOARCH="arm64", CGO_ENABLED="1", CC=compiler
     )
-    command = board.put(app, "/tmp/app"), 5
+    command = board.put(app, "/tmp/app"), 5, call_ms
     sonde("collect", "hotspots", *board.options, "-search-dir", app, *command)
-    assert_crossing(sonde, 0.5)
+    assert_crossing(sonde, least_share)

@@ -1,6 +1,7 @@
 """The functions of Python 3.8 to 3.11, which the agent reads from the interpreter's memory."""
 
 import collections
+import shutil
 import subprocess
 
 import pytest
@@ -13,15 +14,20 @@ NAMES = ["py::compresses", "py::checks", "py::größe"]
 PACKAGES = ["python3.11-minimal", "libpython3.11-minimal", "libexpat1"]
 
 
-def assert_turns(sonde, output, least_named=0.9):
+def assert_shares(sonde, output, names, least_named):
     """The program has measured its own functions."""
     used = [float(word) for word in output.splitlines()[1].split()]
-    stacks = [(set(frames), count) for frames, count in sonde.stacks()]
-    counts = [sum(count for frames, count in stacks if name in frames) for name in NAMES]
+    stacks = sonde.stacks()
+    counts = [sum(count for frames, count in stacks if name in frames) for name in names]
     assert sum(counts) > least_named * 1000 * sum(used)
     for count, seconds in zip(counts, used):
         percent = 100 * seconds / sum(used)
         assert abs(100 * count / sum(counts) - percent) < share_bound(percent, sum(counts))
+
+
+def assert_turns(sonde, output, least_named=0.9):
+    assert_shares(sonde, output, NAMES, least_named)
+    stacks = [(set(frames), count) for frames, count in sonde.stacks()]
     for native, own in ("deflate", "py::compresses"), ("crc32_z", "py::checks"):
         callers = {name for frames, _ in stacks if native in frames for name in frames & set(NAMES)}
         assert callers == {own}
@@ -48,6 +54,19 @@ def test_earlier_versions(sonde, version):
     done = sonde("collect", "hotspots", from_conda(f"full/{version}/bin/python3"), TURNS, 3, "two")
     assert_turns(sonde, done.stdout)
     assert_lines(sonde)
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("cpus", ["0", pytest.param("0,1", marks=pytest.mark.full)])
+def test_a_service_that_works_in_bursts(sonde, cpus):
+    command = "taskset", "-c", cpus, PYTHON, WORKLOADS / "bursts.py", 2
+    done = sonde("collect", "hotspots", *["-agent-cpu", 0] * (cpus == "0"), *command)
+    assert_shares(sonde, done.stdout, ["py::first", "py::second", "py::hashes"], 0.75)
+
+
+def test_an_interpreter_under_another_name(sonde, tmp_path):
+    sonde("collect", "hotspots", shutil.copy(PYTHON, tmp_path / "service"), TURNS, 0.3)
+    assert set(NAMES) <= {name for frames, _ in sonde.stacks() for name in frames}
 
 
 @needs_root

@@ -62,10 +62,11 @@ def run_tool(name, *args, env=None):
 
 
 def cross_check(sonde, *search_dirs):
-    """Unwind the one result, which has full stacks, in three ways, and demand agreement."""
+    """Unwind the one result, which has full stacks, in four ways, and demand agreement."""
     [result] = sonde.results()
     counts = run_tool("unwind_check", sonde.cwd / result / "0.rec", *search_dirs, env=sonde.env)
     assert counts["scrubbed_differ"] == 0, counts["details"]
+    assert counts["walked_differ"] == 0, counts["details"]
     assert counts["reference_differ"] == 0, counts["details"]
     # Not counted as cut: the kernel copies no stack at all until the page at SP is faulted in.
     assert counts["no_stack"] <= 0.1 * counts["samples"]

@@ -27,6 +27,8 @@ static void print_sample(void *context, const Pb__Batch *batch, const struct sam
         printf("register %" PRIx64 "\n", user->registers[__builtin_ctzll(left)]);
     for (uint32_t i = 0; user->word_size && i < user->word_count; i++)
         printf("word %" PRIx64 " %" PRIx64 "\n", user->words[i].value, user->words[i].addr);
+    for (uint32_t i = 0; i < user->chain_count; i++)
+        printf("frame %" PRIx64 "\n", user->chain[i]);
 }
 
 static void print_packet(const Pb__Packet *packet)

@@ -1,11 +1,12 @@
 // unwind_check RECORDING [SEARCH-DIR...]: unwinds each sample of a recording made with
-// stack-data=full three ways: as it is, after scrubbing, and with libdwfl. Prints the counts as
+// stack-data=full four ways: as it is, after scrubbing, by the agent's walk, and with libdwfl. Prints the counts as
 // JSON, and the first differences on stderr.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "agent/walk/walk.h"
 #include "host/base/architecture.h"
 #include "host/finalize/replay.h"
 #include "host/result/frame_file.h"
@@ -19,6 +20,8 @@ enum {
 struct check {
     struct unwinder *unwinder;
     struct reference *reference;
+    struct modules *modules;
+    struct walker *walker; // NULL until a sample needs it
     struct unwind_stack full, scrubbed;
     struct reference_stack expected;
     uint8_t bytes[SNAPSHOT_MAX_STACK_BYTES];
@@ -27,6 +30,7 @@ struct check {
     unsigned no_stack;          // cut, and the kernel copied nothing: the page at SP was absent
     unsigned cut;               // for any other reason
     unsigned whole, frames, frames_compared, scrubbed_differ, reference_differ;
+    unsigned walked, walked_differ;
 };
 
 static void show(const char *title, const struct unwind_stack *stack)
@@ -49,33 +53,77 @@ static uint64_t kept_registers(const struct arch *arch)
     return (*each)->perf.kept;
 }
 
-static struct snapshot scrub(struct check *check, const struct snapshot *full,
-                             const struct unwind_process *process, const struct address_space *code)
+static struct cursor restore_copy(struct check *check, const struct snapshot *full)
 {
-    struct snapshot snapshot = *full;
     size_t size = 0;
     for (uint32_t i = 0; i < full->word_count; i++) {
         size_t at = full->words[i].addr - full->sp;
         size = at + full->word_size;
         memcpy(check->bytes + at, &full->words[i].value, full->word_size);
     }
-    struct scrub_rules rules = {.code = code,
-                                .code_addr_mask = process->code_addr_mask,
-                                .kept_registers = kept_registers(process->arch)};
-    scrub_snapshot(&rules, &snapshot, check->bytes, size, check->words, NULL);
-    return snapshot;
+    return cursor_over(check->bytes, size, false);
 }
 
-static void compare_scrubbed(struct check *check)
+static bool take_first_file(void *fd, int file_fd, const char *name)
 {
+    (void)name;
+    *(int *)fd = *(int *)fd < 0 ? file_fd : *(int *)fd;
+    return true;
+}
+
+static int lend_file(void *context, uint32_t module, uint64_t *base)
+{
+    struct binary *binary = modules_find_binary(((struct check *)context)->modules, module);
+    int fd = -1;
+    if (binary)
+        binary_each_file(binary, take_first_file, &fd);
+    *base = 0;
+    return fd;
+}
+
+static uint8_t perf_number(const struct arch *arch, unsigned column)
+{
+    for (unsigned i = 0; i < arch->register_count; i++)
+        if (arch->registers[i].dwarf == column)
+            return arch->registers[i].perf;
+    return 0;
+}
+
+static void compare_reduced(struct check *check, const struct unwind_process *process,
+                            const struct snapshot *reduced, unsigned *differ)
+{
+    unwinder_walk(check->unwinder, process, reduced, &check->scrubbed);
     bool same =
         check->full.count == check->scrubbed.count && check->full.whole == check->scrubbed.whole;
     for (unsigned i = 0; same && i < check->full.count; i++)
         same = check->full.frames[i].runtime_addr == check->scrubbed.frames[i].runtime_addr;
-    if (!same && check->scrubbed_differ++ < MAX_SHOWN) {
+    if (!same && (*differ)++ < MAX_SHOWN) {
         show("full", &check->full);
-        show("scrubbed", &check->scrubbed);
+        show(reduced->chain_count ? "walked" : "scrubbed", &check->scrubbed);
     }
+}
+
+static void check_reductions(struct check *check, const struct snapshot *full,
+                             const struct unwind_process *process, const struct address_space *code)
+{
+    const struct arch *arch = process->arch;
+    struct cursor copy = restore_copy(check, full);
+    struct scrub_rules rules = {.code = code,
+                                .code_addr_mask = process->code_addr_mask,
+                                .kept_registers = kept_registers(arch)};
+    struct snapshot reduced = *full;
+    scrub_snapshot(&rules, &reduced, copy.next, copy.left, check->words, NULL);
+    compare_reduced(check, process, &reduced, &check->scrubbed_differ);
+    if (full->word_size != 8 || arch->save_area_bytes)
+        return;
+    struct arch_frames frames = {arch->sp, arch->fp, perf_number(arch, arch->pc),
+                                 perf_number(arch, arch->fp), perf_number(arch, arch->link)};
+    check->walker = check->walker ?: walker_new(frames, lend_file, check);
+    reduced = *full;
+    if (!walker_walk(check->walker, &rules, &reduced, copy))
+        return;
+    check->walked++;
+    compare_reduced(check, process, &reduced, &check->walked_differ);
 }
 
 static void compare_reference(struct check *check)
@@ -119,9 +167,7 @@ static void check_sample(void *context, const Pb__Batch *batch, const struct sam
         check->no_stack++;
     else if (!check->full.whole && check->cut++ < MAX_SHOWN)
         show("truncated", &check->full);
-    struct snapshot scrubbed = scrub(check, &sample->user, process, code);
-    unwinder_walk(check->unwinder, process, &scrubbed, &check->scrubbed);
-    compare_scrubbed(check);
+    check_reductions(check, &sample->user, process, code);
     if (!reference_knows(process->arch))
         return;
     // libdwfl would take the registers of a half-delivered signal at face value.
@@ -134,7 +180,7 @@ static void check_sample(void *context, const Pb__Batch *batch, const struct sam
 static bool play(int fd, struct store *store, struct check *check)
 {
     owned(frame_reader) reader = frame_reader_new(fd, &pb__packet__descriptor);
-    struct modules *modules = modules_new(store, (struct fetcher){0});
+    struct modules *modules = check->modules = modules_new(store, (struct fetcher){0});
     struct replay *replay = NULL;
     bool intact = true;
     for (const Pb__Packet *packet; (packet = frame_reader_next(reader, false));)
@@ -144,6 +190,7 @@ static bool play(int fd, struct store *store, struct check *check)
         else if (packet->kind_case == PB__PACKET__KIND_BATCH)
             intact &= replay && replay_batch(replay, packet->batch);
     replay_free(replay);
+    walker_free(check->walker);
     modules_free(modules);
     return intact;
 }
@@ -164,9 +211,10 @@ int main(int argc, char **argv)
     bool intact = play(fd, store, check);
     printf("{\"samples\": %u, \"unmapped\": %u, \"no_stack\": %u, \"cut\": %u, "
            "\"whole\": %u, \"frames\": %u, \"frames_compared\": %u, "
-           "\"scrubbed_differ\": %u, \"reference_differ\": %u}\n",
+           "\"scrubbed_differ\": %u, \"reference_differ\": %u, "
+"\"walked\": %u, \"walked_differ\": %u}\n",
            check->samples, check->unmapped, check->no_stack, check->cut, check->whole,
-           check->frames, check->frames_compared, check->scrubbed_differ, check->reference_differ);
+           check->frames, check->frames_compared, check->scrubbed_differ, check->reference_differ, check->walked, check->walked_differ);
     close(fd);
     return !intact;
 }

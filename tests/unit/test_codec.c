@@ -38,6 +38,15 @@ static void invent(uint64_t *seed, unsigned word_size, struct sample *sample,
     if (next_random(seed) % 50 == 0)
         return;
     user->word_size = word_size;
+    if (word_size == 8 && next_random(seed) % 2) {
+        static uint64_t chain[MAX_WORDS];
+        user->chain = chain;
+        user->chain_count = 1 + next_random(seed) % MAX_WORDS;
+        for (uint32_t i = 0, count = user->chain_count; i < count; i++)
+            chain[i] = 0x400000 + 64 * (count - i) +
+                       (next_random(seed) % 8 ? 0 : next_random(seed) % (i % 2 ? 20 : 1 << 30));
+        return;
+    }
     user->sp = top - word_size * (next_random(seed) % MAX_WORDS);
     user->known_registers = next_random(seed) << 33 | next_random(seed);
     for (unsigned i = 0; i < SNAPSHOT_MAX_REGISTERS; i++)
@@ -66,6 +75,8 @@ static void assert_same(const struct sample *got, const struct sample *sent)
     for (unsigned i = 0; i < SNAPSHOT_MAX_REGISTERS; i++)
         if (sent->user.known_registers >> i & 1)
             assert_int_equal(got->user.registers[i], sent->user.registers[i]);
+    assert_int_equal(got->user.chain_count, sent->user.chain_count);
+    assert_memory_equal(got->user.chain, sent->user.chain, 8 * sent->user.chain_count);
     assert_int_equal(got->user.word_count, sent->user.word_count);
     assert_memory_equal(got->user.words, sent->user.words,
                         sent->user.word_count * sizeof *sent->user.words);

@@ -1,5 +1,6 @@
-// crossing SECONDS: `first` and `second` take turns to call one C function, which goes on to
-// `for_first` for 3 ms or to `for_second` for 6. Then C calls `back`, which runs for 3 ms.
+// crossing SECONDS MS: `first` and `second` take turns to call one C function, which goes on to
+// `for_first` for MS or to `for_second` for twice that. Then C calls `back`, which runs for MS.
+// Last, `many` calls `brief` again and again for MS. The calls of `brief` are too short to read.
 package main
 
 /*
@@ -17,9 +18,10 @@ static void burn(long ms)
 }
 
 static volatile int after;
-static __attribute__((noinline)) void for_first(void) { burn(3); after = 1; }
-static __attribute__((noinline)) void for_second(void) { burn(6); after = 2; }
-static void work(int which) { if (which) for_second(); else for_first(); }
+static __attribute__((noinline)) void for_first(long ms) { burn(ms); after = 1; }
+static __attribute__((noinline)) void for_second(long ms) { burn(2 * ms); after = 2; }
+static void work(int which, long ms) { if (which) for_second(ms); else for_first(ms); }
+static __attribute__((noinline)) void brief(void) { for (volatile int i = 0; i < 2000; i++); }
 extern void back(void);
 static void call_back(void) { back(); }
 */
@@ -31,11 +33,11 @@ import (
 	"time"
 )
 
-var sink int
+var sink, ms int
 
 //export back
 func back() {
-	for start := time.Now(); time.Since(start) < 3*time.Millisecond; {
+	for start := time.Now(); time.Since(start) < time.Duration(ms)*time.Millisecond; {
 		for i := 0; i < 50000; i++ {
 			sink += i
 		}
@@ -43,19 +45,28 @@ func back() {
 }
 
 //go:noinline
-func first() { C.work(0) }
+func first() { C.work(0, C.long(ms)) }
 
 //go:noinline
-func second() { C.work(1) }
+func second() { C.work(1, C.long(ms)) }
 
 //go:noinline
 func third() { C.call_back() }
 
+//go:noinline
+func many() {
+	for start := time.Now(); time.Since(start) < time.Duration(ms)*time.Millisecond; {
+		C.brief()
+	}
+}
+
 func main() {
+	ms, _ = strconv.Atoi(os.Args[2])
 	seconds, _ := strconv.ParseFloat(os.Args[1], 64)
 	for start := time.Now(); time.Since(start).Seconds() < seconds; {
 		first()
 		second()
 		third()
+		many()
 	}
 }

@@ -9,11 +9,19 @@
 enum {
     MAX_STACK_BYTES = 32 << 10,
     MAX_WAKERS = 32,
+    PATH_BITS = 6,
+};
+
+// What a kernel stack shows.
+struct wait_path {
+    uint64_t hash;
+    bool is_named, is_futex;
 };
 
 struct stack_source {
     struct perf_source base;
     int waker_count;
+    struct wait_path paths[1 << PATH_BITS];
 };
 
 static bool is_wanted(const struct perf_context *context)
@@ -65,26 +73,36 @@ static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_l
         tasks_each(source->context->tasks, follow_waker, source);
 }
 
+static struct wait_path identify_path(struct stack_source *source, const struct sample *sample,
+                                      uint64_t hash)
+{
+    struct wait_path *path = &source->paths[(uint32_t)hash * 0x9e3779b1 >> (32 - PATH_BITS)];
+    if (path->hash == hash)
+        return *path;
+    *path = (struct wait_path){hash, false, false};
+    struct kallsyms *names = recorder_kernel_names(source->base.context->recorder);
+    for (uint32_t i = 0; i < sample->kernel_count; i++) {
+        const char *name = kallsyms_name(names, sample->kernel_addrs[i] - (i > 0));
+        path->is_named |= *name;
+        path->is_futex |=
+            strstr(name, "futex_wait") || strstr(name, "do_futex") || strstr(name, "sys_futex");
+    }
+    return *path;
+}
+
 // The argument's register is believed only inside the futex call. Anywhere else, as at a page
 // fault, it may hold the application's data. Without the kernel's names, /proc must tell.
-static void find_futex(struct kallsyms *names, const struct sample *sample,
+static void find_futex(struct wait_path path, const struct snapshot *user,
                        struct thread_notes *notes)
 {
-    const struct snapshot *user = &sample->user;
-    bool is_named = false;
-    notes->futex_addr = 0;
-    for (uint32_t i = 0; i < sample->kernel_count && user->word_size; i++) {
-        const char *name = kallsyms_name(names, sample->kernel_addrs[i] - (i > 0));
-        is_named |= *name;
-        if (strstr(name, "futex_wait") || strstr(name, "do_futex") || strstr(name, "sys_futex"))
-            notes->futex_addr = user->word_size == 8
-                                    ? user->registers[arch.registers.argument]
-                                    : (uint32_t)user->registers[arch.registers.argument_32];
-    }
+    notes->futex_addr = !path.is_futex || !user->word_size ? 0
+                        : user->word_size == 8
+                            ? user->registers[arch.registers.argument]
+                            : (uint32_t)user->registers[arch.registers.argument_32];
     if (arch.registers.call_number && user->word_size &&
         blocked_poll_is_futex(user->registers[arch.registers.call_number], user->word_size))
         notes->futex_addr = (uint32_t)user->registers[arch.registers.argument_32];
-    notes->knows_call = is_named && !arch.registers.loses_argument;
+    notes->knows_call = path.is_named && user->word_size && !arch.registers.loses_argument;
 }
 
 static void take(struct perf_source *source, struct ring_record *record)
@@ -95,10 +113,13 @@ static void take(struct perf_source *source, struct ring_record *record)
     if (!thread || thread->ended)
         return;
     thread->notes.state = THREAD_LOCATED;
-    thread->switch_place = record->sample.user.sp;
-    for (uint32_t i = 0; i < record->sample.kernel_count; i++)
-        thread->switch_place = thread->switch_place * 31 + record->sample.kernel_addrs[i];
-    find_futex(recorder_kernel_names(source->context->recorder), &record->sample, &thread->notes);
+    const struct sample *sample = &record->sample;
+    uint64_t hash = 0;
+    for (uint32_t i = 0; i < sample->kernel_count; i++)
+        hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15 + sample->kernel_addrs[i];
+    thread->switch_place = hash + sample->user.sp;
+    find_futex(identify_path((struct stack_source *)source, sample, hash), &sample->user,
+               &thread->notes);
     perf_source_record(
         source, thread, record,
         &(struct trace_record){TRACE_STACK, thread->id.tid, .time_ns = record->time_ns});

@@ -147,6 +147,8 @@ static void take(struct perf_source *source, struct ring_record *record)
                                                 : TRACE_BLOCK);
     occupancy_switch(&context->cpus[record->cpu].occupancy, context->tasks,
                      enters ? record->id.tid : 0, record->time_ns);
+    if (thread)
+        *(enters ? &thread->clock.entered_ns : &thread->clock.left_ns) = record->time_ns;
     if (thread && !(thread->clock.is_runnable = enters || misc & SWITCH_OUT_PREEMPT)) {
         thread->clock.blocks++;
         thread->clock.slept_ns = thread->cpu.total_ns;

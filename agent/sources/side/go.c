@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agent/arch/arch.h"
+#include "agent/os/system.h"
 
 enum {
     // Words of the runtime's `g`. Go 1.25 moved the frame pointer down by one.
@@ -120,7 +121,12 @@ static uint32_t intern_frames(const struct side_reader *reader, uint64_t addr,
 void go_read(const struct side_reader *reader, uintptr_t call_addr, struct side_reading *reading)
 {
     static uint64_t stack[STACK_BYTES / 8];
-    uint64_t saved[2], goroutine[G_WORDS], again[G_WORDS];
+    uint64_t saved[2], goroutine[G_WORDS], again[G_WORDS], now_ns = system_now_ns();
+    if (reading->stamp && reading->stamp == read_stamp(reader, reading->record_addr)) {
+        reading->until_ns = now_ns;
+        return;
+    }
+    reading->stamp = 0;
     side_read(reader, call_addr, saved, sizeof saved);
     struct saved_call call = call_at(saved);
     side_read(reader, call.goroutine_addr, goroutine, sizeof goroutine);
@@ -131,13 +137,20 @@ void go_read(const struct side_reader *reader, uintptr_t call_addr, struct side_
         !runs_on(reader, goroutine, call_addr))
         return;
     uint32_t stamp = read_stamp(reader, goroutine[G_THREAD]);
+    uint64_t begin_ns = system_now_ns();
     size_t size = side_read(reader, *fp, stack, MIN(high - *fp, sizeof stack));
     side_read(reader, call.goroutine_addr, again, sizeof again);
+    now_ns = system_now_ns();
     size_t saved_bytes = sizeof again - G_THREAD * sizeof *again;
     if (memcmp(goroutine + G_THREAD, again + G_THREAD, saved_bytes) != 0 ||
         stamp != read_stamp(reader, goroutine[G_THREAD]))
         return;
-    *reading = (struct side_reading){
-        reading->time_ns, intern_frames(reader, *fp, stack, size),  stamp, call_addr,
-        sizeof saved,     .hash = side_hash(0, saved, sizeof saved)};
+    *reading = (struct side_reading){begin_ns,
+                                     intern_frames(reader, *fp, stack, size),
+                                     goroutine[G_THREAD],
+                                     stamp,
+                                     now_ns,
+                                     call_addr,
+                                     sizeof saved,
+                                     .hash = side_hash(0, saved, sizeof saved)};
 }

@@ -14,5 +14,6 @@ bool go_may_call_c(const struct sample *sample, struct cursor stack);
 uintptr_t go_find_call(const struct side_reader *reader, const struct sample *sample,
                        struct cursor stack);
 
-// Leaves `reading` as it is unless the thread is in a call that was saved at `call_addr`.
+// Extends `reading` if the thread is still in its call, and replaces it if the thread is in another
+// that was saved at `call_addr`.
 void go_read(const struct side_reader *reader, uintptr_t call_addr, struct side_reading *reading);

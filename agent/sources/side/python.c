@@ -1,10 +1,9 @@
 #include "agent/sources/side/python.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "agent/arch/arch.h"
-#include "agent/record/elf_layout.h"
+#include "agent/os/system.h"
 #include "proto/clock.h"
 
 #define SEARCH_NS (20 * NS_PER_MS)
@@ -23,17 +22,25 @@ enum {
     EVALUATOR_BYTES = 384, // about its frame, from a register that a callee has saved
 };
 
-bool python_identify(int fd, const char *path, struct python *python)
+// The file may have any name, so its version is that of the newest function that it exports.
+static unsigned find_minor(int fd, const struct elf_layout *layout)
 {
-    const char *name = strstr(strrchr(path, '/') ?: "", "python3.");
-    struct elf_layout layout;
-    *python = (struct python){.minor = name ? strtoul(name + strlen("python3."), NULL, 10) : 0};
-    if (python->minor < 8 || python->minor > 11 || !elf_layout_read(fd, 0, &layout))
+    static const char *const firsts[] = {"PyType_GetDict", "Py_Version", "PyIter_Send",
+                                         "PyCMethod_New", "PyCode_NewWithPosOnlyArgs"};
+    for (unsigned i = 0; i < sizeof firsts / sizeof *firsts; i++)
+        if (elf_layout_find_symbol(fd, layout, firsts[i]))
+            return 12 - i;
+    return 0;
+}
+
+bool python_identify(int fd, const struct elf_layout *layout, struct python *python)
+{
+    if (!(python->runtime_addr = elf_layout_find_symbol(fd, layout, "_PyRuntime")))
         return false;
-    python->runtime_addr = elf_layout_find_symbol(fd, &layout, "_PyRuntime");
-    python->code_type_addr = elf_layout_find_symbol(fd, &layout, "PyCode_Type");
-    python->text_type_addr = elf_layout_find_symbol(fd, &layout, "PyUnicode_Type");
-    return python->runtime_addr && python->code_type_addr && python->text_type_addr;
+    python->minor = find_minor(fd, layout);
+    python->code_type_addr = elf_layout_find_symbol(fd, layout, "PyCode_Type");
+    python->text_type_addr = elf_layout_find_symbol(fd, layout, "PyUnicode_Type");
+    return python->minor && python->minor < 12 && python->code_type_addr && python->text_type_addr;
 }
 
 static unsigned count_mentions(const struct side_reader *reader, const struct sample *sample,
@@ -85,8 +92,8 @@ bool python_learn(const struct side_reader *reader, struct python_thread *thread
         thread->state_addr = find_state(reader, &thread->python, sample, stack);
         thread->search_ns = sample->time_ns + SEARCH_NS;
     }
-    for (size_t at = 0;
-         near && near->instruction_addr && !near->size_bytes && at + word <= stack.left; at += word)
+    for (size_t at = 0; near->instruction_addr && !near->size_bytes && at + word <= stack.left;
+         at += word)
         if (is_next_instruction(side_word(reader, stack.next, at), near))
             thread->anchors[near->callers % PYTHON_ANCHORS] = sample->user.sp + at;
     return thread->state_addr;
@@ -195,7 +202,8 @@ void python_read(const struct side_reader *reader, const struct python_thread *t
                  struct side_reading *reading)
 {
     struct raw_frame frames[SIDE_MAX_DEPTH];
-    unsigned count = thread->state_addr ? read_frames(reader, thread, frames) : 0;
+    *reading = (struct side_reading){.time_ns = system_now_ns()};
+    unsigned count = read_frames(reader, thread, frames);
     uint32_t frame = count == SIDE_MAX_DEPTH ? side_frames_frame(reader->frames, 0, 0, 0, 0) : 0;
     struct python_place place = {0};
     bool is_recursive = false;

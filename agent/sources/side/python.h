@@ -1,6 +1,7 @@
 // Reads the frames of a thread of CPython 3.8 to 3.11, while it runs.
 #pragma once
 
+#include "agent/record/elf_layout.h"
 #include "agent/sources/side/python_code.h"
 
 enum {
@@ -18,10 +19,10 @@ struct python_thread {
 };
 
 // If the file is such an interpreter, gives its version and its own addresses of the symbols.
-bool python_identify(int fd, const char *path, struct python *python);
+bool python_identify(int fd, const struct elf_layout *layout, struct python *python);
 
 // Learns from a sample which state is the thread's, and returns whether it has one. `near` is a
-// reading at about its time, or NULL.
+// reading at about its time, or all zeros.
 bool python_learn(const struct side_reader *reader, struct python_thread *thread,
                   const struct sample *sample, struct cursor stack,
                   const struct side_reading *near);

@@ -11,7 +11,11 @@ enum {
 struct side_reading {
     uint64_t time_ns;
     uint32_t frame; // the innermost; 0 if there was none
-    uint32_t stamp; // Go's: it differs for each call into C. Otherwise 0.
+    // Go's: the runtime's record of the thread, a hash of it that differs for each call into C, and
+    // when that was last the same.
+    uintptr_t record_addr;
+    uint32_t stamp;
+    uint64_t until_ns;
     // A part of the native stack that stays the same during this call to native code, and that
     // differs in one from elsewhere. Its size is 0 if none was found.
     uintptr_t addr;

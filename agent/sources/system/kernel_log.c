@@ -67,4 +67,5 @@ static void release(void *state)
         fd_close(&log->fd);
 }
 
-const struct polled_kind kernel_log_source = {sizeof(struct kernel_log), true, poll_log, release};
+const struct polled_kind kernel_log_source = {sizeof(struct kernel_log), true, poll_log,
+                                              .release = release};

@@ -200,4 +200,4 @@ static void release(void *state)
 }
 
 const struct polled_kind task_count_source = {sizeof(struct task_counts), true, poll_counts,
-                                              release};
+                                              .release = release};

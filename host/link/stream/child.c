@@ -152,11 +152,14 @@ static bool spawn_command(struct child *child, const char *const *argv, int stre
 static bool spawn_agent(struct child *child, const char *const *path, int stream_fd, GError **error)
 {
     g_autofree char *number = g_strdup_printf("%d", stream_fd);
+    g_autofree char *cache_dir = g_build_filename(g_get_user_cache_dir(), "sonde", NULL);
+    g_mkdir_with_parents(cache_dir, 0700);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     // Onto itself: this clears close-on-exec, and covers none of the descriptors that we inherited.
     posix_spawn_file_actions_adddup2(&actions, stream_fd, stream_fd);
-    return spawn(child, (const char *[]){*path, "--serve-fd", number, NULL}, &actions, error);
+    return spawn(child, (const char *[]){*path, "--serve-fd", number, cache_dir, NULL}, &actions,
+                 error);
 }
 
 static struct child *start(bool own_group, typeof(spawn_command) *spawn_with_stream,

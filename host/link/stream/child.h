@@ -11,7 +11,7 @@ struct child;
 // the link before the last samples are through. The caller owns `*fd`, which is non-blocking.
 struct child *child_new_command(const char *const *argv, int *fd, GError **error);
 
-// Starts `PATH --serve-fd N` in our process group and with our standard streams.
+// Starts `PATH --serve-fd N CACHE-DIR` in our process group and with our standard streams.
 struct child *child_new_agent(const char *path, int *fd, GError **error);
 
 // Gives the process `grace_ms` to exit, then terminates it. Close its socket first.
