@@ -5,6 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
+enum {
+    MAX_FILE_BYTES = 256 << 20 // since a device may have no end
+};
+
 static bool is_printable(gunichar character)
 {
     GUnicodeType type = g_unichar_type(character);
@@ -145,10 +149,16 @@ char **text_read_lines(const char *path)
     FILE *file = fopen(path, "re");
     if (!file)
         return NULL;
-    g_autofree char *text = NULL;
-    ssize_t length = getdelim(&text, &(size_t){0}, '\0', file);
-    int failure = ferror(file) ? errno : 0;
+    g_autoptr(GString) text = g_string_new(NULL);
+    size_t count = 0;
+    bool is_cut = false;
+    for (int byte; (byte = getc(file)) != EOF && ++count <= MAX_FILE_BYTES;) {
+        is_cut = byte != '\n' && byte != '\r' && (is_cut || !byte);
+        if (!is_cut)
+            g_string_append_c(text, (char)byte);
+    }
+    int failure = ferror(file) ? errno : count > MAX_FILE_BYTES ? EFBIG : 0;
     fclose(file);
     errno = failure;
-    return failure ? NULL : text_split_lines(length > 0 ? text : "");
+    return failure ? NULL : text_split_lines(text->str);
 }

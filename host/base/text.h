@@ -26,7 +26,8 @@ void text_wrap(GString *out, const char *text, const char *first, const char *re
 // The lines of a file as any editor saves it: after a byte-order mark, and ended by LF, CRLF or CR.
 char **text_split_lines(const char *text);
 
-// The same for a file. Returns NULL with errno.
+// The same for a file. A NUL hides the rest of its own line only, as in OpenSSH. Returns NULL with
+// errno.
 char **text_read_lines(const char *path);
 
 // As a shell would take it, in quotes only where it needs them.

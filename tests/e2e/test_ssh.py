@@ -218,27 +218,43 @@ def forge_signature(path):
     path.write_text(f"{kind} {base64.b64encode(blob).decode()}\n")
 
 
+def has_new_principals():
+    said = subprocess.run(["ssh", "-V"], capture_output=True, text=True).stderr
+    return [int(part) for part in said[len("OpenSSH_") :].split("p")[0].split(".")] >= [10, 3]
+
+
+NAMED = "-h -n 127.0.0.1"
+
+
 @pytest.mark.parametrize(
     "kind, terms, lines, accepted",
     [
-        ("ed25519", "-h -n 127.0.0.1", "@cert-authority * {ca}", True),
+        ("ed25519", NAMED, "@cert-authority * {ca}", True),
         ("ecdsa", "-h -n other,127.0.0.1", "@cert-authority 127.0.0.1 {ca}", True),
-        ("ed25519", "-h -n 127.0.0.?", "@cert-authority * {ca}", False),
-        ("rsa", "-h", "@cert-authority [127.0.0.1]:* {ca}", True),
+        ("ed25519", "-h -n 127.0.0.?", "@cert-authority * {ca}", has_new_principals()),
+        ("ed25519", "-h", "@cert-authority * {ca}", not has_new_principals()),
+        ("rsa", NAMED, "@cert-authority [127.0.0.1]:* {ca}", True),
         ("ed25519", "-h -n other", "@cert-authority * {ca}", False),
-        ("ed25519", "-h -V -2d:-1d", "@cert-authority * {ca}", False),
-        ("ed25519", "-h -V -2d:-1d", "@cert-authority * {ca}\n* {key}", True),
-        ("ed25519", "-h", "@cert-authority * {key}", False),
-        ("ed25519", "-h", "@cert-authority other {ca}", False),
-        ("ed25519", "-h", "@cert-authority * {ca}\n@revoked * {ca}", False),
-        ("ed25519", "-h", "@cert-authority * {ca}\n@revoked * {key}", False),
+        ("ed25519", f"{NAMED} -V -2d:-1d", "@cert-authority * {ca}", False),
+        ("ed25519", f"{NAMED} -V -2d:-1d", "@cert-authority * {ca}\n* {key}", True),
+        ("ed25519", NAMED, "@cert-authority * {key}", False),
+        ("ed25519", NAMED, "@cert-authority other {ca}", False),
+        ("ed25519", NAMED, "@cert-authority * {ca}\n@revoked * {ca}", False),
+        ("ed25519", NAMED, "@cert-authority * {ca}\n@revoked * {key}", False),
+        ("ed25519", NAMED, "@cert-authority * {ca}\n@revoked * {ca}\n* {key}", False),
+        ("ed25519", NAMED, "@revoked * {ca}\n* {key}", False),
+        ("ed25519", NAMED, "@cert-authority * {ca}\n* {stale}", True),
+        ("ed25519", NAMED, "@cert-authority * {ca}\n* {ca}", True),  # stale, of another type
+        ("ed25519", NAMED, "* {key}\n# \0\n@revoked * {key}", False),
+        ("ed25519", NAMED, "\0\0\n* {key}", True),
     ],
 )
 def test_host_certificates(sonde, configure, tmp_path, kind, terms, lines, accepted):
     key, ca = generate_key(tmp_path / "key", kind), generate_key(tmp_path / "ca", "ecdsa")
+    stale = generate_key(tmp_path / "stale")
     signing = ["ssh-keygen", "-q", "-s", "ca", "-I", "board", *terms.split(), "key.pub"]
     subprocess.run(signing, cwd=tmp_path, check=True)
-    (tmp_path / "known").write_text(lines.format(key=key, ca=ca))
+    (tmp_path / "known").write_text(lines.format(key=key, ca=ca, stale=stale))
     with Sshd(f"HostKey {tmp_path}/key\nHostCertificate {tmp_path}/key-cert.pub") as server:
         options = configure(server.client_config(UserKnownHostsFile=tmp_path / "known"))
         assert agrees_with_openssh(sonde, options) == accepted
@@ -260,6 +276,10 @@ def test_files_as_other_editors_save_them(sonde, sshd, configure, tmp_path, end)
     known.write_text(f"\ufeff# boards{end}{sshd.known_hosts.read_text().strip()}{end}")
     text = sshd.client_config(UserKnownHostsFile=known)
     reach(sonde, *configure("\ufeff" + text.replace("\n", end)))
+
+
+def test_a_nul_hides_no_later_line_of_ssh_config(sonde, sshd, configure):
+    assert agrees_with_openssh(sonde, configure("# \0 damaged\n" + sshd.client_config()))
 
 
 def test_ssh_in_a_pipeline(sonde, sshd):

@@ -25,12 +25,22 @@ static char *take_text(struct cursor *in)
                : g_strndup((const char *)text.next, text.left);
 }
 
+// OpenSSH 10.3 began to take wildcards in a host's principals, and to refuse a certificate without
+// any. sonde trusts just what the user's own ssh does.
+static bool has_new_principals(void)
+{
+    g_autofree char *said = NULL;
+    g_spawn_sync(NULL, (char *[]){"ssh", "-V", NULL}, NULL, G_SPAWN_SEARCH_PATH, NULL, NULL, NULL,
+                 &said, NULL, NULL);
+    return said && g_str_has_prefix(said, "OpenSSH_") && strverscmp(said, "OpenSSH_10.3") >= 0;
+}
+
 static bool names_host(struct cursor principals, const char *host)
 {
-    bool is_named = !principals.left;
+    bool is_new = has_new_principals(), is_named = !principals.left && !is_new;
     while (principals.left && !principals.failed && !is_named) {
         g_autofree char *name = take_text(&principals);
-        is_named = g_strcmp0(name, host) == 0;
+        is_named = name && (is_new ? g_pattern_match_simple(name, host) : g_str_equal(name, host));
     }
     return is_named;
 }
@@ -57,7 +67,7 @@ static const char *read_terms(struct certificate *certificate, struct cursor in,
         return "is signed with SHA-1";
     if (now_s < from_s || now_s >= until_s)
         return now_s < from_s ? "is not valid yet" : "has expired";
-    return names_host(principals, host) ? NULL : "is for other hosts";
+    return names_host(principals, host) ? NULL : "does not name this host";
 }
 
 // A certificate has a nonce, and then the plain key's own fields.

@@ -16,6 +16,7 @@ enum entry_kind {
     ENTRY_KEY,
     ENTRY_PORTLESS_KEY, // for the host's usual port. As in OpenSSH, it can accept but not refuse.
     ENTRY_AUTHORITY,
+    ENTRY_CERTIFIED, // the server's key, if an authority on record vouches for it
     ENTRY_REVOKED,
 };
 
@@ -140,19 +141,19 @@ static const struct entry *find(const struct known_hosts *known, const char *bas
     return NULL;
 }
 
-// A key with a good certificate counts as one on record.
+// As in OpenSSH, a good certificate or a revoked authority outweighs any plain entry.
 static void add_certified_key(struct known_hosts *known, const struct link_options *options)
 {
     owned(certificate) certificate = certificate_fetch(known->config, known->host, options);
-    if (!certificate || !find(known, certificate->authority, ENTRY_AUTHORITY))
+    if (!certificate)
         return;
     const struct entry *revoked = find(known, certificate->authority, ENTRY_REVOKED);
-    known->certificate_problem = revoked ? NULL : certificate_check(certificate);
-    if (known->certificate_problem)
-        return;
     const struct entry *cause = revoked ?: find(known, certificate->authority, ENTRY_AUTHORITY);
+    known->certificate_problem = cause && !revoked ? certificate_check(certificate) : NULL;
+    if (!cause || known->certificate_problem)
+        return;
     struct entry entry = {g_strdup(cause->path), cause->line_number,
-                          revoked ? ENTRY_REVOKED : ENTRY_KEY, g_strdup(certificate->type),
+                          revoked ? ENTRY_REVOKED : ENTRY_CERTIFIED, g_strdup(certificate->type),
                           g_strdup(certificate->base64)};
     g_ptr_array_add(known->entries, g_memdup2(&entry, sizeof entry));
 }
@@ -174,7 +175,7 @@ struct known_hosts *known_hosts_load(const struct host_config *config,
     if (!read_files(known, HOST_USER_KNOWN_HOSTS, user_files, error) ||
         !read_files(known, HOST_GLOBAL_KNOWN_HOSTS, global_files, error))
         return NULL;
-    if (find(known, NULL, ENTRY_AUTHORITY) && !find(known, NULL, ENTRY_KEY))
+    if (find(known, NULL, ENTRY_AUTHORITY) || find(known, NULL, ENTRY_REVOKED))
         add_certified_key(known, options);
     return g_steal_pointer(&known);
 }
@@ -193,7 +194,9 @@ void known_hosts_free(struct known_hosts *known)
 bool known_hosts_has_algorithm(const struct known_hosts *known, const char *algorithm)
 {
     const char *type = g_str_has_prefix(algorithm, "rsa-sha2-") ? "ssh-rsa" : algorithm;
-    enum entry_kind kind = find(known, NULL, ENTRY_KEY) ? ENTRY_KEY : ENTRY_PORTLESS_KEY;
+    enum entry_kind kind = find(known, NULL, ENTRY_CERTIFIED) ? ENTRY_CERTIFIED
+                           : find(known, NULL, ENTRY_KEY)     ? ENTRY_KEY
+                                                              : ENTRY_PORTLESS_KEY;
     for (guint i = 0; i < known->entries->len; i++) {
         const struct entry *entry = known->entries->pdata[i];
         if (entry->kind == kind && g_str_equal(entry->type, type))
@@ -264,10 +267,10 @@ static bool judge(const struct known_hosts *known, const struct server_key *key,
         return error_fail(error,
                           "its host key %s %s is revoked in %s line %d. Give the target a new key",
                           key->type, key->fingerprint, entry->path, entry->line_number);
-    if (find(known, key->base64, ENTRY_KEY))
+    if (find(known, key->base64, ENTRY_KEY) || find(known, key->base64, ENTRY_CERTIFIED))
         return true;
     // Also for an entry of another type: the server was asked for the types on record first.
-    entry = find(known, NULL, ENTRY_KEY);
+    entry = find(known, NULL, ENTRY_KEY) ?: find(known, NULL, ENTRY_CERTIFIED);
     if (entry)
         return refuse_changed_key(known, key, entry, error);
     if (find(known, key->base64, ENTRY_PORTLESS_KEY))
