@@ -46,6 +46,7 @@ sonde_unit_test(cpu_time sonde_finalize sonde_query)
 sonde_unit_test(states sonde_finalize sonde_query)
 sonde_unit_test(waits sonde_finalize sonde_query)
 sonde_unit_test(heap sonde_finalize sonde_query)
+sonde_unit_test(counter_totals sonde_finalize sonde_query)
 
 # The agent's own code, built for this machine.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/agent/*.c)
@@ -54,6 +55,7 @@ add_library(agent_parts STATIC ${sources})
 target_link_libraries(agent_parts PUBLIC sonde_proto)
 sonde_unit_test(period agent_parts m)
 sonde_unit_test(agent_losses agent_parts)
+sonde_unit_test(elf_layout agent_parts -Wl,--wrap=pread64)
 sonde_unit_test(thinning agent_parts PkgConfig::GLIB m
   -Wl,--wrap=clock_gettime,--wrap=channel_backlog,--wrap=channel_lag_ns)
 sonde_unit_test(jit_names agent_parts PkgConfig::GLIB -Wl,--wrap=batch_add_trace)

@@ -60,13 +60,23 @@ bool elf_layout_read(int fd, uint64_t base, struct elf_layout *layout)
     return layout->count;
 }
 
-bool elf_layout_find_member(int fd, uint64_t offset, uint64_t *base)
+bool elf_layout_find_member(int fd, uint64_t offset, struct elf_searched *searched, uint64_t *base)
 {
     struct elf_layout layout;
-    for (*base = offset; *base && offset - *base < MAX_CODE_OFFSET; *base -= PAGE_BYTES)
-        if (elf_layout_read(fd, *base, &layout))
-            return offset - *base < layout.size_bytes;
-    return false;
+    bool is_found = false;
+    for (*base = offset; fd >= 0 && *base >= PAGE_BYTES && offset - *base < MAX_CODE_OFFSET;) {
+        if (*base > searched->low && *base <= searched->high)
+            *base = searched->low;
+        else if ((is_found = elf_layout_read(fd, *base, &layout)))
+            break;
+        else
+            *base -= PAGE_BYTES;
+    }
+    bool adjoins = *base <= searched->high && offset >= searched->low;
+    *searched = adjoins
+                    ? (struct elf_searched){MIN(*base, searched->low), MAX(offset, searched->high)}
+                    : (struct elf_searched){*base, offset};
+    return is_found && offset - *base < layout.size_bytes;
 }
 
 // The caller frees the bytes, which are followed by a NUL.

@@ -23,8 +23,14 @@ struct elf_layout {
 // False unless an ELF file in this machine's byte order begins at `base`. Offsets count from there.
 bool elf_layout_read(int fd, uint64_t base, struct elf_layout *layout);
 
-// Finds the ELF file, stored whole in an archive, that holds the bytes at `offset`.
-bool elf_layout_find_member(int fd, uint64_t offset, uint64_t *base);
+// The pages of a file above `low` and up to `high`, at none of which an ELF file begins.
+struct elf_searched {
+    uint64_t low, high;
+};
+
+// Finds the ELF file, stored whole in an archive, that holds the bytes at `offset`. `searched` is
+// kept with the file, and is all zeros at first.
+bool elf_layout_find_member(int fd, uint64_t offset, struct elf_searched *searched, uint64_t *base);
 
 // The file's own address of an exported symbol, or 0.
 uint64_t elf_layout_find_symbol(int fd, const struct elf_layout *layout, const char *name);

@@ -35,6 +35,7 @@ struct file {
     uint64_t modified_ns, changed_ns;
     struct file_extent extent;
     uint64_t elf_bytes; // 0 if it is no ELF file
+    struct elf_searched searched;
     int fd;
     struct identity_scan scan;
     struct read_ahead ahead;
@@ -220,11 +221,11 @@ uint32_t files_intern(struct files *files, const struct mapped_file *mapped, uin
     if (is_anonymous(mapped->path))
         return 0;
     uint32_t id = intern(files, mapped, 0);
-    const struct file *file = file_at(files, id);
+    struct file *file = file_at(files, id);
     uint64_t base;
     // A JIT compiler maps many parts of a file in memory, and none is ELF.
     if (*file_offset < file->elf_bytes || strncmp(file->path, "/memfd:", strlen("/memfd:")) == 0 ||
-        !elf_layout_find_member(file->fd, *file_offset, &base))
+        !elf_layout_find_member(file->fd, *file_offset, &file->searched, &base))
         return id;
     *file_offset -= base;
     return intern(files, mapped, base);

@@ -53,7 +53,8 @@ static size_t core_type_of(struct counters *counters, uint64_t cpu)
     while (name < counters->core_types + MAX_CORE_TYPES - 1 && *name &&
            !g_str_equal(*name, hello->core_types[cpu]))
         name++;
-    *name = hello->core_types[cpu];
+    // A damaged recording may have a second Hello, which frees the first.
+    *name = *name ?: builder_text(counters->context->builder, hello->core_types[cpu]);
     return name - counters->core_types;
 }
 
