@@ -6,7 +6,7 @@ extern const struct perf_source_kind perf_clock_source, perf_fault_source, perf_
     perf_scheduler_source, perf_io_source, perf_io_stack_source, perf_sparse_io_stack_source,
     perf_crash_source, perf_heap_source, perf_heap_stack_source;
 extern const struct polled_kind jit_source, file_source, resident_source, task_count_source,
-    kernel_log_source, side_stack_source;
+    kernel_log_source, side_stack_source, heap_obstacle_source;
 
 #ifdef SMALL_AGENT
 #define RARER(kind) NULL
@@ -40,6 +40,7 @@ const struct source source_table[MAX_SOURCES] = {
     {.polled = &side_stack_source},
     {.polled = RARER(file_source)},
     {.polled = RARER(resident_source)},
+    {.polled = RARER(heap_obstacle_source)},
     {.polled = RARER(task_count_source)},
     {.polled = RARER(kernel_log_source)},
 };

@@ -160,6 +160,7 @@ enum heap_point {
     HEAP_AT_MEMALIGN,
     HEAP_AT_POSIX_MEMALIGN,
     HEAP_AT_FREE,
+    HEAP_AT_STORE, // within posix_memalign, where it may be handing over the block
     HEAP_AT_RETURN,
     HEAP_AT_RETURN_BY_MEMSET, // a tail call, whose first argument is the block
 };

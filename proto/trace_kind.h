@@ -118,7 +118,8 @@ enum trace_kind {
     TRACE_SIDE_STACK = 64,
 
     // Of the uprobes on running heaps: the nanoseconds that they have cost, the most that this was
-    // of a thread's time in thousandths, and enum uprobe_end.
+    // of a thread's time in thousandths, and enum uprobe_end. Or three zeros and an enum heap_gap,
+    // with the path of any file that it concerns.
     TRACE_UPROBES = 65,
 };
 
@@ -128,6 +129,21 @@ enum uprobe_end {
     UPROBES_TOO_SLOW,
     UPROBES_LOST_RECORDS,
     UPROBES_TOO_MANY_BLOCKS,
+};
+
+// Why an allocator of a running process is not followed.
+enum heap_gap {
+    HEAP_GAP_NONE,
+    HEAP_GAP_NOT_ROOT,
+    HEAP_GAP_KERNEL,
+    HEAP_GAP_ARCH,
+    HEAP_GAP_NO_SYMBOLS,
+    HEAP_GAP_UNKNOWN_ALLOCATOR,
+    HEAP_GAP_UNREADABLE,
+    HEAP_GAP_TOO_LARGE,
+    HEAP_GAP_OTHER_CODE, // the host's copy differs from the target's
+    HEAP_GAP_REFUSED,    // by the kernel
+    HEAP_GAP_COUNT,
 };
 
 enum {

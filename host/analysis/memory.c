@@ -11,6 +11,7 @@ enum {
     MAX_EXACT_BYTES = 1 << 30,
     NOTABLE_BYTES = 1 << 20,
     UNEXPLAINED_BYTES = 32 << 20,
+    UNEXPLAINED_GROWTH_BYTES = 4 << 20,
     NOTABLE_ALLOCATIONS = 1000000,
 };
 
@@ -78,6 +79,59 @@ static void find_uprobes(const Pb__Memory *facts, GPtrArray *findings)
                      " allocations are missing, because the allocator returned by a way that "
                      "sonde had not found.",
                      facts->drops);
+    g_autofree char *growth = text_of_bytes(facts->rss_growth_bytes),
+                    *heap = text_of_bytes(facts->peak_heap_bytes);
+    if (!facts->uprobe_end &&
+        facts->rss_growth_bytes > 3 * facts->peak_heap_bytes + UNEXPLAINED_GROWTH_BYTES)
+        findings_add(findings, "beyond-heap",
+                     "The resident size grew by %s, but the blocks that sonde saw explain only %s. "
+                     "The rest may be mappings, older blocks that were first used now, or the "
+                     "work of an allocator that is built into the program. If that is stripped, "
+                     "collect again with its symbols in -search-dir. -metric page-faults shows "
+                     "who touched the memory.",
+                     growth, heap);
+}
+
+static void find_gaps(const Pb__Memory *facts, GPtrArray *findings)
+{
+    static const char *const reasons[HEAP_GAP_COUNT] = {
+        [HEAP_GAP_NOT_ROOT] = "that takes root. Rerun with -sudo, or launch the program with sonde",
+        [HEAP_GAP_KERNEL] =
+            "the kernel lacks CONFIG_UPROBE_EVENTS, or its tracefs is out of reach. "
+            "Launch the program with sonde instead",
+        [HEAP_GAP_ARCH] =
+            "that works only for x86-64 and arm64. Launch the program with sonde instead",
+        [HEAP_GAP_NO_SYMBOLS] =
+            "it is static and stripped, so sonde could not find its malloc. Collect again, with "
+            "its unstripped build in -search-dir. Giving that to sonde finalize only names the "
+            "page faults",
+        [HEAP_GAP_UNKNOWN_ALLOCATOR] = "it has no malloc and free by a name that sonde knows",
+        [HEAP_GAP_UNREADABLE] =
+            "sonde could not read it. Collect again, with a copy in -search-dir",
+        [HEAP_GAP_TOO_LARGE] = "its allocator would need too many probes",
+        [HEAP_GAP_OTHER_CODE] =
+            "the host's copy has the same build ID but other contents, as after patchelf. Collect "
+            "again, with the target's own file first in -search-dir",
+        [HEAP_GAP_REFUSED] = "the kernel refused the probes, as any before Linux 5.4 does. Launch "
+                             "the program with sonde instead",
+    };
+    const char *id = facts->has_uprobes ? "unfollowed-allocator" : "no-probe";
+    const char *effect = facts->has_uprobes
+                             ? "The heap's figures lack whatever it allocates."
+                             : "Only the resident size and the stacks of page faults are shown.";
+    for (size_t i = 0; i < facts->n_gaps; i++) {
+        const Pb__Memory__Gap *gap = facts->gaps[i];
+        if (gap->reason && gap->reason < HEAP_GAP_COUNT)
+            findings_add(findings, id, "Allocations could not be followed in %s: %s. %s",
+                         *gap->path ? gap->path : "the running process", reasons[gap->reason],
+                         effect);
+    }
+    if (!facts->has_uprobes && !facts->n_gaps)
+        findings_add(findings, id,
+                     "Allocations are followed in a running process only if it is named with "
+                     "-target-pid or -target-process and sampled through perf events, without "
+                     "-detach or -trigger. %s",
+                     effect);
 }
 
 static void find_blind_spots(const Pb__Target *target, GPtrArray *findings)
@@ -87,13 +141,8 @@ static void find_blind_spots(const Pb__Target *target, GPtrArray *findings)
                     *bypassing = join(facts->bypassing, facts->n_bypassing);
     if (facts->has_uprobes)
         find_uprobes(facts, findings);
-    else if (!target->launched)
-        findings_add(
-            findings, "no-probe",
-            "Allocations could not be followed in the running process, so only its resident "
-            "size and the stacks of its page faults are shown. That takes root, Linux 5.4 with "
-            "CONFIG_UPROBE_EVENTS, a program for x86-64 or arm64, and for a stripped static "
-            "program its symbols with -search-dir. Otherwise, launch it with sonde.");
+    if (facts->has_uprobes || !target->launched)
+        find_gaps(facts, findings);
     else if (*unprobed)
         findings_add(findings, "no-probe",
                      "The probe could not follow %s, so only its resident size and the "

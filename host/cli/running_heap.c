@@ -6,8 +6,8 @@
 #include "host/finalize/sources/heap/points.h"
 
 enum {
-    MAX_FILES = 16,
-    MAX_ANSWER_BYTES = 128 << 10,
+    MAX_FILES = 64,
+    MAX_ANSWER_BYTES = 512 << 10,
 };
 
 static Pb__Batch *survey(struct fetch *fetch, const Pb__Start *start)
@@ -24,7 +24,7 @@ static Pb__Batch *survey(struct fetch *fetch, const Pb__Start *start)
 }
 
 void running_heap_find_points(struct fetch *fetch, const Pb__Start *start, const char *target_name,
-                              struct store *store, struct fetcher fetcher, GPtrArray *points)
+                              struct store *store, struct fetcher fetcher, GPtrArray *files)
 {
     Pb__Batch *batch = survey(fetch, start);
     struct modules *modules = modules_new(store, fetcher);
@@ -33,8 +33,9 @@ void running_heap_find_points(struct fetch *fetch, const Pb__Start *start, const
         modules_add_file(modules, batch->files[i]);
         struct binary *binary =
             modules_find_binary(modules, modules_of_file(modules, batch->files[i]->id));
-        if (binary)
-            heap_points_find(binary, batch->files[i]->id, points);
+        Pb__HeapFile *file = heap_points_find(binary, batch->files[i]->id, batch->files[i]->path);
+        if (file)
+            g_ptr_array_add(files, file);
     }
     modules_free(modules);
     pb__batch__free_unpacked(batch, NULL);

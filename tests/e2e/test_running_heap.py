@@ -2,6 +2,8 @@
 
 import os
 import signal
+import struct
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 from harness import child_of, cross_cc, needs_root, running, strip, wait_until
 
 COLLECT = ["collect", "memory-consumption"]
+DOUBTS = {"no-probe", "probe-drops", "unfollowed-allocator", "beyond-heap"}
 UPROBES = Path("/sys/kernel/tracing/uprobe_events")
 
 pytestmark = [
@@ -63,9 +66,94 @@ def test_a_leak_beside_churn(sonde, workload, tmp_path, flags, preload):
         sonde(*COLLECT, "-search-dir", program, "-target-pid", process.pid, "-d", 1)
         assert rounds(process) > before + 1000
     assert_leak(sonde)
-    # jemalloc's posix_memalign never has the block in a register at a return.
-    assert ("probe-drops" in sonde.findings()) == bool(preload)
+    assert not DOUBTS & set(sonde.findings())
     assert sonde.summary()["allocated_bytes"] > 200e6
+
+
+def watch(sonde, program, deed, *options):
+    """Attach while odd_heap.cpp does one thing, and until it exits."""
+    with running(program, deed) as process:
+        process.stdout.readline()
+        collection = sonde.start(*COLLECT, *options, "-target-pid", process.pid)
+        sonde.await_state("running")
+        process.stdin.close()
+        assert process.wait(30) == 0 and collection.wait(30) == 0
+    return sonde.summary(), sonde.findings()
+
+
+def odd_heap(workload, *flags):
+    return workload("odd_heap.cpp", "-O2", "-g", *flags, cc="g++")
+
+
+@pytest.mark.parametrize(
+    "deed, flags, allocations, live",
+    [
+        ("prefixed", [], 100, 10_000_000),
+        ("extended", [], 6, 7000),
+        ("failed-realloc", [], 3, 5000),
+        ("operators", ["-static"], 8, 15_000),
+    ],
+)
+def test_exact_totals(sonde, workload, deed, flags, allocations, live):
+    summary, findings = watch(sonde, odd_heap(workload, *flags), deed)
+    assert (summary["allocations"], summary["live_at_exit_bytes"]) == (allocations, live)
+    assert not DOUBTS & set(findings)
+
+
+def test_an_allocator_in_a_library_that_calls_itself_through_stubs(sonde, workload, tmp_path):
+    library = workload("odd_heap.cpp", "-O2", "-fPIC", "-shared", cc="g++", name="libjemalloc.so")
+    subprocess.run(["g++", "-o", tmp_path / "program", library], check=True)
+    summary, findings = watch(sonde, tmp_path / "program", "extended")
+    assert (summary["allocations"], summary["live_at_exit_bytes"]) == (6, 7000)
+    assert not DOUBTS & set(findings)
+
+
+def test_what_a_missed_return_hides_is_counted(sonde, workload):
+    summary, findings = watch(sonde, odd_heap(workload), "missed-return")
+    missed = int(findings["probe-drops"].split()[0])
+    assert missed < 10 and summary["allocations"] + missed == 101
+
+
+def test_a_heap_ends_at_exec(sonde, workload):
+    """Five children in turn take 10 MB each and start a program, which outlives them all."""
+    summary, _ = watch(sonde, odd_heap(workload), "exec")
+    sizes = [float(row["Heap Size"]) for row in sonde.rows(report="timeline")]
+    assert summary["allocated_bytes"] >= 50e6 and 10e6 <= max(sizes) < 21e6
+
+
+def test_growth_that_no_block_explains(sonde, workload):
+    """The program's own allocator has lost its name, and only the C library's is found."""
+    program = odd_heap(workload, "-s", "-Wl,--build-id=uuid")
+    assert "grew by 9." in watch(sonde, program, "prefixed")[1]["beyond-heap"]
+
+
+def test_a_stripped_static_program_is_named_as_the_cause(sonde, workload):
+    program = odd_heap(workload, "-static", "-s", "-Wl,--build-id=uuid")
+    summary, findings = watch(sonde, program, "prefixed")
+    assert f"{program}: it is static and stripped" in findings["no-probe"]
+    assert summary["allocations"] is None
+
+
+def move_code(path):
+    """As patchelf may: the build ID and the addresses stay, but the code lies elsewhere."""
+    image = bytearray(path.read_bytes())
+    image += bytes(-len(image) % 4096)
+    (table,), (count,) = struct.unpack_from("Q", image, 32), struct.unpack_from("H", image, 56)
+    for header in range(table, table + 56 * count, 56):
+        kind, flags, offset, _, _, size = struct.unpack_from("IIQQQQ", image, header)
+        if kind == 1 and flags & 1:
+            struct.pack_into("Q", image, header + 8, len(image))
+            image += image[offset : offset + size]
+            image[offset : offset + size] = b"\x90" * size
+    path.write_bytes(image)
+    return path
+
+
+def test_a_file_that_differs_from_the_hosts_copy_gets_no_probe(sonde, workload, tmp_path):
+    program = odd_heap(workload)
+    moved = move_code(strip(program, tmp_path / "moved"))
+    _, findings = watch(sonde, moved, "prefixed", "-search-dir", program)
+    assert f"{moved}: the host's copy" in findings["unfollowed-allocator"]
 
 
 def test_it_backs_off_and_gives_no_live_figure(sonde, workload):

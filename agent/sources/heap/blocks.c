@@ -11,7 +11,7 @@ enum {
 
 struct block {
     uint64_t addr; // 0: the slot is free
-    uint64_t size_bytes : 63, is_reported : 1;
+    uint64_t size_bytes : 62, is_reported : 1, is_moving : 1;
 };
 
 static size_t home_of(const struct blocks *blocks, uint64_t addr)
@@ -26,6 +26,12 @@ static struct block *slot_of(const struct blocks *blocks, uint64_t addr)
     while (blocks->slots[at].addr && blocks->slots[at].addr != addr)
         at = (at + 1) & (blocks->slot_count - 1);
     return &blocks->slots[at];
+}
+
+static struct block *find(const struct blocks *blocks, uint64_t addr)
+{
+    struct block *block = blocks->count && addr ? slot_of(blocks, addr) : NULL;
+    return block && block->addr ? block : NULL;
 }
 
 static bool grow(struct blocks *blocks)
@@ -67,8 +73,8 @@ static void report(struct blocks *blocks, struct trace_record *record, struct re
 void blocks_remove(struct blocks *blocks, uint64_t addr, struct trace_record moment,
                    struct recorder *recorder)
 {
-    struct block *block = blocks->count && addr ? slot_of(blocks, addr) : NULL;
-    if (!block || !block->addr)
+    struct block *block = find(blocks, addr);
+    if (!block)
         return;
     blocks->freed_bytes += block->size_bytes;
     if (block->is_reported)
@@ -84,8 +90,8 @@ bool blocks_add(struct blocks *blocks, const struct allocation *allocation,
 {
     if (4 * blocks->count >= 3 * blocks->slot_count && !grow(blocks))
         return false;
-    *slot_of(blocks, allocation->addr) =
-        (struct block){allocation->addr, allocation->size_bytes, allocation->weight_bytes > 0};
+    *slot_of(blocks, allocation->addr) = (struct block){allocation->addr, allocation->size_bytes,
+                                                        allocation->weight_bytes > 0, false};
     blocks->count++;
     blocks->allocations++;
     blocks->allocated_bytes += allocation->size_bytes;
@@ -104,14 +110,29 @@ bool blocks_add(struct blocks *blocks, const struct allocation *allocation,
     return true;
 }
 
-void blocks_tell_totals(const struct blocks *blocks, uint64_t drops, struct trace_record moment,
+void blocks_set_moving(struct blocks *blocks, uint64_t addr, bool is_moving)
+{
+    struct block *block = find(blocks, addr);
+    if (block)
+        block->is_moving = is_moving;
+}
+
+bool blocks_is_moving(const struct blocks *blocks, uint64_t addr)
+{
+    const struct block *block = find(blocks, addr);
+    return block && block->is_moving;
+}
+
+void blocks_tell_totals(const struct blocks *blocks, bool is_final, struct trace_record moment,
                         struct recorder *recorder)
 {
-    recorder_trace(recorder, &(struct trace_record){
-                                 TRACE_TOTALS, moment.tid, moment.time_ns, 7,
-                                 .values = {blocks->number, blocks->allocated_bytes,
-                                            blocks->freed_bytes, blocks->allocations,
-                                            blocks->peak_bytes, blocks->has_peaked, drops}});
+    recorder_trace(
+        recorder,
+        &(struct trace_record){
+            TRACE_TOTALS, moment.tid, moment.time_ns, 7,
+            .values = {blocks->number, blocks->allocated_bytes, blocks->freed_bytes,
+                       blocks->allocations, blocks->peak_bytes,
+                       blocks->has_peaked | (is_final ? HEAP_IS_FINAL : 0), blocks->missed}});
 }
 
 void blocks_release(struct blocks *blocks)

@@ -9,6 +9,7 @@ struct blocks {
     struct block *slots;
     size_t slot_count, count;
     uint64_t allocated_bytes, freed_bytes, allocations, peak_bytes;
+    uint64_t missed;     // allocations that were not seen whole
     unsigned has_peaked; // HEAP_PEAKED_BEFORE, or 0
 };
 
@@ -24,6 +25,11 @@ bool blocks_add(struct blocks *blocks, const struct allocation *allocation,
 void blocks_remove(struct blocks *blocks, uint64_t addr, struct trace_record moment,
                    struct recorder *recorder);
 
-void blocks_tell_totals(const struct blocks *blocks, uint64_t drops, struct trace_record moment,
+// Marks a block that realloc has been given, or takes the mark off. A new block at the same address
+// has none.
+void blocks_set_moving(struct blocks *blocks, uint64_t addr, bool is_moving);
+bool blocks_is_moving(const struct blocks *blocks, uint64_t addr);
+
+void blocks_tell_totals(const struct blocks *blocks, bool is_final, struct trace_record moment,
                         struct recorder *recorder);
 void blocks_release(struct blocks *blocks);

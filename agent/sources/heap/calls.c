@@ -2,11 +2,16 @@
 
 #include <sys/param.h>
 
+#include "proto/clock.h"
+
+#define LONGEST_CALL_NS (100 * NS_PER_MS)
+
 enum {
     INTERVAL_SHIFT = 9, // from a site's total
     MAX_INTERVAL_BYTES = 256 << 10,
-    MAX_INNER_BYTES =
-        2048, // of stack between an allocator's entry and a call that it makes to itself
+    // Of the calls that an allocator makes to itself: the stack above them, and their number.
+    MAX_INNER_BYTES = 2048,
+    MAX_INNER_CALLS = 8,
 };
 
 static uint64_t size_of(const struct uprobe_hit *hit)
@@ -43,25 +48,64 @@ static void weigh(struct heap_calls *calls, struct heap_call *call)
         2 * MIN(site->total_bytes >> INTERVAL_SHIFT, MAX_INTERVAL_BYTES) * calls->random >> 32;
 }
 
-static void take_entry(struct heap_calls *calls, struct heap_call *call,
+// The block that realloc was given, unless another thread has got its address in the meantime.
+static void remove_moved(struct heap_calls *calls, const struct heap_call *call,
+                         struct blocks *blocks, struct trace_record moment)
+{
+    if (call->entry.kind == HEAP_AT_REALLOC && blocks_is_moving(blocks, call->entry.values[0]))
+        blocks_remove(blocks, call->entry.values[0], moment, calls->recorder);
+}
+
+// Its return was not seen, so what seemed to be calls within it were the application's own.
+static void abandon(struct heap_calls *calls, struct heap_call *call, struct blocks *blocks,
+                    struct trace_record moment)
+{
+    if (!call->is_open)
+        return;
+    call->is_open = false;
+    blocks->missed += call->has_record + call->inner_calls;
+    remove_moved(calls, call, blocks, moment);
+}
+
+// One entry point may call another, or jump to it. The calls are counted in the ring without
+// stacks.
+static bool is_inner(const struct heap_call *call, const struct uprobe_hit *hit, bool has_stack)
+{
+    return hit->sp == call->entry.sp ? hit->caller == call->entry.caller
+                                     : call->entry.sp - hit->sp < MAX_INNER_BYTES &&
+                                           (has_stack || call->inner_calls < MAX_INNER_CALLS);
+}
+
+static struct trace_record moment_of(const struct ring_record *record)
+{
+    return (struct trace_record){.tid = record->id.tid, .time_ns = record->time_ns};
+}
+
+static void take_entry(struct heap_calls *calls, struct heap_call *call, struct blocks *blocks,
                        const struct uprobe_hit *hit, const struct ring_record *record,
                        bool has_stack)
 {
-    bool is_same = call->is_open && hit->sp == call->entry.sp && hit->kind == call->entry.kind;
-    // One entry point may call another, or jump to it.
-    if (call->is_open && !is_same && call->entry.sp - hit->sp < MAX_INNER_BYTES &&
-        (hit->sp != call->entry.sp || hit->caller == call->entry.caller))
+    bool is_same = call->is_open && hit->sp == call->entry.sp && hit->offset == call->entry.offset;
+    bool reallocates = !has_stack && hit->kind == HEAP_AT_REALLOC;
+    if (call->is_open && !is_same && is_inner(call, hit, has_stack)) {
+        call->inner_calls += !has_stack && hit->sp != call->entry.sp;
+        if (reallocates && !blocks_is_moving(blocks, hit->values[0]))
+            blocks_remove(blocks, hit->values[0], moment_of(record), calls->recorder);
         return;
+    }
     if (!is_same || (has_stack ? call->has_stack : call->has_record)) {
-        calls->unfinished += call->is_open && call->has_record;
+        abandon(calls, call, blocks, moment_of(record));
         call->entry = *hit;
-        call->inner_block = call->has_record = call->has_stack = 0;
+        call->inner_block = call->stored_block = call->inner_calls = 0;
+        call->has_record = call->has_stack = false;
         call->is_open = true;
         call->allocation = (struct allocation){0, size_of(hit), hit->caller, 0};
         struct heap_site *site = site_of(calls, call);
         site->total_bytes += call->allocation.size_bytes ?: 1;
         site->unsampled_bytes += call->allocation.size_bytes ?: 1;
     }
+    if (reallocates)
+        blocks_set_moving(blocks, hit->values[0], true);
     call->entry_ns = record->time_ns;
     call->has_record |= !has_stack;
     call->has_stack |= has_stack;
@@ -93,8 +137,13 @@ static bool take_return(struct heap_calls *calls, struct heap_call *call, struct
     note_cost(calls, record->time_ns - call->entry_ns);
     bool gives_status = call->entry.kind == HEAP_AT_POSIX_MEMALIGN;
     bool has_worked = gives_status ? !(uint32_t)hit->values[0] : hit->values[0] != 0;
-    call->allocation.addr = gives_status ? call->inner_block : hit->values[0];
-    calls->unfinished += has_worked && !call->allocation.addr;
+    call->allocation.addr = gives_status ? call->stored_block ?: call->inner_block : hit->values[0];
+    blocks->missed += has_worked && !call->allocation.addr;
+    // A realloc that fails leaves the block alone, but one to no bytes frees it.
+    if (has_worked || !call->allocation.size_bytes)
+        remove_moved(calls, call, blocks, moment_of(record));
+    else if (call->entry.kind == HEAP_AT_REALLOC)
+        blocks_set_moving(blocks, call->entry.values[0], false);
     if (!has_worked || !call->allocation.addr) {
         // A size that nothing could hold must not fall to the site's next block.
         *site_of(calls, call) = (struct heap_site){0};
@@ -119,12 +168,22 @@ static bool take_return(struct heap_calls *calls, struct heap_call *call, struct
 bool heap_call_take(struct heap_calls *calls, struct heap_call *call, struct blocks *blocks,
                     const struct uprobe_hit *hit, const struct ring_record *record, bool has_stack)
 {
-    // Another thread may get the block before realloc has returned.
-    if (!has_stack && (hit->kind == HEAP_AT_FREE || hit->kind == HEAP_AT_REALLOC))
-        blocks_remove(blocks, hit->values[0],
-                      (struct trace_record){.tid = record->id.tid, .time_ns = record->time_ns},
-                      calls->recorder);
-    if (hit->kind < HEAP_AT_FREE)
-        take_entry(calls, call, hit, record, has_stack);
+    if (hit->kind < HEAP_AT_FREE) {
+        take_entry(calls, call, blocks, hit, record, has_stack);
+        return true;
+    }
+    if (hit->sp > call->entry.sp)
+        abandon(calls, call, blocks, moment_of(record));
+    if (hit->kind == HEAP_AT_FREE)
+        blocks_remove(blocks, hit->values[0], moment_of(record), calls->recorder);
+    if (hit->kind == HEAP_AT_STORE && hit->values[0] == call->entry.values[0])
+        call->stored_block = hit->values[1];
     return hit->kind < HEAP_AT_RETURN || take_return(calls, call, blocks, hit, record);
+}
+
+void heap_call_end(struct heap_calls *calls, struct heap_call *call, struct blocks *blocks,
+                   struct trace_record moment)
+{
+    if (moment.time_ns > call->entry_ns + LONGEST_CALL_NS)
+        abandon(calls, call, blocks, moment);
 }

@@ -22,7 +22,6 @@ struct heap_site {
 struct heap_calls {
     struct recorder *recorder;
     uint64_t exact_bytes; // a block of this size always has its stack sent
-    uint64_t unfinished;  // calls whose return was not seen
     uint64_t hit_ns;      // what a probe on an entry costs; 0 until that is known
     uint32_t random;
     struct heap_site sites[HEAP_SITES];
@@ -31,7 +30,10 @@ struct heap_calls {
 // One thread's call that has not returned yet. All zeros is none.
 struct heap_call {
     struct uprobe_hit entry;
-    uint64_t entry_ns, inner_block;      // the second is what a call within it has returned
+    uint64_t entry_ns;
+    uint64_t inner_block,
+        stored_block;     // that a call within it has returned, and that it has stored
+    unsigned inner_calls; // which count as missed if it never returns
     bool is_open, has_record, has_stack; // each entry is written to two rings
     struct allocation allocation;
     struct sample sample;
@@ -41,3 +43,7 @@ struct heap_call {
 // Takes a hit, from the ring with stacks or from the other. Fails if `blocks` is full.
 bool heap_call_take(struct heap_calls *calls, struct heap_call *call, struct blocks *blocks,
                     const struct uprobe_hit *hit, const struct ring_record *record, bool has_stack);
+
+// For a thread that is followed no further. A call that has long been open counts as missed.
+void heap_call_end(struct heap_calls *calls, struct heap_call *call, struct blocks *blocks,
+                   struct trace_record moment);

@@ -20,13 +20,14 @@ enum {
 
 struct heap {
     struct heap *next;
-    const struct process *process; // only to compare
-    struct task_id id;             // of the last thread that used it
+    struct task_id id; // of the last thread that used it
+    uint64_t told_sum; // of its totals, to see whether they have changed
     struct blocks blocks;
 };
 
 struct caller {
     struct caller *next;
+    struct heap *heap;
     uint32_t tid;
     uint64_t cost_ns; // since the last review
     struct heap_call call;
@@ -35,17 +36,19 @@ struct caller {
 struct running_heaps {
     struct perf_source *sources[2]; // without stacks, and with
     struct uprobes uprobes;
+    enum heap_gap *gaps; // for each of the Start's files
     struct heap *heaps;
     struct caller *callers;
     uint32_t heap_count, permille;
     enum uprobe_end end;
+    bool has_told_gaps;
     uint64_t cost_ns, review_ns, totals_ns;
     struct heap_calls calls;
 };
 
 static bool is_wanted(const struct perf_context *context)
 {
-    return context->start->n_heap_points;
+    return context->start->n_heap_files;
 }
 
 static struct running_heaps *share(struct perf_source *source, bool has_stack)
@@ -54,6 +57,7 @@ static struct running_heaps *share(struct perf_source *source, bool has_stack)
     struct running_heaps *all = context->running_heaps;
     if (!all) {
         all = context->running_heaps = must_alloc(sizeof *all);
+        all->gaps = must_alloc(context->start->n_heap_files * sizeof *all->gaps);
         all->calls.recorder = context->recorder;
         all->calls.exact_bytes = context->start->exact_bytes;
     }
@@ -69,6 +73,7 @@ static struct running_heaps *share(struct perf_source *source, bool has_stack)
 static void prepare_hits(struct perf_source *source)
 {
     source->attr = perf_source_attr(source->context, 0);
+    source->attr.comm = source->attr.comm_exec = 1; // a heap ends at exec
     share(source, false);
 }
 
@@ -90,7 +95,7 @@ static bool open_for(struct perf_source *source, int tid)
         return true;
     if (!all->review_ns) {
         uprobes_define(&all->uprobes, recorder_files(source->context->recorder),
-                       source->context->start);
+                       source->context->start, all->gaps);
         all->review_ns = system_now_ns();
     }
     char filter[16] = "";
@@ -113,14 +118,38 @@ static void close_events(struct running_heaps *all)
             fd_close(&((struct perf_event *)perf_source_event(all->sources[has_stack], i))->fd);
 }
 
-static void tell(struct running_heaps *all, uint64_t time_ns)
+static void tell_gaps(const struct running_heaps *all, const Pb__Start *start, uint64_t time_ns)
 {
-    for (const struct heap *heap = all->heaps; heap; heap = heap->next)
-        if (tasks_find(recorder_tasks(all->calls.recorder), heap->id.tid) ||
-            heap->id.tid == heap->id.pid)
-            blocks_tell_totals(&heap->blocks, heap->next ? 0 : all->calls.unfinished,
-                               (struct trace_record){.tid = heap->id.tid, .time_ns = time_ns},
+    for (size_t i = 0; i < start->n_heap_files; i++) {
+        struct file_extent extent;
+        const struct files *files = recorder_files(all->calls.recorder);
+        int fd = all->gaps[i] ? files_open(files, start->heap_files[i]->id, &extent) : -1;
+        const char *path = fd >= 0 ? files_path(files, start->heap_files[i]->id) : "";
+        fd_close(&fd);
+        if (all->gaps[i])
+            recorder_trace(
+                all->calls.recorder,
+                &(struct trace_record){
+                    TRACE_UPROBES, 0, time_ns, 4, {0, 0, 0, all->gaps[i]}, path, strlen(path)});
+    }
+}
+
+static void tell(struct running_heaps *all, uint64_t time_ns, bool is_last)
+{
+    for (struct caller *caller = all->callers; caller && is_last && !all->end;
+         caller = caller->next)
+        heap_call_end(&all->calls, &caller->call, &caller->heap->blocks,
+                      (struct trace_record){.tid = caller->tid, .time_ns = time_ns});
+    for (struct heap *heap = all->heaps; heap; heap = heap->next) {
+        const struct blocks *blocks = &heap->blocks;
+        uint64_t sum = blocks->allocations + blocks->freed_bytes + blocks->missed;
+        uint32_t tid = tasks_find(recorder_tasks(all->calls.recorder), heap->id.tid) ? heap->id.tid
+                                                                                     : heap->id.pid;
+        if (is_last || sum != heap->told_sum)
+            blocks_tell_totals(blocks, false, (struct trace_record){.tid = tid, .time_ns = time_ns},
                                all->calls.recorder);
+        heap->told_sum = sum;
+    }
     recorder_trace(all->calls.recorder,
                    &(struct trace_record){TRACE_UPROBES, 0, time_ns, 3,
                                           .values = {all->cost_ns, all->permille, all->end}});
@@ -132,25 +161,19 @@ static void give_up(struct running_heaps *all, enum uprobe_end end, uint64_t tim
     if (all->end)
         return;
     all->end = end;
-    tell(all, time_ns);
+    tell(all, time_ns, true);
     close_events(all);
 }
 
-static struct heap *heap_of(struct running_heaps *all, const struct thread *thread)
+static struct heap **link_to_heap(struct running_heaps *all, uint32_t pid)
 {
-    struct heap *heap = all->heaps;
-    while (heap && (heap->process != thread->process || heap->id.pid != thread->id.pid))
-        heap = heap->next;
-    if (!heap) {
-        heap = must_alloc(sizeof *heap);
-        *heap = (struct heap){all->heaps, thread->process, .blocks.number = ++all->heap_count};
-        all->heaps = heap;
-    }
-    heap->id = thread->id;
-    return heap;
+    struct heap **link = &all->heaps;
+    while (*link && (*link)->id.pid != pid)
+        link = &(*link)->next;
+    return link;
 }
 
-static struct caller **link_to(struct running_heaps *all, uint32_t tid)
+static struct caller **link_to_caller(struct running_heaps *all, uint32_t tid)
 {
     struct caller **link = &all->callers;
     while (*link && (*link)->tid != tid)
@@ -158,29 +181,19 @@ static struct caller **link_to(struct running_heaps *all, uint32_t tid)
     return link;
 }
 
-static void take(struct perf_source *source, struct ring_record *record)
+static struct caller *caller_of(struct running_heaps *all, struct task_id id)
 {
-    struct running_heaps *all = source->context->running_heaps;
-    bool has_stack = source == all->sources[true];
-    const struct thread *thread =
-        record->header.type == PERF_RECORD_SAMPLE && !all->end
-            ? perf_source_thread(source, record, has_stack ? CLAIM_HEAP_STACKS : CLAIM_HEAP)
-            : NULL;
-    if (!thread)
-        return;
-    struct caller **link = link_to(all, thread->id.tid);
-    struct caller *caller = *link = *link ?: must_alloc(sizeof *caller);
-    caller->tid = thread->id.tid;
-    struct uprobe_hit hit = uprobes_read(&all->uprobes, &record->fields.raw);
-    if (!has_stack)
-        caller->cost_ns += hit.kind == HEAP_AT_RETURN ? all->uprobes.return_ns : all->calls.hit_ns;
-    if (!source->context->on && hit.kind != HEAP_AT_REALLOC && hit.kind < HEAP_AT_FREE)
-        return;
-    if (!source->context->on && hit.kind == HEAP_AT_REALLOC)
-        hit.kind = HEAP_AT_FREE;
-    if (!heap_call_take(&all->calls, &caller->call, &heap_of(all, thread)->blocks, &hit, record,
-                        has_stack))
-        give_up(all, UPROBES_TOO_MANY_BLOCKS, record->time_ns);
+    struct heap **heap = link_to_heap(all, id.pid);
+    if (!*heap) {
+        *heap = must_alloc(sizeof **heap);
+        (*heap)->blocks.number = ++all->heap_count;
+    }
+    (*heap)->id = id;
+    struct caller **link = link_to_caller(all, id.tid);
+    *link = *link ?: must_alloc(sizeof **link);
+    (*link)->tid = id.tid;
+    (*link)->heap = *heap;
+    return *link;
 }
 
 static void drop_caller(struct caller **link)
@@ -191,29 +204,73 @@ static void drop_caller(struct caller **link)
     free(caller);
 }
 
+static void drop_heap(struct heap **link)
+{
+    struct heap *heap = *link;
+    *link = heap->next;
+    blocks_release(&heap->blocks);
+    free(heap);
+}
+
+static void end_caller(struct running_heaps *all, struct caller **link, struct trace_record moment)
+{
+    if (!all->end)
+        heap_call_end(&all->calls, &(*link)->call, &(*link)->heap->blocks, moment);
+    all->cost_ns += (*link)->cost_ns;
+    drop_caller(link);
+}
+
+static void end_heap(struct running_heaps *all, struct heap **link, struct trace_record moment)
+{
+    if (!*link)
+        return;
+    for (struct caller **caller = &all->callers; *caller;)
+        if ((*caller)->heap == *link)
+            end_caller(all, caller, moment);
+        else
+            caller = &(*caller)->next;
+    blocks_tell_totals(&(*link)->blocks, true, moment, all->calls.recorder);
+    drop_heap(link);
+}
+
+static void take(struct perf_source *source, struct ring_record *record)
+{
+    struct running_heaps *all = source->context->running_heaps;
+    bool has_stack = source == all->sources[true];
+    if (record->header.type == PERF_RECORD_COMM && record->header.misc & PERF_RECORD_MISC_COMM_EXEC)
+        end_heap(all, link_to_heap(all, record->id.pid),
+                 (struct trace_record){.tid = record->id.pid, .time_ns = record->time_ns});
+    const struct thread *thread =
+        record->header.type == PERF_RECORD_SAMPLE && !all->end
+            ? perf_source_thread(source, record, has_stack ? CLAIM_HEAP_STACKS : CLAIM_HEAP)
+            : NULL;
+    if (!thread)
+        return;
+    struct caller *caller = caller_of(all, thread->id);
+    struct uprobe_hit hit = uprobes_read(&all->uprobes, &record->fields.raw);
+    if (!has_stack)
+        caller->cost_ns += hit.kind == HEAP_AT_RETURN ? all->uprobes.return_ns : all->calls.hit_ns;
+    if (!source->context->on && hit.kind != HEAP_AT_REALLOC && hit.kind < HEAP_AT_FREE)
+        return;
+    if (!source->context->on && hit.kind == HEAP_AT_REALLOC)
+        hit.kind = HEAP_AT_FREE;
+    if (!heap_call_take(&all->calls, &caller->call, &caller->heap->blocks, &hit, record, has_stack))
+        give_up(all, UPROBES_TOO_MANY_BLOCKS, record->time_ns);
+}
+
 // A process's heap goes with its last thread, and until then is told of through one that lives.
 static void take_exit(struct perf_source *source, const struct thread *thread)
 {
     struct running_heaps *all = source->context->running_heaps;
-    struct caller **link = link_to(all, thread->id.tid);
-    if (*link) {
-        all->cost_ns += (*link)->cost_ns;
-        drop_caller(link);
-    }
-    for (struct heap **at = &all->heaps, *heap; (heap = *at); at = &heap->next) {
-        if (heap->process != thread->process)
-            continue;
-        heap->id.tid = heap->id.pid;
-        if (tasks_has_living(thread))
-            return;
-        blocks_tell_totals(&heap->blocks, 0,
-                           (struct trace_record){.tid = thread->id.tid, .time_ns = system_now_ns()},
-                           all->calls.recorder);
-        *at = heap->next;
-        blocks_release(&heap->blocks);
-        free(heap);
-        return;
-    }
+    struct trace_record moment = {.tid = thread->id.tid, .time_ns = system_now_ns()};
+    struct caller **caller = link_to_caller(all, thread->id.tid);
+    if (*caller)
+        end_caller(all, caller, moment);
+    struct heap **heap = link_to_heap(all, thread->id.pid);
+    if (*heap)
+        (*heap)->id.tid = thread->id.pid;
+    if (!tasks_has_living(thread))
+        end_heap(all, heap, moment);
 }
 
 static void review(struct running_heaps *all, uint64_t now_ns)
@@ -231,6 +288,10 @@ static void review(struct running_heaps *all, uint64_t now_ns)
 static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_last)
 {
     struct running_heaps *all = source->context->running_heaps;
+    // Also at the end, since a ring buffer drops the beginning.
+    if (!all->has_told_gaps || is_last)
+        tell_gaps(all, source->context->start, until_ns);
+    all->has_told_gaps = true;
     if (!all->uprobes.id || all->end)
         return;
     PERF_EACH_CPU (cpu, source->context)
@@ -241,7 +302,7 @@ static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_l
     if (all->permille > MAX_PERMILLE && !is_last)
         give_up(all, UPROBES_TOO_SLOW, until_ns);
     else if (!all->end && (is_last || until_ns - all->totals_ns >= TOTALS_NS))
-        tell(all, until_ns);
+        tell(all, until_ns, is_last);
 }
 
 static void lose_hits(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)
@@ -266,10 +327,9 @@ static void release(struct perf_source *source)
     uprobes_remove(&all->uprobes);
     while (all->callers)
         drop_caller(&all->callers);
-    for (struct heap *heap; (heap = all->heaps); free(heap)) {
-        all->heaps = heap->next;
-        blocks_release(&heap->blocks);
-    }
+    while (all->heaps)
+        drop_heap(&all->heaps);
+    free(all->gaps);
     free(all);
     source->context->running_heaps = NULL;
 }

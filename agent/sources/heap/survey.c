@@ -10,9 +10,10 @@
 #include "agent/process/scope.h"
 #include "agent/record/elf_layout.h"
 #include "agent/sources/heap/uprobes.h"
+#include "agent/sources/source.h"
 
 enum {
-    MAX_FILES = 16
+    MAX_FILES = 64
 };
 
 struct survey {
@@ -30,13 +31,21 @@ static bool is_program(const struct mapped_file *mapped, int fd)
     return fstat(fd, &own) == 0 && stat(path, &program) == 0 && own.st_ino == program.st_ino;
 }
 
+// Such a library may export its functions with a prefix, as in je_malloc.
+static bool is_named_as_allocator(const char *path)
+{
+    return strstr(strrchr(path, '/') ?: path, "malloc");
+}
+
 static void consider(void *context, const struct mapped_file *mapped, uint64_t file_offset)
 {
     struct survey *survey = context;
     struct elf_layout layout;
     int fd = files_open_mapped(mapped);
-    bool is_wanted = elf_layout_read(fd, 0, &layout) && layout.word_size == 8 &&
-                     (is_program(mapped, fd) || elf_layout_find_symbol(fd, &layout, "malloc"));
+    bool is_wanted = elf_layout_read(fd, 0, &layout) &&
+                     (is_program(mapped, fd) ||
+                      (layout.word_size == 8 && (is_named_as_allocator(mapped->path) ||
+                                                 elf_layout_find_symbol(fd, &layout, "malloc"))));
     fd_close(&fd);
     uint32_t id = is_wanted ? files_intern(survey->files, mapped, &file_offset) : 0;
     for (size_t i = 0; i < survey->count; i++)
@@ -50,7 +59,7 @@ int heap_survey(struct files *files, const Pb__Start *start)
     struct survey survey = {.files = files};
     struct scope *scope = scope_new(start, 0);
     struct buffer pids = {0};
-    if (uprobes_are_possible())
+    if (!uprobes_obstacle())
         scope_find(scope, &pids, &(struct problem){0});
     for (size_t i = 0; i < BUFFER_COUNT(&pids, uint32_t); i++)
         procfs_each_mapping(BUFFER_ITEMS(&pids, uint32_t)[i], false, consider, &survey);
@@ -71,3 +80,19 @@ int heap_survey(struct files *files, const Pb__Start *start)
     free(bytes);
     return fd;
 }
+
+// Where the survey had to be empty, the recording says why.
+static int tell_obstacle(void *state, const struct poll_context *context)
+{
+    (void)state;
+    enum heap_gap gap = context->is_boundary && FOLLOWS_RUNNING_HEAP(context->start)
+                            ? uprobes_obstacle()
+                            : HEAP_GAP_NONE;
+    if (gap)
+        recorder_trace(context->recorder, &(struct trace_record){TRACE_UPROBES, 0, system_now_ns(),
+                                                                 4, .values = {0, 0, 0, gap}});
+    return POLL_IDLE_MS;
+}
+
+const struct polled_kind heap_obstacle_source = {1, .precedes_samples = true,
+                                                 .poll = tell_obstacle};

@@ -16,14 +16,22 @@
 enum {
     LINE_BYTES = 256,
     TIMED_RETURNS = 16,
+    REGISTER_BYTES = 16,
+    MAX_CODE_BYTES = 32,
 };
 
 // On 32-bit ARM the kernel would put an ARM breakpoint into Thumb code.
 static const struct convention {
     const char *arch, *caller, *result, *arguments[3];
+    const char *register_prefix, *low_registers[8]; // the second has those without a number
 } conventions[] = {
-    {"x86_64", "$stack0", "%ax", {"%di", "%si", "%dx"}},
-    {"aarch64", "%x30", "%x0", {"%x0", "%x1", "%x2"}},
+    {"x86_64",
+     "$stack0",
+     "%ax",
+     {"%di", "%si", "%dx"},
+     "%r",
+     {"%ax", "%cx", "%dx", "%bx", "%sp", "%bp", "%si", "%di"}},
+    {"aarch64", "%x30", "%x0", {"%x0", "%x1", "%x2"}, "%x", {NULL}},
 };
 
 static const struct convention *own_convention(void)
@@ -43,12 +51,14 @@ static int open_list(int flags)
     return fd;
 }
 
-bool uprobes_are_possible(void)
+enum heap_gap uprobes_obstacle(void)
 {
-    int fd = own_convention() ? open_list(O_WRONLY) : -1;
-    bool is_open = fd >= 0;
+    if (!own_convention())
+        return HEAP_GAP_ARCH;
+    int fd = open_list(O_WRONLY);
+    enum heap_gap gap = fd >= 0 ? HEAP_GAP_NONE : geteuid() ? HEAP_GAP_NOT_ROOT : HEAP_GAP_KERNEL;
     fd_close(&fd);
-    return is_open;
+    return gap;
 }
 
 static void remove_event(unsigned pid)
@@ -78,25 +88,50 @@ static void remove_abandoned(void)
         remove_event(pids[--count]);
 }
 
-// Closes `fd`.
-static bool define(int list_fd, int fd, uint64_t offset, enum heap_point kind)
+static const char *register_name(unsigned number, char name[REGISTER_BYTES])
 {
     const struct convention *own = own_convention();
-    bool is_defined = fd >= 0 && dprintf(list_fd,
-                                         "p:" EVENT "%u /proc/self/fd/%d:0x%" PRIx64
-                                         " kind=\\%u:u8 sp=%%sp caller=%s a=%s b=%s c=%s\n",
-                                         getpid(), fd, offset, kind, own->caller,
-                                         kind == HEAP_AT_RETURN ? own->result : own->arguments[0],
-                                         own->arguments[1], own->arguments[2]) > 0;
-    fd_close(&fd);
-    return is_defined;
+    snprintf(name, REGISTER_BYTES, "%s%u", own->register_prefix, number);
+    return number < 8 && own->low_registers[number] ? own->low_registers[number] : name;
 }
 
-static bool define_point(int list_fd, const struct files *files, const Pb__HeapPoint *point)
+static bool define(int list_fd, int fd, uint64_t base, const Pb__HeapPoint *point)
+{
+    const struct convention *own = own_convention();
+    char names[2][REGISTER_BYTES];
+    bool is_store = point->kind == HEAP_AT_STORE;
+    const char *first = is_store ? register_name(point->base_register, names[0])
+                        : point->kind == HEAP_AT_RETURN ? own->result
+                                                        : own->arguments[0];
+    const char *second =
+        is_store ? register_name(point->value_register, names[1]) : own->arguments[1];
+    return dprintf(list_fd,
+                   "p:" EVENT "%u /proc/self/fd/%d:0x%" PRIx64
+                   " kind=\\%u:u8 sp=%%sp caller=%s a=%s b=%s c=%s at=\\%u:u32\n",
+                   getpid(), fd, base + point->offset, point->kind, own->caller, first, second,
+                   own->arguments[2], (uint32_t)point->offset) > 0;
+}
+
+static bool has_code(int fd, uint64_t base, const Pb__HeapPoint *point)
+{
+    uint8_t code[MAX_CODE_BYTES];
+    ssize_t size = pread(fd, code, MIN(point->code.len, sizeof code), base + point->offset);
+    return size > 0 && (size_t)size == point->code.len && memcmp(code, point->code.data, size) == 0;
+}
+
+// A breakpoint within an instruction would corrupt the process, and the build ID does not rule that
+// out: patchelf keeps it, and moves the code. So the very file that gets the probes is read first.
+static enum heap_gap define_file(int list_fd, const struct files *files, const Pb__HeapFile *file)
 {
     struct file_extent extent = {0};
-    int fd = files_open(files, point->file, &extent);
-    return define(list_fd, fd, extent.base + point->offset, point->kind);
+    int fd = files_open(files, file->id, &extent);
+    enum heap_gap gap = fd < 0 ? HEAP_GAP_UNREADABLE : HEAP_GAP_NONE;
+    for (size_t i = 0; i < file->n_points && !gap; i++)
+        gap = has_code(fd, extent.base, file->points[i]) ? HEAP_GAP_NONE : HEAP_GAP_OTHER_CODE;
+    for (size_t i = 0; i < file->n_points && !gap; i++)
+        gap = define(list_fd, fd, extent.base, file->points[i]) ? HEAP_GAP_NONE : HEAP_GAP_REFUSED;
+    fd_close(&fd);
+    return gap;
 }
 
 static void only_return(void)
@@ -111,10 +146,12 @@ static void find_own_offset(void *offset, const struct mapped_file *mapped, uint
 
 static bool define_own_point(int list_fd)
 {
-    uint64_t offset = 0;
-    procfs_each_mapping(getpid(), false, find_own_offset, &offset);
-    return offset &&
-           define(list_fd, open("/proc/self/exe", O_RDONLY | O_CLOEXEC), offset, HEAP_AT_RETURN);
+    Pb__HeapPoint point = {.kind = HEAP_AT_RETURN};
+    procfs_each_mapping(getpid(), false, find_own_offset, &point.offset);
+    int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+    bool is_defined = point.offset && define(list_fd, fd, 0, &point);
+    fd_close(&fd);
+    return is_defined;
 }
 
 // The agent has a probe of its own for this, since the cost differs tenfold between machines.
@@ -134,14 +171,21 @@ static void time_return(struct uprobes *uprobes)
     }
 }
 
-void uprobes_define(struct uprobes *uprobes, const struct files *files, const Pb__Start *start)
+void uprobes_define(struct uprobes *uprobes, const struct files *files, const Pb__Start *start,
+                    enum heap_gap *gaps)
 {
-    static const char *const names[UPROBE_FIELDS] = {"kind", "sp", "caller", "a", "b", "c"};
+    static const char *const names[UPROBE_FIELDS] = {"kind", "sp", "caller", "a", "b", "c", "at"};
     remove_abandoned();
     int list_fd = open_list(O_WRONLY), events_fd = tracefs_open();
-    bool is_whole = own_convention() && define_own_point(list_fd);
-    for (size_t i = 0; i < start->n_heap_points && is_whole; i++)
-        is_whole = define_point(list_fd, files, start->heap_points[i]);
+    bool is_whole = own_convention() && define_own_point(list_fd), has_points = false;
+    for (size_t i = 0; i < start->n_heap_files; i++) {
+        const Pb__HeapFile *file = start->heap_files[i];
+        gaps[i] = file->gap ?: is_whole ? define_file(list_fd, files, file) : HEAP_GAP_REFUSED;
+        // Some of its points may be in the event by now, and they would miscount without the rest.
+        is_whole &= gaps[i] != HEAP_GAP_REFUSED;
+        has_points |= !gaps[i];
+    }
+    is_whole &= has_points;
     char event[32];
     snprintf(event, sizeof event, EVENT "%u", getpid());
     for (size_t i = 0; i < UPROBE_FIELDS && is_whole; i++)
@@ -150,6 +194,8 @@ void uprobes_define(struct uprobes *uprobes, const struct files *files, const Pb
         remove_event(getpid());
     else
         time_return(uprobes);
+    for (size_t i = 0; i < start->n_heap_files && !uprobes->id; i++)
+        gaps[i] = gaps[i] ?: HEAP_GAP_REFUSED;
     fd_close(&events_fd);
     fd_close(&list_fd);
 }
@@ -168,5 +214,6 @@ struct uprobe_hit uprobes_read(const struct uprobes *uprobes, const struct curso
     struct trace_record hit = {0};
     tracefs_read_fields(uprobes->fields, UPROBE_FIELDS, raw, &hit);
     const uint64_t *values = hit.values;
-    return (struct uprobe_hit){values[0], values[1], values[2], {values[3], values[4], values[5]}};
+    return (struct uprobe_hit){
+        values[0], values[1], values[2], {values[3], values[4], values[5]}, values[6]};
 }

@@ -8,9 +8,10 @@
 #include "agent/record/files.h"
 #include "agent/sources/perf/tracefs.h"
 #include "proto/format.h"
+#include "proto/trace_kind.h"
 
 enum {
-    UPROBE_FIELDS = 6
+    UPROBE_FIELDS = 7
 };
 
 struct uprobes {
@@ -23,13 +24,17 @@ struct uprobes {
 struct uprobe_hit {
     enum heap_point kind;
     uint64_t sp, caller;
-    uint64_t values[3]; // the arguments of a call, or the block that is returned
+    uint64_t values[3]; // a call's arguments, the block returned, or a store's address and value
+    uint32_t offset;    // in its file, which tells two entries of one kind apart
 };
 
-bool uprobes_are_possible(void);
+// What this machine or user lacks for uprobes, if anything.
+enum heap_gap uprobes_obstacle(void);
 
-// Defines all of the points, or none. That takes Linux 5.4.
-void uprobes_define(struct uprobes *uprobes, const struct files *files, const Pb__Start *start);
+// Defines the points of each file that has the code which the host expects. That takes Linux 5.4.
+// `gaps` gets, for each of the Start's files, why it has none.
+void uprobes_define(struct uprobes *uprobes, const struct files *files, const Pb__Start *start,
+                    enum heap_gap *gaps);
 void uprobes_remove(struct uprobes *uprobes);
 
 struct uprobe_hit uprobes_read(const struct uprobes *uprobes, const struct cursor *raw);

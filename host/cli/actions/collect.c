@@ -1,5 +1,6 @@
 // The collect action: wires a collection to a finalizer, and prints the summary.
 #include "host/cli/recorder/collect.h"
+#include "host/base/message.h"
 #include "host/cli/actions/actions.h"
 #include "host/cli/conclusion.h"
 #include "host/cli/planning.h"
@@ -24,7 +25,7 @@ struct fetch_source {
     struct collection *collection;
     size_t index;
     struct speed_test speed_test;
-    GPtrArray *heap_points;
+    GPtrArray *heap_files;
 };
 
 static bool fetch(void *context, uint32_t file_id, int fd, GError **error)
@@ -62,9 +63,9 @@ static void find_heap_points(void *context, size_t index, Pb__Start *start)
         symbols_store(wiring->arguments, wiring->planning->search_paths, &(struct notifier){0});
     running_heap_find_points(peer_fetch(collection_peer(source->collection, index)), start,
                              wiring->planning->plan.targets[index]->name, store, fetcher_of(source),
-                             source->heap_points);
-    start->heap_points = (Pb__HeapPoint **)source->heap_points->pdata;
-    start->n_heap_points = source->heap_points->len;
+                             source->heap_files);
+    start->heap_files = (Pb__HeapFile **)source->heap_files->pdata;
+    start->n_heap_files = source->heap_files->len;
 }
 
 static void close_recording(void *context, size_t index)
@@ -116,15 +117,15 @@ static struct profile *collect(const struct arguments *arguments, struct plannin
     g_autofree struct fetch_source *sources = wiring.sources =
         g_new(struct fetch_source, plan->target_count);
     for (size_t i = 0; i < plan->target_count; i++) {
-        sources[i] = (struct fetch_source){collection, .index = i,
-                                           .heap_points = g_ptr_array_new_with_free_func(g_free)};
+        sources[i] = (struct fetch_source){
+            collection, .index = i, .heap_files = g_ptr_array_new_with_free_func(message_free)};
         finalizer_add(finalizer, collection_recording_path(collection, i), fetcher_of(&sources[i]),
                       !plan->header.ring_ns);
     }
     finalizer_start(finalizer);
     bool ran = collection_run(collection, finalizer_done_fd(finalizer), error);
     for (size_t i = 0; i < plan->target_count; i++)
-        g_ptr_array_unref(sources[i].heap_points);
+        g_ptr_array_unref(sources[i].heap_files);
     console_status(console, NULL);
     *lacks_data = ran && collection_lacks_data(collection);
     return ran ? gather(collection, plan->target_count, finalizer, &plan->listener.notifier, error)

@@ -4,7 +4,8 @@
 #include "host/finalize/sources/source.h"
 
 enum {
-    MAX_NAMES = 5
+    MAX_NAMES = 5,
+    MAX_GAPS = 8,
 };
 
 static const struct metric_row metrics[] = {
@@ -27,6 +28,7 @@ struct heaps {
     struct sample_row held; // its stack is 0 if there is none
     uint32_t held_tid, first_metric;
     Pb__Memory facts;
+    Pb__Memory__Gap gaps[MAX_GAPS], *gap_list[MAX_GAPS];
 };
 
 static void *heaps_open(const struct finalize_context *context)
@@ -40,6 +42,7 @@ static void *heaps_open(const struct finalize_context *context)
     heaps->unprobed_names = g_ptr_array_new();
     heaps->bypassing_names = g_ptr_array_new();
     pb__memory__init(&heaps->facts);
+    heaps->facts.gaps = heaps->gap_list;
     return heaps;
 }
 
@@ -186,6 +189,21 @@ static void take_totals(struct heaps *heaps, const struct thread *thread,
     }
 }
 
+static void take_gap(struct heaps *heaps, const struct trace_record *record)
+{
+    g_autofree char *path = g_strndup(record->text ?: "", record->text_bytes);
+    size_t count = heaps->facts.n_gaps;
+    for (size_t i = 0; i < count; i++)
+        if (heaps->gaps[i].reason == record->values[3] && g_str_equal(heaps->gaps[i].path, path))
+            return;
+    if (count == MAX_GAPS)
+        return;
+    Pb__Memory__Gap *gap = heaps->gap_list[heaps->facts.n_gaps++] = &heaps->gaps[count];
+    pb__memory__gap__init(gap);
+    gap->reason = record->values[3];
+    gap->path = builder_text(heaps->context->builder, path);
+}
+
 static void take_uprobes(struct heaps *heaps, const struct trace_record *record)
 {
     const Pb__Started *started = heaps->context->account->started;
@@ -202,7 +220,9 @@ static void take_record(void *self, const struct source_record *seen)
     struct heaps *heaps = self;
     const struct trace_record *record = seen->record;
     const struct unwind_process *process = seen->process;
-    if (record->kind == TRACE_UPROBES)
+    if (record->kind == TRACE_UPROBES && record->values[3])
+        take_gap(heaps, record);
+    else if (record->kind == TRACE_UPROBES)
         take_uprobes(heaps, record);
     if (record->kind < TRACE_RSS || record->kind > TRACE_TOTALS)
         return;
@@ -242,6 +262,7 @@ static void finish(void *self, Pb__Target *target)
 {
     struct heaps *heaps = self;
     resident_finish(heaps->resident, target->end_ns);
+    heaps->facts.rss_growth_bytes = heaps->facts.has_uprobes ? resident_growth(heaps->resident) : 0;
     GHashTableIter all;
     g_hash_table_iter_init(&all, heaps->by_probe);
     for (void *heap; g_hash_table_iter_next(&all, NULL, &heap);)

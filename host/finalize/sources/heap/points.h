@@ -6,6 +6,6 @@
 #include "host/symbols/binary.h"
 #include "proto/wire.pb-c.h"
 
-// Adds a Pb__HeapPoint for each, to be freed with g_free. Adds none unless the binary has both
-// malloc and free, and they could be read.
-void heap_points_find(struct binary *binary, uint32_t file_id, GPtrArray *points);
+// The points of the agent's file `id`, or why it has none, for message_free. `binary` may be NULL.
+// Returns NULL for a program that leaves allocating to its libraries.
+Pb__HeapFile *heap_points_find(struct binary *binary, uint32_t id, const char *path);

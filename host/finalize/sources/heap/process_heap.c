@@ -228,7 +228,7 @@ void process_heap_take_totals(struct process_heap *heap, const struct trace_reco
     heap->freed_bytes = record->values[2];
     heap->allocations = record->values[3];
     heap->has_just_peaked = record->values[5] & HEAP_PEAKED_BEFORE;
-    heap->drops = record->values[6];
+    heap->drops = MAX(heap->drops, record->values[6]);
     if (heap->leaves_out_past && !heap->knows_past)
         settle_past(heap);
     // A peak between two readings would not show otherwise.

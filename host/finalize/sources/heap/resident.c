@@ -7,16 +7,18 @@ enum {
 struct process_size {
     uint32_t thread;
     uint64_t size_bytes, inherited_bytes; // the second is 0 once it counts
+    uint64_t first_bytes;                 // 0 if it was started during the run
 };
 
 struct resident {
     const struct finalize_context *context;
     GHashTable *by_process;
+    uint64_t growth_bytes;
 };
 
 struct resident *resident_new(const struct finalize_context *context)
 {
-    struct resident resident = {context, g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+    struct resident resident = {context, g_hash_table_new_full(NULL, NULL, NULL, g_free), 0};
     return g_memdup2(&resident, sizeof resident);
 }
 
@@ -66,14 +68,18 @@ void resident_add(struct resident *resident, const struct thread *thread, uint64
         const struct process_size *parent = thread->parent && !row_of(resident, row)->continues
                                                 ? size_of(resident, thread->parent->row)
                                                 : NULL;
+        bool is_new = thread->parent || row_of(resident, row)->continues;
         size = g_memdup2(&(struct process_size){row, size_bytes,
-                                                parent ? MIN(parent->size_bytes, size_bytes) : 0},
+                                                parent ? MIN(parent->size_bytes, size_bytes) : 0,
+                                                is_new ? 0 : size_bytes},
                          sizeof *size);
         g_hash_table_insert(resident->by_process, GUINT_TO_POINTER(row_of(resident, row)->process),
                             size);
     }
     come_of_age(resident, size, time_ns);
     size->size_bytes = size_bytes;
+    if (size->first_bytes && size_bytes > size->first_bytes)
+        resident->growth_bytes = MAX(resident->growth_bytes, size_bytes - size->first_bytes);
     add_level(resident, size, time_ns);
 }
 
@@ -83,4 +89,9 @@ void resident_finish(struct resident *resident, uint64_t end_ns)
     g_hash_table_iter_init(&all, resident->by_process);
     for (struct process_size *size; g_hash_table_iter_next(&all, NULL, (void **)&size);)
         come_of_age(resident, size, row_of(resident, size->thread)->end_ns ?: end_ns);
+}
+
+uint64_t resident_growth(const struct resident *resident)
+{
+    return resident->growth_bytes;
 }

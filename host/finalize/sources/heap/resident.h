@@ -12,3 +12,7 @@ void resident_free(struct resident *resident);
 void resident_add(struct resident *resident, const struct thread *thread, uint64_t time_ns,
                   uint64_t size_bytes);
 void resident_finish(struct resident *resident, uint64_t end_ns);
+
+// The most that any process grew beyond its first reading. One that was started during the run does
+// not count, since loading a program is no growth of its heap.
+uint64_t resident_growth(const struct resident *resident);
