@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import child_of, cross_cc, needs_root, running, strip, wait_until
+from harness import NOBODY, child_of, cross_cc, needs_root, running, strip, wait_until
 
 COLLECT = ["collect", "memory-consumption"]
 DOUBTS = {"no-probe", "probe-drops", "unfollowed-allocator", "beyond-heap"}
@@ -132,6 +132,13 @@ def test_a_stripped_static_program_is_named_as_the_cause(sonde, workload):
     summary, findings = watch(sonde, program, "prefixed")
     assert f"{program}: it is static and stripped" in findings["no-probe"]
     assert summary["allocations"] is None
+
+
+def test_a_user_is_told_that_it_takes_root(sonde):
+    with running(*NOBODY[1][len("exec:") :].split(), "-c", "echo; read line") as process:
+        process.stdout.readline()
+        sonde(*COLLECT, *NOBODY, "-target-pid", process.pid, "-d", 0.1)
+    assert "that takes root" in sonde.findings()["no-probe"]
 
 
 def move_code(path):
