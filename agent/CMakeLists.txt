@@ -45,6 +45,12 @@ if(SONDE_CROSS)
     target_link_options(agent-parts INTERFACE LINKER:-u,raise)
   endif()
   # Code whose instructions stay in their usual order and place packs better.
+  target_link_options(agent-parts INTERFACE -Wl,-mllvm,-disable-machine-licm
+                      -Wl,-mllvm,-disable-lsr -Wl,-mllvm,-disable-block-placement
+                      -Wl,-mllvm,-tail-dup-size=0 -Wl,-mllvm,-enable-pre=false)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|x86_64)$")
+    target_link_options(agent-parts INTERFACE -Wl,-mllvm,-enable-misched=false)
+  endif()
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
     target_link_options(agent-parts INTERFACE -Wl,-mllvm,-enable-machine-outliner=never
                         -Wl,-mllvm,-enable-post-misched=false)
@@ -54,10 +60,7 @@ if(SONDE_CROSS)
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "^mips")
     target_link_options(agent-parts INTERFACE -Wl,-mllvm,-mno-check-zero-division
                         -Wl,-mllvm,-inline-threshold=-200
-                        -Wl,-mllvm,-inlinehint-threshold=0
-                        -Wl,-mllvm,-disable-machine-licm -Wl,-mllvm,-disable-lsr
-                        -Wl,-mllvm,-disable-block-placement -Wl,-mllvm,-tail-dup-size=0
-                        -Wl,-mllvm,-disable-machine-sink -Wl,-mllvm,-enable-pre=false
+                        -Wl,-mllvm,-inlinehint-threshold=0 -Wl,-mllvm,-disable-machine-sink
                         -Wl,-mllvm,-mips-tail-calls -Wl,-mllvm,-enable-merge-functions
                         -Wl,-mllvm,-enable-shrink-wrap=false -Wl,-mllvm,-tail-merge-size=1)
   endif()

@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "agent/arch/frames.h"
+
 #define BIT(n) (UINT64_C(1) << (n))
 #define ARCH_LAYOUTS(array) .layouts = (array), .layout_count = sizeof(array) / sizeof *(array)
 
@@ -31,12 +33,6 @@ struct arch_registers {
     uint8_t
         call_number; // if it stays there throughout a system call, and no kernel stack tells; or 0
     bool loses_argument; // newer kernels overwrite it on entry
-};
-
-// For walking a 64-bit task's frames. All zeros where the agent does not.
-struct arch_frames {
-    uint8_t sp_column, fp_column; // DWARF's numbers
-    uint8_t pc, fp, link;         // perf's. The last is 0 where a call pushes the return address.
 };
 
 // The system calls that the ptrace sampler must know.

@@ -67,7 +67,6 @@ void own_process_wake_promptly(const Pb__Start *start)
     } attr;
     if (syscall(SYS_sched_getattr, 0, &attr, sizeof attr, 0) != 0 || attr.policy != SCHED_OTHER)
         return;
-        return;
     if (!attr.slice_ns) {
         own_process_hurry(start);
         return;

@@ -17,10 +17,10 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "agent/os/elf_layout.h"
 #include "agent/os/procfs.h"
 #include "agent/os/read_ahead.h"
 #include "agent/os/system.h"
-#include "agent/record/elf_layout.h"
 #include "proto/clock.h"
 #include "proto/identity.h"
 
@@ -229,6 +229,11 @@ uint32_t files_intern(struct files *files, const struct mapped_file *mapped, uin
         return id;
     *file_offset -= base;
     return intern(files, mapped, base);
+}
+
+const char *files_path(const struct files *files, uint32_t id)
+{
+    return file_at(files, id)->path;
 }
 
 int files_borrow(const struct files *files, uint32_t id, struct file_extent *extent)

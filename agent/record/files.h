@@ -16,9 +16,7 @@ struct files *files_new(void);
 // its own, and `*file_offset` then becomes an offset in that.
 uint32_t files_intern(struct files *files, const struct mapped_file *mapped, uint64_t *file_offset);
 
-// The descriptor that is held on a file, or -1. It lasts until the next call that changes `files`.
-struct file_extent;
-int files_borrow(const struct files *files, uint32_t id, struct file_extent *extent);
+const char *files_path(const struct files *files, uint32_t id);
 
 // Whether that is an ELF file.
 bool files_has_code(const struct files *files, uint32_t id);
@@ -68,3 +66,6 @@ struct file_extent {
 
 // Opens a file for reading with pread. Returns -1 with errno on failure.
 int files_open(const struct files *files, uint32_t id, struct file_extent *extent);
+
+// The same, but only a descriptor that is held anyway. It lasts until `files` next changes.
+int files_borrow(const struct files *files, uint32_t id, struct file_extent *extent);

@@ -4,8 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "agent/os/elf_layout.h"
 #include "agent/os/system.h"
-#include "agent/record/elf_layout.h"
 
 enum {
     COMPARED_PLACES = 4,

@@ -83,7 +83,7 @@ static struct frame_rule run(const struct cfi_common *common, struct cursor in, 
         case CFA_DEFINE_REGISTER:
             rule.kind = number == common->sp_column   ? FRAME_BY_SP
                         : number == common->fp_column ? FRAME_BY_FP
-                                                          : FRAME_OTHER;
+                                                      : FRAME_OTHER;
             if (code == CFA_DEFINE_REGISTER)
                 break;
             number = cursor_varint(&in);
@@ -112,7 +112,12 @@ struct cfi_common cfi_read_common(struct arch_frames frames, struct cursor in)
     // Each is a LEB128 number of one byte.
     if (!data || (fields & 0x80808080ffff) != 'R' || !size || data[size - 1] != RELATIVE_4_BYTES)
         return (struct cfi_common){0};
-    struct cfi_common common = {fields >> 16, fields >> 32, frames.sp_column, frames.fp_column, (int8_t)(fields >> 24 << 1) / 2, {0}};
+    struct cfi_common common = {fields >> 16,
+                                fields >> 32,
+                                frames.sp_column,
+                                frames.fp_column,
+                                (int8_t)(fields >> 24 << 1) / 2,
+                                {0}};
     common.first = run(&common, in, 0);
     return common;
 }

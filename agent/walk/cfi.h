@@ -2,7 +2,7 @@
 // knows the rest.
 #pragma once
 
-#include "agent/arch/descriptor.h"
+#include "agent/arch/frames.h"
 #include "proto/cursor.h"
 
 enum frame_kind {

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-#include "agent/record/elf_layout.h"
+#include "agent/os/elf_layout.h"
 
 enum {
     USUAL_HEAD = 0x3b031b01, // version 1, and then all in four bytes
@@ -78,7 +78,8 @@ struct frame_rule frame_table_find(struct frame_table *table, struct cached_file
         struct cursor in = read_entry(file, entry_offset, bytes);
         uint64_t common_offset = entry_offset + 4 - cursor_uint(&in, 4);
         if (common_offset != table->common_offset) {
-            table->common = cfi_read_common(table->frames, read_entry(file, common_offset, common_bytes));
+            table->common =
+                cfi_read_common(table->frames, read_entry(file, common_offset, common_bytes));
             table->common_offset = file->must_wait ? 0 : common_offset;
         }
         rule = cfi_find_rule(&table->common, in, addr - function.addr);

@@ -47,7 +47,8 @@ __attribute__((noinline)) static struct frame_rule look_up(struct walker *walker
                                                            uint32_t offset)
 {
     while (BUFFER_COUNT(&walker->tables, struct frame_table) <= file)
-        buffer_append(&walker->tables, &(struct frame_table){.frames = walker->frames}, sizeof(struct frame_table));
+        buffer_append(&walker->tables, &(struct frame_table){.frames = walker->frames},
+                      sizeof(struct frame_table));
     uint64_t base;
     struct cached_file cached = {&walker->cache, file,
                                  .fd = walker->lend(walker->context, file, &base)};
@@ -83,7 +84,7 @@ bool walker_walk(struct walker *walker, const struct scrub_rules *rules, struct 
 {
     struct arch_frames frames = walker->frames;
     const uint64_t *registers = snapshot->registers, start = snapshot->sp;
-    uint64_t needed = BIT(frames.pc) | BIT(frames.fp) | BIT(frames.link);
+    uint64_t needed = UINT64_C(1) << frames.pc | UINT64_C(1) << frames.fp | 1u << frames.link;
     if (~snapshot->known_registers & needed)
         return false;
     uint64_t addr = registers[frames.pc], sp = start;
@@ -95,7 +96,8 @@ bool walker_walk(struct walker *walker, const struct scrub_rules *rules, struct 
             !(mapping = address_space_find(rules->code, inside)))
             return false;
         struct frame_rule rule = rule_at(walker, mapping, inside, !count);
-        if (rule.kind == FRAME_ROOT) {
+        // A program's entry point has a stale link register, which leads to the loader's.
+        if (rule.kind == FRAME_ROOT && count > 1) {
             snapshot->chain = walker->chain;
             snapshot->chain_count = count + 1;
             return true;

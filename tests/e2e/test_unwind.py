@@ -226,7 +226,8 @@ def test_python(sonde):
 
 def test_compiler(sonde):
     (sonde.cwd / "a.cc").write_text('#include <regex>\nstd::regex pattern("a+");\n')
-    assert check_real_program(sonde, "g++", "-O1", "-S", "a.cc")["unmapped"] <= 4
+    counts = check_real_program(sonde, "g++", "-O1", "-S", "a.cc")
+    assert counts["unmapped"] <= 4 and counts["walked"] > 0.95 * counts["samples"]
 
 
 def test_short_programs(sonde):

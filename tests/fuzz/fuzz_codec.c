@@ -25,7 +25,8 @@ static void check_same(const struct sample *a, const struct sample *b)
         unsigned number = __builtin_ctzll(left);
         FUZZ_CHECK(a->user.registers[number] == b->user.registers[number]);
     }
-    FUZZ_CHECK(a->user.chain_count == b->user.chain_count && a->user.chain_count <= SNAPSHOT_MAX_CHAIN);
+    FUZZ_CHECK(a->user.chain_count == b->user.chain_count &&
+               a->user.chain_count <= SNAPSHOT_MAX_CHAIN);
     for (uint32_t i = 0; i < a->user.chain_count; i++)
         FUZZ_CHECK(a->user.chain[i] == b->user.chain[i]);
     size_t size = a->user.word_count * sizeof *a->user.words;

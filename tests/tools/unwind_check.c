@@ -1,6 +1,6 @@
 // unwind_check RECORDING [SEARCH-DIR...]: unwinds each sample of a recording made with
-// stack-data=full four ways: as it is, after scrubbing, by the agent's walk, and with libdwfl. Prints the counts as
-// JSON, and the first differences on stderr.
+// stack-data=full four ways: as it is, after scrubbing, by the agent's walk, and with libdwfl.
+// Prints the counts as JSON, and the first differences on stderr.
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,6 +10,7 @@
 #include "host/base/architecture.h"
 #include "host/finalize/replay.h"
 #include "host/result/frame_file.h"
+#include "host/unwind/rules/arch.h"
 #include "proto/scrub.h"
 #include "tests/tools/reference_unwinder.h"
 
@@ -21,6 +22,7 @@ struct check {
     struct unwinder *unwinder;
     struct reference *reference;
     struct modules *modules;
+    int lent_fd;
     struct walker *walker; // NULL until a sample needs it
     struct unwind_stack full, scrubbed;
     struct reference_stack expected;
@@ -64,21 +66,24 @@ static struct cursor restore_copy(struct check *check, const struct snapshot *fu
     return cursor_over(check->bytes, size, false);
 }
 
-static bool take_first_file(void *fd, int file_fd, const char *name)
+static bool keep_code_file(void *fd, int file_fd, const char *name)
 {
     (void)name;
-    *(int *)fd = *(int *)fd < 0 ? file_fd : *(int *)fd;
-    return true;
+    *(int *)fd = dup(file_fd);
+    return false;
 }
 
 static int lend_file(void *context, uint32_t module, uint64_t *base)
 {
-    struct binary *binary = modules_find_binary(((struct check *)context)->modules, module);
-    int fd = -1;
+    struct check *check = context;
+    struct binary *binary = modules_find_binary(check->modules, module);
+    if (check->lent_fd > 0)
+        close(check->lent_fd);
+    check->lent_fd = -1;
     if (binary)
-        binary_each_file(binary, take_first_file, &fd);
+        binary_each_file(binary, keep_code_file, &check->lent_fd);
     *base = 0;
-    return fd;
+    return check->lent_fd;
 }
 
 static uint8_t perf_number(const struct arch *arch, unsigned column)
@@ -212,9 +217,10 @@ int main(int argc, char **argv)
     printf("{\"samples\": %u, \"unmapped\": %u, \"no_stack\": %u, \"cut\": %u, "
            "\"whole\": %u, \"frames\": %u, \"frames_compared\": %u, "
            "\"scrubbed_differ\": %u, \"reference_differ\": %u, "
-"\"walked\": %u, \"walked_differ\": %u}\n",
+           "\"walked\": %u, \"walked_differ\": %u}\n",
            check->samples, check->unmapped, check->no_stack, check->cut, check->whole,
-           check->frames, check->frames_compared, check->scrubbed_differ, check->reference_differ, check->walked, check->walked_differ);
+           check->frames, check->frames_compared, check->scrubbed_differ, check->reference_differ,
+           check->walked, check->walked_differ);
     close(fd);
     return !intact;
 }

@@ -207,7 +207,7 @@ static void test_scrub_keeps_code_and_stack_addresses(void **state)
     uint64_t stack[] = {0x400010, 0x64726f7773736170, sp + 32,       0x500000,
                         0x401000, 0x7f0000000800,     signed_return, sp - (1 << 20)};
     bool kept[] = {true, false, true, false, true, true, true, true};
-    struct snapshot snapshot = {8, sp, 0xf, {42, 42, 0x400020, sp + 8}, NULL, 0};
+    struct snapshot snapshot = {8, sp, 0xf, .registers = {42, 42, 0x400020, sp + 8}};
     struct scrub_rules rules = {&code, (UINT64_C(1) << 48) - 1, 1, false};
     static struct stack_word words[SCRUB_MAX_WORDS];
     scrub_snapshot(&rules, &snapshot, stack, sizeof stack, words, NULL);

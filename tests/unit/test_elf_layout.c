@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/record/elf_layout.h"
+#include "agent/os/elf_layout.h"
 
 enum {
     PAGE = 4096,

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/os/elf_layout.h"
 #include "agent/os/system.h"
 #include "agent/process/scope.h"
-#include "agent/record/elf_layout.h"
 #include "agent/sources/heap/uprobes.h"
 #include "agent/sources/source.h"
 

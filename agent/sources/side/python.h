@@ -1,7 +1,7 @@
 // Reads the frames of a thread of CPython 3.8 to 3.11, while it runs.
 #pragma once
 
-#include "agent/record/elf_layout.h"
+#include "agent/os/elf_layout.h"
 #include "agent/sources/side/python_code.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "agent/record/elf_layout.h"
+#include "agent/os/elf_layout.h"
 
 #include <elf.h>
 #include <stdlib.h>
