@@ -24,7 +24,7 @@ enum {
     MODULE_TEXT = 22,
     MODULE_FIRST_DATA_BASE = 38,
     MODULE_LAST_DATA_BASE = 46,
-    CHECKED_FUNCTIONS = 8,
+    CHECKED_FUNCTIONS = 16,
 };
 
 struct go_table {
@@ -194,6 +194,7 @@ static bool read_inlined_call(const struct go_table *table, const struct functio
 static bool has_sound_inlines(const struct go_table *table)
 {
     unsigned checked = 0;
+    bool has_name = false;
     for (uint64_t i = 0; i < table->function_count && checked < CHECKED_FUNCTIONS; i++) {
         struct function function = read_function(table, i);
         struct inlined_call call;
@@ -204,9 +205,10 @@ static bool has_sound_inlines(const struct go_table *table)
             (call.name && go_image_number(table->image, table->names_addr + call.name - 1, 1)) ||
             value_at(table, function.inline_indexes, &function, call.caller_addr) >= 0)
             return false;
-        checked += call.name != 0; // that is a name too, but so would any zeros be
+        checked++;
+        has_name |= call.name != 0; // that is a name too, but so would any zeros be
     }
-    return checked;
+    return has_name;
 }
 
 // From Go 1.18 on, the table has offsets from two addresses that only `moduledata` is sure to have.
@@ -293,9 +295,12 @@ unsigned go_table_resolve(const struct go_table *table, uint64_t addr,
     unsigned count = 0;
     struct inlined_call call;
     int32_t index;
-    while (count < BINARY_MAX_INLINE_DEPTH - 1 &&
-           (index = value_at(table, function.inline_indexes, &function, addr)) >= 0 &&
-           read_inlined_call(table, &function, index, &call)) {
+    // In a damaged table, a call can be its own caller.
+    for (unsigned depth = 1;
+         depth < BINARY_MAX_INLINE_DEPTH &&
+         (index = value_at(table, function.inline_indexes, &function, addr)) >= 0 &&
+         read_inlined_call(table, &function, index, &call);
+         depth++) {
         frames[count] = frame_at(table, &function, call.name, addr);
         count += frames[count].name != NULL;
         addr = call.caller_addr;
