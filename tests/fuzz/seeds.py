@@ -6,8 +6,9 @@ from pathlib import Path
 
 import recordings
 from encode import Batch, message, packets, sized, varints
+from go_program import MAGICS, go_program
 from perf_data import CALLCHAIN, COMM, CONTEXT_USER, FINISHED_ROUND, KERNEL, LOST, PID, SNAPSHOT
-from perf_data import PerfData, padded
+from perf_data import EVENT_IDS, ID, KERNEL_SYMBOLS, SAMPLE, PerfData, padded
 from programs import ARCHES, BASE, Program
 
 KERNEL_ID, KERNEL_ADDR = "ab" * 20, 0xFFFFFFFF81000000
@@ -56,6 +57,32 @@ def cfi(programs):
 def exidx(programs):
     yield programs["arm"].stripped("main")
     yield bytes.fromhex("9b 41 84 80 b2 05 c9 81 b1 08 a9 b0")
+
+
+def starts(programs):
+    for program in programs.values():
+        yield program.stripped("pthread_mutex_lock")
+    # On x86-64, a switch in a loop, and then a function that calls it and never returns.
+    code = "53 83f805 7707 4801ca ffe2 5bc3 ffc0 ebf0 55 e8e9ffffff 488d05e2ffffff ffd0 ebfc"
+    for number in range(len(programs)):
+        yield bytes([number]) + b"\xcc" * 64 + bytes.fromhex(code)
+
+
+def go():
+    yield from map(go_program, MAGICS)
+    yield go_program(16, inlined_name=2**31, call_offset=16)
+
+
+def certificate():
+    def strings(*texts):
+        return b"".join(struct.pack(">I", len(text)) + text for text in texts)
+
+    keys = {b"ssh-ed25519": 1, b"ssh-rsa": 2, b"ecdsa-sha2-nistp256": 2, b"ssh-dss": 4}
+    for number, (name, count) in enumerate(keys.items()):
+        key = strings(name + b"-cert-v01@openssh.com", b"nonce", *[b"field"] * count)
+        names = struct.pack(">QI", 1, 2) + strings(b"id", strings(b"b*.example", b"board"))
+        signed = strings(b"", b"", b"", strings(name, b"authority"), strings(name, b"signature"))
+        yield bytes([number]) + key + names + struct.pack(">2Q", 0, 2**64 - 1) + signed
 
 
 def parts(programs):
@@ -136,13 +163,24 @@ def piped(data):
     return b"PERFILE2" + struct.pack("<Q", 16) + b"".join(records) + data.record(81, frame)
 
 
+def simpleperf():
+    data = PerfData("aarch64", fields=ID)
+    data.count_events("branches", "cycles")
+    data.simpleperf(KERNEL_SYMBOLS, padded(f"{KERNEL_ADDR:x} T _text"))
+    data.simpleperf(EVENT_IDS, data.pack("5Q", 2, 0, 71, 1, 72))
+    for time, event in enumerate([71, 72], 1):
+        data.add(SAMPLE, data.pack("QII3Q", BASE, PID, PID, time, event, 100))
+    return data
+
+
 def perf(programs, binaries):
     symbols = binaries / ".build-id" / KERNEL_ID[:2] / KERNEL_ID[2:] / "kallsyms"
     symbols.parent.mkdir(parents=True, exist_ok=True)
     names = {"T _text": 0, "t start": 0, "T schedule": 64, "T _etext": 128}
     symbols.write_text("".join(f"{KERNEL_ADDR + at:x} {name}\n" for name, at in names.items()))
-    for arch, order, has_id in ("x86_64", "<", True), ("arm", "<", False), ("s390x", ">", True):
-        path = perf_data(programs[arch], order, has_id).write(binaries / "perf.data")
+    kinds = ("x86_64", "<", True), ("arm", "<", False), ("s390x", ">", True)
+    for data in [*(perf_data(programs[arch], *rest) for arch, *rest in kinds), simpleperf()]:
+        path = data.write(binaries / "perf.data")
         yield path.read_bytes()
         path.unlink()
     yield piped(perf_data(programs["x86_64"], "<", True))
@@ -235,6 +273,9 @@ def main(top):
         "codec": codec(programs),
         "cfi": cfi(programs),
         "exidx": exidx(programs),
+        "starts": starts(programs),
+        "go": go(),
+        "certificate": certificate(),
         "parts": parts(programs),
         "fetch": fetch(),
         "jit": jit(),
