@@ -46,9 +46,11 @@ struct architecture {
     struct plt_arch plt;
     struct perf_registers perf;
     const struct arch *unwinding;
-    // Adds the likely starts of functions in `code`, which is at `addr`. NULL on 32-bit ARM.
-    void (*find_starts)(const struct arch *arch, struct cursor code, uint64_t addr,
-                        struct range_map *starts);
+    // Adds the likely starts of functions in `code`, which is at `addr`. `pointers` has the
+    // addresses that data holds. Returns false if memory did not suffice for all. NULL on 32-bit
+    // ARM.
+    bool (*find_starts)(const struct arch *arch, struct cursor code, uint64_t addr,
+                        const struct range_map *pointers, struct range_map *starts);
 };
 
 extern const struct architecture *const architectures[]; // ends with NULL

@@ -1,6 +1,7 @@
 #include "host/unwind/cache.h"
 
 #include "host/unwind/guess/backscan.h"
+#include "host/unwind/guess/entry_scan.h"
 #include "host/unwind/guess/landmark.h"
 #include "host/unwind/guess/scan.h"
 #include "host/unwind/rules/quirks.h"
@@ -56,6 +57,7 @@ static struct rule_source *source_new(struct binary *binary)
     source->binary = binary;
     code_init(&source->code, binary_elf(binary));
     source->code.sparse = binary_sparse_file(binary);
+    source->code.binary = binary;
     source->stand_in = cfi_stand_in_new(binary_elf(binary));
     source->eh_frame = dwarf_getcfi_elf(source->stand_in ?: binary_elf(binary));
     return source;
@@ -127,8 +129,12 @@ static void make_rule(const struct rule_source *source, const struct arch *arch,
     Dwarf *dwarf = binary_dwarf(place->binary);
     if (dwarf && cfi_decode(dwarf_getcfi(dwarf), arch, place->addr, rule))
         return;
-    if (!scan_infer(arch, &source->code, pc, is_return, rule) && arch->has_plain_prologues)
+    if (scan_infer(arch, &source->code, pc, is_return, rule))
+        return;
+    if (arch->has_plain_prologues)
         backscan_infer(arch, &source->code, pc, is_return, rule);
+    else if (arch->call_alignment)
+        entry_scan_infer(arch, &source->code, pc, is_return, rule);
 }
 
 static const struct rule *intern_rule(struct rule_cache *cache, const struct arch *arch,

@@ -30,11 +30,21 @@ static bool hides_return_address(struct walk *walk, uint64_t record_addr)
     return false;
 }
 
+// Compiled RISC-V code mostly keeps other things in FP, so there only generated code is trusted.
+static bool locate_record(struct walk *walk, uint64_t *record_addr)
+{
+    const struct arch *arch = walk->process->arch;
+    if (!state_get(&walk->state, arch->fp, record_addr))
+        return false;
+    *record_addr -= arch->generated_fp_bytes;
+    return !arch->lacks_frame_records || (arch->generated_fp_bytes && !walk->frame.place.binary &&
+                                          *record_addr % (2 * arch->word_size) == 0);
+}
+
 static bool find_record(struct walk *walk, uint64_t *record_addr, uint64_t *return_addr)
 {
     const struct arch *arch = walk->process->arch;
-    return !arch->lacks_frame_records && state_get(&walk->state, arch->fp, record_addr) &&
-           *record_addr >= walk->floor_addr &&
+    return locate_record(walk, record_addr) && *record_addr >= walk->floor_addr &&
            state_load(&walk->state, *record_addr + arch->word_size, return_addr) &&
            !hides_return_address(walk, *record_addr);
 }

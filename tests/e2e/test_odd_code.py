@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from go_program import MAGICS, TEXT, go_program
 from harness import BUILD, assert_split, cross_cc, needs_root, running, strip
 
 NO_TABLES = ["-O2", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
@@ -44,19 +45,63 @@ def test_guessed_starts_against_a_c_librarys_symbols(workload, tmp_path, arch):
     )
     real = sorted({(addr, size) for addr, size, _ in functions_of(program)})
     middles = [addr + size // 2 for addr, size in real]
-    questions = f"find {bare} {bare}\n" + "".join(f"{addr:x}\n" for addr in middles)
-    done = subprocess.run(
-        [BUILD / "tests/resolve"], input=questions, text=True, capture_output=True
-    )
-    guesses = [
-        int(line.split("func@")[1].split()[0], 16)
-        for line in done.stdout.splitlines()
-        if "func@" in line
-    ]
+    guesses = [int(name[5:], 16) for name, *_ in resolve(bare, middles) if name[:5] == "func@"]
     starts = {addr for addr, _ in real}
     right, cut = len(set(guesses) & starts), len(set(guesses) - starts)
     print(arch, len(real), right, cut)
     assert len(real) > 500 and right > 0.8 * len(real) and cut < 0.08 * len(real)
+
+
+@pytest.mark.parametrize(
+    "cc, flags", [("gcc", "-O2"), ("gcc", "-Os"), ("gcc", "-O2 -fno-pic -no-pie"), ("clang", "-O2")]
+)
+def test_switches_pointers_and_functions_that_never_return(sonde, workload, tmp_path, cc, flags):
+    program = workload("dispatch.c", *NO_TABLES, *flags.split(), cc=cc)
+    sonde("collect", "hotspots", strip(program, tmp_path / "bare"))
+    names = {f"func@{addr:#x}": name.split(".")[0] for addr, _, name in functions_of(program)}
+    stacks = [([names.get(name, name) for name in frames], n) for frames, n in sonde.stacks()]
+    for function in "by_pointer", "with_default", "interpret":
+        own = [(frames, n) for frames, n in stacks if frames[-1] == function]
+        assert sum(n for _, n in own) > 0.2 * sum(n for _, n in stacks), stacks
+        for frames, _ in own:
+            assert frames[1] == "_start" and frames[-3:-1] == ["main", "run_and_exit"], stacks
+
+
+def resolve(path, addrs):
+    """For each address, the fields that tests/tools/resolve.c gives for its frames."""
+    questions = f"find {path} {path}\n" + "".join(f"{addr:x}\n" for addr in addrs)
+    answers = subprocess.check_output(
+        [BUILD / "tests/resolve"], input=questions, text=True, timeout=20
+    )
+    return [line.split("\t")[2:] for line in answers.splitlines() if line.startswith("frames")]
+
+
+@pytest.mark.parametrize("megabytes", [2, 200])
+def test_guessing_starts_keeps_to_the_limit_on_memory(sonde, tmp_path, megabytes):
+    """Each byte of the filler is a function, and their list takes 24 times its size."""
+    source = tmp_path / "app.c"
+    source.write_text(
+        '__asm__(".text; .fill 1500000, 1, 0xc3");\n'
+        "int main(void) { for (volatile int i = 0; i < 50000000; i++) continue; }\n"
+    )
+    subprocess.run(["gcc", *NO_TABLES, "-O0", "-o", tmp_path / "app", source], check=True)
+    [main] = [addr for addr, _, name in functions_of(tmp_path / "app") if name == "main"]
+    sonde.env["SONDE_MEMORY_MB"] = str(30 + megabytes)
+    done = sonde("collect", "hotspots", strip(tmp_path / "app", tmp_path / "bare"))
+    is_named = sonde.rows()[0]["Function"] == f"func@{main:#x}"
+    assert is_named == (megabytes == 200)
+    assert is_named != ("may stand for several" in " ".join(done.stdout.replace("|", "").split()))
+
+
+@pytest.mark.parametrize("release", MAGICS)
+def test_go_tables_of_each_release_and_a_call_that_is_its_own_caller(tmp_path, release):
+    (tmp_path / "good").write_bytes(go_program(release))
+    outer, inner = resolve(tmp_path / "good", [TEXT + 8, TEXT + 16])
+    assert (outer[0], outer[3], outer[4]) == ("main.work", "main.go", "10")
+    assert (inner[0::6], inner[4::6]) == (["main.inner", "main.work"], ["20", "10"])
+    (tmp_path / "bad").write_bytes(go_program(release, inlined_name=2**31, call_offset=16))
+    [damaged] = resolve(tmp_path / "bad", [TEXT + 16])
+    assert (damaged[0::6], damaged[4]) == (["main.work"], "0")
 
 
 def test_busybox_has_a_row_for_each_function(sonde, board):

@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -252,6 +253,28 @@ def test_busybox_has_neither_tables_nor_frame_pointers(sonde, board):
     stacks = [(frames, n) for frames, n in sonde.stacks() if frames[0] == "yes" and len(frames) > 2]
     whole = sum(n for frames, n in stacks if "__libc_start_main" in frames)
     assert whole > 0.9 * sum(n for _, n in stacks) > 0
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "awk 'BEGIN { for (i = 0; i < 150000; i++) { a[i % 1000] = i * i; s += length(i) } }'",
+        "sh -c 'i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done'",
+    ],
+    ids=["awk", "sh"],
+)
+def test_this_machines_busybox(sonde, script):
+    sonde("collect", "hotspots", "--", "busybox", *shlex.split(script))
+    stacks = [(frames, n) for frames, n in sonde.stacks() if len(frames) > 2]
+    cut = sum(n for frames, n in stacks if frames[1] == "[truncated]")
+    whole = sum(n for frames, n in stacks if "__libc_start_main" in frames)
+    assert whole >= 30 and cut <= allowance(whole) + count_short_copies(sonde), stacks
+
+
+def test_reading_from_the_entry_agrees_with_cfi():
+    """sed has functions that never return, and a row of cold parts that only call abort."""
+    counts = run_tool("scan_check", platform.machine(), shutil.which("sed"), "rest")
+    assert counts["compared"] > 300 and counts["wrong"] == 0, counts["details"]
 
 
 @pytest.mark.slow

@@ -1,10 +1,14 @@
-// scan_check ARCH FILE [back]: infers a rule for the instructions of a binary that has CFI as if it
-// had none, and compares the two. With `back` it does so from the prologue. Prints the counts as
-// JSON, and the first differences on stderr.
+// scan_check ARCH FILE [back|rest]: infers a rule for the instructions of a binary that has CFI as
+// if it had none, and compares the two. With `back` it does so from the prologue, and with `rest`
+// only where scanning ahead finds nothing. Prints the counts as JSON, and the first differences on
+// stderr.
+#include "host/symbols/store.h"
 #include "host/unwind/guess/backscan.h"
+#include "host/unwind/guess/entry_scan.h"
 #include "host/unwind/guess/scan.h"
 #include "host/unwind/rules/registers.h"
 #include "host/unwind/tables/cfi.h"
+#include "tests/tools/image.h"
 
 #include <fcntl.h>
 #include <gelf.h>
@@ -20,7 +24,11 @@ struct check {
     const struct arch *arch;
     struct code code;
     Dwarf_CFI *cfi;
-    typeof(scan_infer) *infer;
+    enum {
+        AHEAD,
+        BACK,
+        REST
+    } method;
     unsigned places, inferred, compared, wrong;
 };
 
@@ -51,13 +59,25 @@ static bool rules_differ(const struct arch *arch, const struct rule *cfi, const 
            slots_differ(without_cfa(cfi, cfi->return_addr), scan->return_addr);
 }
 
+static bool infer(const struct check *check, uint64_t pc, bool is_return, struct rule *rule)
+{
+    const struct arch *arch = check->arch;
+    if (check->method != BACK && scan_infer(arch, &check->code, pc, is_return, rule))
+        return check->method == AHEAD;
+    if (check->method == AHEAD)
+        return false;
+    if (arch->call_alignment)
+        return entry_scan_infer(arch, &check->code, pc, is_return, rule);
+    return backscan_infer(arch, &check->code, pc, is_return, rule);
+}
+
 static void check_place(struct check *check, uint64_t pc, bool is_return)
 {
     struct rule cfi = {0}, scan = {0};
     if (!cfi_decode(check->cfi, check->arch, pc - is_return, &cfi) || cfi.kind != RULE_CALL)
         return;
     check->places++;
-    if (!check->infer(check->arch, &check->code, pc, is_return, &scan))
+    if (!infer(check, pc, is_return, &scan))
         return;
     check->inferred++;
     if (cfi.cfa.ops || cfi.cfa.base != scan.cfa.base)
@@ -92,15 +112,19 @@ int main(int argc, char **argv)
 {
     struct check check = {.arch =
                               argc >= 3 ? arch_find(argv[1], 8) ?: arch_find(argv[1], 4) : NULL};
-    check.infer = argc > 3 ? backscan_infer : scan_infer;
     elf_version(EV_CURRENT);
     int fd = check.arch ? open(argv[2], O_RDONLY) : -1;
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
     if (!elf) {
-        fprintf(stderr, "usage: scan_check ARCH FILE [back]\n");
+        fprintf(stderr, "usage: scan_check ARCH FILE [back|rest]\n");
         return 2;
     }
+    check.method = argc == 3 ? AHEAD : g_str_equal(argv[3], "rest") ? REST : BACK;
+    owned(store) store = store_new(&(struct store_options){.search_paths = (const char *[]){NULL}});
+    size_t size;
+    const char *bytes = elf_rawfile(elf, &size);
     code_init(&check.code, elf);
+    check.code.binary = image_open(store, bytes, size, NULL);
     Elf *stand_in = cfi_stand_in_new(elf);
     check.cfi = dwarf_getcfi_elf(stand_in ?: elf);
     GElf_Shdr header;

@@ -1,4 +1,4 @@
-// Walks made-up stacks over real instructions that have no CFI, for both architectures. Sampling
+// Walks made-up stacks over real instructions that have no CFI, for three architectures. Sampling
 // rarely lands on most of these, and the answers here do not depend on the machine that tests.
 #include "host/symbols/store.h"
 #include "host/unwind/unwind.h"
@@ -35,6 +35,7 @@ enum {
 };
 static const struct machine x86 = {"x86_64", EM_X86_64, 8, 6, "4831ed 4889e7 90 e800000000"};
 static const struct machine a64 = {"aarch64", EM_AARCH64, 32, 29, "1d0080d2 1e0080d2 00000094"};
+static const struct machine riscv = {"riscv64", EM_RISCV, 0, 8, "13000000 13000000 ef000000"};
 
 static struct fixture {
     const struct machine *machine;
@@ -211,6 +212,59 @@ static void test_function_that_never_returns_to_the_root(void **unused G_GNUC_UN
     EXPECT(true, ROOT - 1);
     word(64, CODE + 5);
     EXPECT(false);
+}
+
+static void test_x86_function_that_never_returns(void **unused G_GNUC_UNUSED)
+{
+    // push %r12; push %rbp; push %rbx; call *%rax; test; je 1f; push $1; push $2; call *%rax, which
+    // never returns; 1: call *%rax; jmp 1b. The next function: call *%rax; ret.
+    load(&x86, "4154 55 53 ffd0 85c0 7406 6a01 6a02 ffd0 ffd0 ebfc ffd0 c3");
+    const struct step steps[] = {{0, 0}, {3, 16}, {6, 24}, {14, 40}, {16, 24}, {18, 24}};
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
+        stop_at(CODE + steps[i].pc);
+        for (unsigned offset = 0; offset <= 48; offset += 8)
+            word(offset, offset == steps[i].depth ? ROOT : CODE + 22);
+        EXPECT(true, ROOT - 1);
+    }
+    // push %rax; call to a trap; then another function's cold part, whose frame is unknown.
+    load(&x86, "50 e840000000 ffd0");
+    stop_at(CODE + 6);
+    word(8, CODE + 6);
+    word(24, ROOT);
+    EXPECT(false);
+}
+
+static void test_x86_callees_are_read(void **unused G_GNUC_UNUSED)
+{
+    // push $1; push $2; call 1f; add $24,%rsp; ret; 1: hlt. Only a branch could reach the add.
+    load(&x86, "6a01 6a02 e805000000 4883c418 c3 f4");
+    stop_at(CODE);
+    word(8, CODE + 9);
+    word(24, ROOT);
+    EXPECT(false);
+    // SP is not aligned for a simple callee: call 1f; ret; 1: ret
+    load(&x86, "e801000000 c3 c3");
+    stop_at(CODE + 6);
+    word(0, CODE + 5);
+    word(8, ROOT);
+    word(16, ROOT);
+    EXPECT(true, CODE + 4, ROOT - 1);
+}
+
+static void test_computed_jumps(void **unused G_GNUC_UNUSED)
+{
+    // push %rbx; cmp; ja 1f; add; jmp *%rdx; int3; 1: pop %rbx; ret
+    load(&x86, "53 83f805 7706 4801ca ffe2 cc 5b c3");
+    stop_at(CODE + 6);
+    word(0, CODE + 2);
+    word(8, ROOT);
+    word(16, ROOT);
+    EXPECT(true, ROOT - 1);
+    // sub sp,sp,#16; 1: ldrb w1,[x0],#1; br x1. Its cases: add sp,sp,#16; ret. And: b 1b.
+    load(&a64, "ff4300d1 01144038 20001fd6 ff430091 c0035fd6 fcffff17");
+    stop_at(CODE + 4);
+    reg(LR, ROOT);
+    EXPECT(true, ROOT - 1);
 }
 
 static void test_entry_points(void **unused G_GNUC_UNUSED)
@@ -390,6 +444,25 @@ static void test_aarch64_frame_pointers(void **unused G_GNUC_UNUSED)
     EXPECT(true, CODE + 3, ROOT - 1);
 }
 
+static void test_riscv_frame_pointers(void **unused G_GNUC_UNUSED)
+{
+    // The caller keeps none: jal; ld ra,24(sp); addi sp,sp,32; ret
+    load(&riscv, "ef000000 e260 0561 8280");
+    stop_at(JIT);
+    reg(riscv.fp, SP + 32);
+    word(16, SP + 64);
+    word(24, JIT + 8);
+    word(56, CODE + 4);
+    word(88, ROOT);
+    walk();
+    assert_int_equal(f.stack.count, 4);
+    assert_int_equal(f.stack.frames[2].runtime_addr, CODE + 3);
+    assert_int_equal(f.stack.frames[3].runtime_addr, ROOT - 1);
+
+    reg(riscv.pc, CODE + 64); // compiled code, which may keep anything in s0
+    EXPECT(false);
+}
+
 static void test_nowhere_to_start(void **unused G_GNUC_UNUSED)
 {
     load(&x86, "");
@@ -428,6 +501,9 @@ int main(void)
         cmocka_unit_test(test_inferred_caller_must_follow_a_call),
         cmocka_unit_test(test_next_function_is_not_taken_for_this_one),
         cmocka_unit_test(test_function_that_never_returns_to_the_root),
+        cmocka_unit_test(test_x86_function_that_never_returns),
+        cmocka_unit_test(test_x86_callees_are_read),
+        cmocka_unit_test(test_computed_jumps),
         cmocka_unit_test(test_entry_points),
         cmocka_unit_test(test_x86_clone),
         cmocka_unit_test(test_aarch64_clone),
@@ -438,6 +514,7 @@ int main(void)
         cmocka_unit_test(test_signal_frames_cannot_loop),
         cmocka_unit_test(test_x86_frame_pointers),
         cmocka_unit_test(test_aarch64_frame_pointers),
+        cmocka_unit_test(test_riscv_frame_pointers),
         cmocka_unit_test(test_nowhere_to_start),
         cmocka_unit_test(test_random_code_and_stacks),
     };

@@ -33,6 +33,7 @@ static void decode_register_branch(struct instruction *out, const struct code *c
             instruction_set(out, TRACKED_SP, TRACKED_SP, 16);
     } else {
         out->flow = FLOW_UNKNOWN;
+        out->is_computed = operation == 0;
     }
 }
 
@@ -136,6 +137,19 @@ static void decode_arithmetic(struct instruction *out, uint32_t word)
     }
 }
 
+// adrp gives the page of an address, and an add soon after it gives the rest.
+static void find_taken_addr(struct instruction *out, const struct code *code, uint64_t addr,
+                            uint32_t add)
+{
+    for (uint64_t at = addr - 4; addr - at <= 16 && !out->takes_addr; at -= 4) {
+        struct cursor bytes = code_at(code, at);
+        uint32_t word = cursor_uint(&bytes, 4);
+        out->takes_addr = (word & 0x9f00001f) == (0x90000000 | field(add, 5, 5));
+        int64_t pages = sign_extend(field(word, 5, 19) << 2 | field(word, 29, 2), 21);
+        out->target_addr = (at & ~UINT64_C(0xfff)) + 4096 * pages + field(add, 10, 12);
+    }
+}
+
 struct instruction instruction_decode_aarch64(const struct code *code, uint64_t addr)
 {
     struct cursor bytes = code_at(code, addr);
@@ -151,5 +165,7 @@ struct instruction instruction_decode_aarch64(const struct code *code, uint64_t 
         decode_arithmetic(&out, word);
     else if ((word & 0xffa0f800) == 0x04205000) // SVE's addvl and addpl
         instruction_clobber(&out, general_or_sp(field(word, 0, 5)));
+    if ((word & 0xffc00000) == 0x91000000 && field(word, 5, 5) != 31)
+        find_taken_addr(&out, code, addr, word);
     return out;
 }

@@ -222,6 +222,7 @@ static void decode_control(struct instruction *out, uint64_t addr, struct word w
         instruction_clobber(out, TRACKED_RETURN);
     } else if (is_special(word, JR)) {
         out->flow = leaves_function(word, previous) ? FLOW_RETURN : FLOW_UNKNOWN;
+        out->is_computed = out->flow == FLOW_UNKNOWN;
     } else if (word.opcode == J) {
         out->flow = FLOW_JUMP;
     } else {

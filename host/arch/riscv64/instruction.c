@@ -207,6 +207,7 @@ static void decode_jump(struct instruction *out, const struct code *code, uint64
     } else {
         out->flow =
             (op.rd == ZERO && (op.rs1 == RA || binds)) || in_plt ? FLOW_RETURN : FLOW_UNKNOWN;
+        out->is_computed = out->flow == FLOW_UNKNOWN && op.rd == ZERO;
     }
 }
 

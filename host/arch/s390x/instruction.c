@@ -89,9 +89,11 @@ static bool decode_control(struct instruction *out, const struct code *code, uin
         else if (r1 == ALWAYS && r2)
             out->flow = FLOW_UNKNOWN;
         out->may_go_on = r1 != ALWAYS;
+        out->is_computed = out->flow == FLOW_UNKNOWN;
         return true;
     case 0x4700: // bc
         out->flow = r1 == ALWAYS ? FLOW_UNKNOWN : FLOW_NEXT;
+        out->is_computed = r1 == ALWAYS;
         return true;
     case 0x0d00: // basr, which without a target only gives the PC
         if (r2)

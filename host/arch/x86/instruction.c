@@ -36,7 +36,7 @@ static const char one_byte_forms[] = "mmmmbzxxmmmmbzxx"
                                      "mmmmxxx.mmmmmmmm"
                                      "bbbbbbbbddxb...."
                                      "x.xx..mm......mm";
-static const char two_byte_forms[] = "mmmmx.....xxxmxx"
+static const char two_byte_forms[] = "mmmmx.....x.xmxx"
                                      "mmmmmmmmmmmmmmmm"
                                      "mmmmxxxxmmmmmmmm"
                                      "......x.xxxxxxxx"
@@ -57,6 +57,7 @@ struct parts {
     int word_size;
     unsigned rex, map, opcode; // maps 1 to 3 are 0f, 0f38 and 0f3a
     bool short_operand;
+    bool is_pc_relative;
     bool direct;      // ModRM names a register, not memory
     unsigned reg, rm; // `rm` is the register, or the base of an address that has no index
     int64_t displacement, immediate;
@@ -103,6 +104,7 @@ static void read_modrm(struct cursor *bytes, struct parts *parts)
         base = sib & 7;
     }
     bool baseless = mode == 0 && base == RBP;
+    parts->is_pc_relative = (modrm & 0xc7) == RBP && parts->word_size == 8;
     if (mode == 1 || mode == 2 || baseless)
         parts->displacement = read_signed(bytes, mode == 1 ? 1 : 4);
     parts->rm = indexed || baseless ? NO_BASE : base | (parts->rex & REX_B ? 8 : 0);
@@ -193,8 +195,10 @@ static void decode_group_ff(struct instruction *out, const struct code *code, ui
         if (addr % 16 != 0 && uses_got(code, addr - 6, parts, true))
             instruction_set(out, TRACKED_SP, TRACKED_SP, 2 * (int64_t)parts->word_size);
         add_return(out, parts);
+        out->is_tail_call = true;
     } else if (operation > 1) {
         out->flow = FLOW_UNKNOWN;
+        out->is_computed = operation == 4;
     }
 }
 
@@ -208,6 +212,8 @@ static void decode_data(struct instruction *out, const struct parts *parts)
     bool with_register = opcode < 0x40 && (opcode & 5) == 1;
     if (opcode == 0x8d) { // lea
         instruction_set(out, reg, rm, parts->displacement);
+        out->takes_addr = parts->is_pc_relative;
+        out->target_addr += parts->displacement;
     } else if (opcode == 0x89 && parts->direct) {
         instruction_set(out, rm, reg, 0);
     } else if (opcode == 0x89 && reg == TRACKED_FP) {
@@ -272,8 +278,12 @@ static void decode_one_byte(struct instruction *out, const struct code *code, ui
         decode_group_ff(out, code, addr, parts);
         break;
     default:
-        if (parts->word_size == 4 ? !parts->short_operand : parts->rex & REX_W)
+        if (parts->opcode >> 3 == 0xb8 >> 3 || parts->opcode == 0xc7) { // mov of a constant
+            out->takes_addr = true;
+            out->target_addr = parts->immediate;
+        } else if (parts->word_size == 4 ? !parts->short_operand : parts->rex & REX_W) {
             decode_data(out, parts);
+        }
     }
 }
 
@@ -293,6 +303,8 @@ static struct instruction decode(const struct code *code, uint64_t addr, int wor
         decode_one_byte(&out, code, addr, &parts);
     else if (parts.map == 1 && parts.opcode >> 4 == 8)
         out.flow = FLOW_BRANCH;
+    else if (parts.map == 1 && parts.opcode == 0x0b) // ud2
+        out.flow = FLOW_UNKNOWN;
     return out;
 }
 

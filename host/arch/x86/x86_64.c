@@ -67,6 +67,7 @@ static const struct arch unwinding = {
     .link = REGISTER_NONE,
     .pc = RIP,
     .record_ends_frame = true,
+    .call_alignment = 16,
     .min_signal_frame_bytes = 432,
     .registers = registers,
     .register_count = G_N_ELEMENTS(registers),

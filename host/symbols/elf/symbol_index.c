@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "host/base/architecture.h"
+#include "host/base/memory_limit.h"
 #include "host/symbols/elf/arm_starts.h"
+#include "host/symbols/elf/code_pointers.h"
 #include "host/symbols/elf/plt.h"
 #include "host/symbols/elf/symbol_table.h"
 #include "host/symbols/languages/folded.h"
@@ -14,7 +16,6 @@ enum {
     MAX_NAME_BYTES = 1 << 14, // longer names are cut
     MAX_ALIAS_BYTES = 256,
     MAX_FETCHED_GAP_BYTES = 32 << 10, // of code without names, over a slow link
-    MAX_GAP_BYTES = 64 << 20,
 };
 
 struct symbol {
@@ -40,9 +41,10 @@ struct symbol_index {
     struct symbol_names *names; // parallel to `symbols`
     struct range_map by_addr;   // -> index in `symbols`
     const struct eh_frame *unwound;
-    struct range_map starts; // of functions whose ends are unknown
-    GHashTable *swept;       // a struct range_map of guessed starts, by the start of each gap
-    bool lacks_starts, has_merged;
+    struct range_map starts;   // of functions whose ends are unknown
+    GHashTable *swept;         // a struct range_map of guessed starts, by the start of each gap
+    struct range_map pointers; // to code, read with the first gap
+    bool lacks_starts, has_merged, has_read_pointers;
     bool is_runtime;          // such a library has many aliases, and is not linked to fold
     GHashTable *public_names; // internal alias -> public name
 };
@@ -249,6 +251,7 @@ void symbol_index_free(struct symbol_index *index)
     g_hash_table_unref(index->public_names);
     g_hash_table_unref(index->swept);
     range_map_clear(&index->starts);
+    range_map_clear(&index->pointers);
     range_map_clear(&index->by_addr);
     g_free(index->names);
     g_array_unref(index->symbols);
@@ -280,14 +283,19 @@ static const struct range_map *starts_within(struct symbol_index *index, struct 
         return starts;
     uint64_t offset = 0,
              size_bytes = MIN(gap.end - gap.start, elf_file_locate(code, gap.start, &offset));
-    bool is_dear = size_bytes > MAX_GAP_BYTES ||
+    bool is_dear = !memory_limit_allows(size_bytes) ||
                    sparse_file_lacking(code->sparse, offset, size_bytes) > MAX_FETCHED_GAP_BYTES;
     struct cursor bytes =
         is_dear ? (struct cursor){0} : elf_file_read_bytes(code, gap.start, size_bytes);
     starts = g_new0(struct range_map, 1);
+    if (bytes.left && !index->has_read_pointers) {
+        index->has_merged |= !code_pointers_read(code, MAX_FETCHED_GAP_BYTES, &index->pointers);
+        index->has_read_pointers = true;
+    }
     if (bytes.left && !elf_file_changed(code))
-        architecture->find_starts(architecture->unwinding, bytes, gap.start, starts);
-    index->has_merged |= code->sparse && !bytes.left;
+        index->has_merged |= !architecture->find_starts(architecture->unwinding, bytes, gap.start,
+                                                        &index->pointers, starts);
+    index->has_merged |= is_dear || (code->sparse && !bytes.left);
     range_map_seal(starts);
     g_hash_table_insert(index->swept, g_memdup2(&gap.start, sizeof gap.start), starts);
     return starts;

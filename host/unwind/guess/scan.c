@@ -1,8 +1,13 @@
 #include "host/unwind/guess/scan.h"
 
+#include "host/unwind/guess/jump_table.h"
+#include "host/unwind/guess/never_returns.h"
+
 enum {
     MAX_INSTRUCTIONS = 8192,
-    MAX_STORES = 8
+    MAX_STORES = 8,
+    MAX_CALLEES = 128,
+    MAX_JUMP_TABLES = 4
 };
 
 // A value in terms of the registers at the PC: base + offset, or the word there.
@@ -21,6 +26,15 @@ struct path {
         struct value addr, value;
     } stores[MAX_STORES];
     unsigned store_count;
+    uint64_t call_addr; // of a call that it waits to pass, or 0
+    bool has_called;    // other than a function that is known to come back
+    bool has_pushed;    // and not popped since
+};
+
+enum outcome {
+    NEVER_RETURNS,
+    MAY_RETURN,
+    RETURNS, // by instructions of its own, on a path without calls
 };
 
 struct search {
@@ -30,6 +44,11 @@ struct search {
     // passed fewest calls are followed first: those at the head.
     GQueue paths;
     GHashTable *visited;
+    // The paths that wait at a computed jump, until all others have failed.
+    struct path jumps[MAX_JUMP_TABLES];
+    unsigned jump_count, judged_count;
+    struct rule *rule;    // to fill in. NULL if the search starts at a callee's entry,
+    enum outcome outcome; // and is only to find this out.
 };
 
 static struct value add(struct value value, int64_t offset)
@@ -68,6 +87,8 @@ static struct value load(struct path *path, struct value addr)
 static bool apply(struct path *path, const struct effect *effect)
 {
     struct value sum = add(path->registers[effect->base], effect->offset);
+    if (effect->reg == TRACKED_SP)
+        path->has_pushed = effect->offset < 0;
     if (effect->kind != EFFECT_STORE) {
         if (effect->reg != TRACKED_OTHER)
             path->registers[effect->reg] = effect->kind == EFFECT_LOAD ? load(path, sum) : sum;
@@ -114,16 +135,58 @@ static bool make_rule(const struct arch *arch, const struct path *path, struct r
     return true;
 }
 
-// Follows one path until it returns, which is true, or ends or must wait its turn.
+// A path that has run off a call and into the next function returns with SP in the wrong place.
+static bool judge_return(struct search *search, const struct path *path,
+                         const struct instruction *instruction)
+{
+    struct value sp = path->registers[TRACKED_SP];
+    if (!is_address(sp))
+        search->outcome = MAY_RETURN;
+    else if (sp.offset == search->arch->word_size && path->registers[TRACKED_RETURN].loaded)
+        search->outcome = path->has_called || instruction->is_tail_call ? MAY_RETURN : RETURNS;
+    return search->outcome != NEVER_RETURNS;
+}
+
+static enum outcome judge_callee(const struct arch *arch, const struct code *code, uint64_t addr);
+
+// On x86-64 the arguments of a call that never returns stay pushed, and the code after it expects
+// another SP. So the callee is read if something may have been pushed for it. GCC does not align SP
+// to call a simple function, and the effects of a call would then spoil the return address.
+static bool pass_call(struct search *search, struct path *path)
+{
+    struct instruction call = search->arch->decode(search->code, path->call_addr);
+    bool is_read =
+        search->rule && call.target_addr != path->addr &&
+        (path->has_pushed || (!path->has_called && search->judged_count < MAX_CALLEES / 4));
+    if (is_read && search->judged_count++ >= MAX_CALLEES)
+        return false;
+    enum outcome outcome = MAY_RETURN;
+    if (is_read)
+        outcome = judge_callee(search->arch, search->code, call.target_addr);
+    else if (never_returns(search->code, call.target_addr))
+        outcome = NEVER_RETURNS;
+    path->call_addr = 0;
+    path->has_called |= outcome != RETURNS;
+    return outcome == RETURNS || (outcome == MAY_RETURN && execute(path, &call));
+}
+
+// Follows one path until it returns, with an answer, which is true, or ends or must wait its turn.
 static bool follow(struct search *search, struct path *path)
 {
+    if (path->call_addr && !pass_call(search, path))
+        return false;
     while (g_hash_table_size(search->visited) < MAX_INSTRUCTIONS &&
            g_hash_table_add(search->visited, GSIZE_TO_POINTER(path->addr))) {
         struct instruction instruction = search->arch->decode(search->code, path->addr);
-        if (!execute(path, &instruction))
+        if (instruction.is_computed && search->jump_count < MAX_JUMP_TABLES)
+            search->jumps[search->jump_count++] = *path;
+        if (instruction.flow == FLOW_CALL && search->arch->call_alignment)
+            path->call_addr = path->addr;
+        else if (!execute(path, &instruction))
             return false;
         if (instruction.flow == FLOW_RETURN)
-            return true;
+            return search->rule ? make_rule(search->arch, path, search->rule)
+                                : judge_return(search, path, &instruction);
         path->addr = instruction.flow == FLOW_JUMP ? instruction.target_addr
                                                    : path->addr + instruction.size_bytes;
         if (instruction.flow == FLOW_CALL) {
@@ -149,23 +212,74 @@ static struct path *first_path(const struct arch *arch, const struct code *code,
     // The call that is in progress has the effects of any other.
     for (unsigned size = 1; is_return && size <= arch->max_call_size; size++) {
         struct instruction call = arch->decode(code, pc - size);
-        if (call.flow == FLOW_CALL && call.size_bytes == size)
+        if (call.flow != FLOW_CALL || call.size_bytes != size)
+            continue;
+        if (!arch->call_alignment)
             execute(path, &call);
+        else if (!path->call_addr || call.target_addr != pc)
+            path->call_addr = pc - size;
     }
     return path;
+}
+
+static bool follow_all(struct search *search)
+{
+    bool found = false;
+    while (!found && !g_queue_is_empty(&search->paths)) {
+        g_autofree struct path *path = g_queue_pop_head(&search->paths);
+        found = follow(search, path);
+    }
+    g_queue_clear_full(&search->paths, g_free);
+    return found;
+}
+
+static bool follow_jumps(struct search *search, typeof(jump_table_cases) *find)
+{
+    for (unsigned i = 0; i < search->jump_count; i++) {
+        g_autoptr(GArray) addrs = find(search->arch, search->code, search->jumps[i].addr);
+        for (unsigned j = 0; j < addrs->len; j++) {
+            struct path *path = g_memdup2(&search->jumps[i], sizeof *path);
+            path->addr = g_array_index(addrs, uint64_t, j);
+            g_queue_push_tail(&search->paths, path);
+        }
+        if (follow_all(search))
+            return true;
+    }
+    return false;
+}
+
+static bool run(struct search *search, uint64_t pc, bool is_return)
+{
+    g_autoptr(GHashTable) visited = search->visited = g_hash_table_new(NULL, NULL);
+    g_queue_push_head(&search->paths, first_path(search->arch, search->code, pc, is_return));
+    bool found = follow_all(search) || follow_jumps(search, jump_table_bypasses) ||
+                 follow_jumps(search, jump_table_cases);
+    if (!found && g_hash_table_size(visited) == MAX_INSTRUCTIONS)
+        search->outcome = MAY_RETURN;
+    return found;
+}
+
+static enum outcome judge_callee(const struct arch *arch, const struct code *code, uint64_t addr)
+{
+    if (never_returns(code, addr))
+        return NEVER_RETURNS;
+    struct search search = {.arch = arch, .code = code};
+    if (run(&search, addr, false))
+        return search.outcome;
+    // A computed jump without a frame can be a tail call.
+    for (unsigned i = 0; i < search.jump_count; i++)
+        if (!search.jumps[i].registers[TRACKED_SP].offset)
+            return MAY_RETURN;
+    return search.outcome;
+}
+
+bool scan_may_return(const struct arch *arch, const struct code *code, uint64_t addr)
+{
+    return judge_callee(arch, code, addr) != NEVER_RETURNS;
 }
 
 bool scan_infer(const struct arch *arch, const struct code *code, uint64_t pc, bool is_return,
                 struct rule *rule)
 {
-    g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
-    struct search search = {arch, code, G_QUEUE_INIT, visited};
-    g_queue_push_head(&search.paths, first_path(arch, code, pc, is_return));
-    bool found = false;
-    while (!found && !g_queue_is_empty(&search.paths)) {
-        g_autofree struct path *path = g_queue_pop_head(&search.paths);
-        found = follow(&search, path) && make_rule(arch, path, rule);
-    }
-    g_queue_clear_full(&search.paths, g_free);
-    return found;
+    return run(&(struct search){.arch = arch, .code = code, .rule = rule}, pc, is_return);
 }

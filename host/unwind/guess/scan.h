@@ -11,3 +11,6 @@
 // is in reach.
 bool scan_infer(const struct arch *arch, const struct code *code, uint64_t pc, bool is_return,
                 struct rule *rule);
+
+// False if the function at `addr` is a library's that never returns, or has no way to a return.
+bool scan_may_return(const struct arch *arch, const struct code *code, uint64_t addr);

@@ -2,10 +2,15 @@
 // leads across it.
 #include "host/unwind/guess/starts.h"
 
+#include "host/base/memory_limit.h"
+#include "host/unwind/guess/entry_scan.h"
+#include "host/unwind/guess/listing.h"
+
 enum {
     PROLOGUE_INSTRUCTIONS = 8,
     X86_ALIGNMENT = 16,
-    MAX_BRANCH_BYTES = 1 << 16, // a longer one leads to a function's cold part
+    MAX_BRANCH_BYTES = UINT16_MAX, // a longer one leads to a function's cold part
+    SMALL_COUNT = 4096,
 };
 
 // What is known of each byte.
@@ -15,30 +20,49 @@ enum {
     AFTER_COMPUTED = 4, // a jump to the cases of a switch, for example
     CALLED = 8,
     PADDING = 16, // unless it is called: a function may begin with a no-op
+    ADDRESS_TAKEN = 32,
+    CROSSED = 64,
 };
 
 struct branch {
-    uint32_t from, to; // offsets
-    bool is_conditional;
+    uint32_t low; // the offset of whichever end comes first
+    uint16_t length;
+    bool is_forward, is_conditional;
 };
 
 struct sweep {
     const struct arch *arch;
     struct code code;
     uint64_t addr, size_bytes;
+    const struct range_map *pointers;
     uint8_t *marks;
     GArray *branches;
 };
 
 static bool is_padding(const struct sweep *sweep, uint64_t offset)
 {
-    for (const char *const *pattern = sweep->arch->paddings; *pattern; pattern++)
-        if (code_matches(&sweep->code, sweep->addr + offset, *pattern))
-            return true;
-    return false;
+    return listing_is_padding(sweep->arch, &sweep->code, sweep->addr + offset);
 }
 
-static void read_instructions(struct sweep *sweep)
+// An array doubles when it is full, and sorting takes as much again.
+static bool may_grow(uint64_t count, size_t element_bytes)
+{
+    return count < SMALL_COUNT || count & (count - 1) ||
+           memory_limit_allows(3 * count * element_bytes);
+}
+
+static bool add_branch(struct sweep *sweep, uint64_t from, uint64_t to, bool is_conditional)
+{
+    uint64_t low = MIN(from, to), length = MAX(from, to) - low;
+    if (length > MAX_BRANCH_BYTES)
+        return true;
+    if (!may_grow(sweep->branches->len, sizeof(struct branch)))
+        return false;
+    g_array_append_val(sweep->branches, ((struct branch){low, length, to > from, is_conditional}));
+    return true;
+}
+
+static bool read_instructions(struct sweep *sweep)
 {
     uint8_t pending = AFTER_END;
     for (uint64_t offset = 0, size; offset < sweep->size_bytes; offset += size) {
@@ -60,10 +84,13 @@ static void read_instructions(struct sweep *sweep)
             continue;
         if (next.flow == FLOW_CALL)
             sweep->marks[to] |= CALLED;
-        else if (next.flow == FLOW_BRANCH || next.flow == FLOW_JUMP)
-            g_array_append_val(sweep->branches,
-                               ((struct branch){offset, to, next.flow == FLOW_BRANCH}));
+        else if (next.takes_addr)
+            sweep->marks[to] |= ADDRESS_TAKEN;
+        else if ((next.flow == FLOW_BRANCH || next.flow == FLOW_JUMP) &&
+                 !add_branch(sweep, offset, to, next.flow == FLOW_BRANCH))
+            return false;
     }
+    return true;
 }
 
 static bool is_certain(const struct sweep *sweep, uint64_t offset)
@@ -87,63 +114,98 @@ static bool has_prologue(const struct sweep *sweep, uint64_t offset)
     return false;
 }
 
-// x86 pushes arguments after a call, which looks like a prologue, but is rarely aligned.
-static bool follows_end(const struct sweep *sweep, uint64_t offset)
+// x86 pushes arguments after a call, which looks like a prologue. But that is rarely aligned, and
+// leaves SP where no entry has it.
+static bool has_prologue_after_call(const struct sweep *sweep, uint64_t offset)
 {
-    return sweep->marks[offset] & AFTER_END ||
-           (sweep->marks[offset] & AFTER_CALL &&
-            (sweep->arch->link != REGISTER_NONE || (sweep->addr + offset) % X86_ALIGNMENT == 0));
+    const struct arch *arch = sweep->arch;
+    uint64_t addr = sweep->addr + offset;
+    return has_prologue(sweep, offset) &&
+           (arch->link != REGISTER_NONE || addr % X86_ALIGNMENT == 0 ||
+            (arch->call_alignment && entry_scan_is_entry(arch, &sweep->code, addr)));
 }
 
-// For each byte, how many more branches lead across its start than across that of the one before.
-// A jump to where a function may start can be a tail call.
-static int32_t *count_crossings(const struct sweep *sweep)
+// For a place that follows the end of a path or a call, and that no branch leads across.
+static bool looks_like_start(const struct sweep *sweep, uint64_t offset, bool may_be_case)
 {
-    g_autofree uint32_t *certain_counts = g_new(uint32_t, sweep->size_bytes);
-    for (uint64_t offset = 0, count = 0; offset < sweep->size_bytes; offset++)
-        certain_counts[offset] = count += is_certain(sweep, offset);
-    int32_t *changes = g_new0(int32_t, sweep->size_bytes + 1);
+    uint8_t marks = sweep->marks[offset];
+    if (marks & ADDRESS_TAKEN || range_map_find(sweep->pointers, sweep->addr + offset))
+        return true;
+    return marks & AFTER_END ? !may_be_case || has_prologue(sweep, offset)
+                             : has_prologue_after_call(sweep, offset);
+}
+
+// A jump to where a function may start can be a tail call.
+static bool may_be_call(const struct sweep *sweep, struct branch branch)
+{
+    uint32_t to = branch.low + (branch.is_forward ? branch.length : 0);
+    uint8_t marks = sweep->marks[to];
+    return is_certain(sweep, to) ||
+           (!branch.is_conditional &&
+            (marks & AFTER_END || (marks & AFTER_CALL && has_prologue(sweep, to))));
+}
+
+static int compare_branches(const void *left, const void *right)
+{
+    const struct branch *a = left, *b = right;
+    return (a->low > b->low) - (a->low < b->low);
+}
+
+// Marks the bytes whose start a branch within one function leads across.
+static void mark_crossings(struct sweep *sweep)
+{
+    g_array_sort(sweep->branches, compare_branches);
+    uint64_t next_certain = 0, next_unmarked = 0;
     for (size_t i = 0; i < sweep->branches->len; i++) {
         struct branch branch = g_array_index(sweep->branches, struct branch, i);
-        uint32_t low = MIN(branch.from, branch.to), high = MAX(branch.from, branch.to);
-        uint8_t marks = sweep->marks[branch.to];
-        bool may_be_call =
-            !branch.is_conditional &&
-            (marks & AFTER_END || (marks & AFTER_CALL && has_prologue(sweep, branch.to)));
-        if (may_be_call || is_certain(sweep, branch.to) || high - low > MAX_BRANCH_BYTES ||
-            certain_counts[low] != certain_counts[high])
+        uint64_t first = branch.low + 1, last = branch.low + branch.length;
+        next_certain = MAX(next_certain, first);
+        while (next_certain < sweep->size_bytes && !is_certain(sweep, next_certain))
+            next_certain++;
+        if (last >= next_certain || may_be_call(sweep, branch))
             continue;
-        changes[low + 1]++;
-        changes[high + 1]--;
+        for (next_unmarked = MAX(next_unmarked, first); next_unmarked <= last; next_unmarked++)
+            sweep->marks[next_unmarked] |= CROSSED;
     }
-    return changes;
 }
 
-void starts_find(const struct arch *arch, struct cursor code, uint64_t addr,
-                 struct range_map *starts)
+static bool choose_starts(const struct sweep *sweep, struct range_map *starts)
 {
+    bool may_be_case = false, is_in_first_no_ops = false;
+    for (uint64_t offset = 0, count = 0; offset < sweep->size_bytes; offset++) {
+        uint8_t marks = sweep->marks[offset];
+        if (!(marks & (AFTER_END | AFTER_CALL)))
+            continue;
+        may_be_case |= !is_in_first_no_ops && marks & AFTER_COMPUTED;
+        bool is_start =
+            is_certain(sweep, offset) || (!(marks & (CROSSED | PADDING)) && !is_in_first_no_ops &&
+                                          looks_like_start(sweep, offset, may_be_case));
+        is_in_first_no_ops = marks & PADDING && (is_start || is_in_first_no_ops);
+        if (!is_start)
+            continue;
+        if (!may_grow(count++, sizeof(struct range)))
+            return false;
+        uint64_t addr = sweep->addr + offset;
+        range_map_add(starts, addr, addr + 1, addr);
+        may_be_case = false;
+    }
+    return true;
+}
+
+bool starts_find(const struct arch *arch, struct cursor code, uint64_t addr,
+                 const struct range_map *pointers, struct range_map *starts)
+{
+    if (code.left > UINT32_MAX || !memory_limit_allows(code.left))
+        return false;
     g_autofree uint8_t *marks = g_malloc0(code.left);
     g_autoptr(GArray) branches = g_array_new(false, false, sizeof(struct branch));
-    struct sweep sweep = {arch,  {.segments = {{addr, code.left, code.next}}, .segment_count = 1},
-                          addr,  code.left,
-                          marks, branches};
-    read_instructions(&sweep);
-    g_autofree int32_t *changes = count_crossings(&sweep);
-    bool may_be_case = false, is_in_first_no_ops = false;
-    int32_t crossings = 0;
-    for (uint64_t offset = 0; offset < sweep.size_bytes; offset++) {
-        crossings += changes[offset];
-        if (!marks[offset])
-            continue;
-        may_be_case |= !is_in_first_no_ops && marks[offset] & AFTER_COMPUTED;
-        bool is_plain = marks[offset] & AFTER_END && !may_be_case;
-        bool is_start = is_certain(&sweep, offset) ||
-                        (!crossings && !is_in_first_no_ops && !(marks[offset] & PADDING) &&
-                         follows_end(&sweep, offset) && (is_plain || has_prologue(&sweep, offset)));
-        is_in_first_no_ops = marks[offset] & PADDING && (is_start || is_in_first_no_ops);
-        if (is_start) {
-            range_map_add(starts, addr + offset, addr + offset + 1, addr + offset);
-            may_be_case = false;
-        }
-    }
+    struct sweep sweep = {
+        arch,     {.segments = {{addr, code.left, code.next}}, .segment_count = 1},
+        addr,     code.left,
+        pointers, marks,
+        branches};
+    if (!read_instructions(&sweep))
+        return false;
+    mark_crossings(&sweep);
+    return choose_starts(&sweep, starts);
 }

@@ -53,11 +53,13 @@ struct arch {
     bool record_ends_frame;
     // What a caller leaves above its SP for the callee to save registers in. The CFA is past it.
     unsigned save_area_bytes;
-    bool lacks_frame_records; // FP does not point at one
-    bool has_plain_prologues; // backscan.h can read them
-    bool splits_prologues;    // a frame can be made in two steps, and the second saves `link`
-    bool pads_thunks;         // Python's take one word to align the stack, with no frame record
-    unsigned go_push_bytes;   // by which Go's runtime pushes the link register, if not a word
+    bool lacks_frame_records;    // FP does not point at one
+    unsigned generated_fp_bytes; // but in generated code it points this far above one, if not 0
+    unsigned call_alignment;     // of SP, if entry_scan.h can rely on it
+    bool has_plain_prologues;    // backscan.h can read them
+    bool splits_prologues;       // a frame can be made in two steps, and the second saves `link`
+    bool pads_thunks;            // Python's take one word to align the stack, with no frame record
+    unsigned go_push_bytes;      // by which Go's runtime pushes the link register, if not a word
     unsigned min_signal_frame_bytes;
     const struct arch_register *registers; // including `pc`
     unsigned register_count;

@@ -21,6 +21,7 @@ struct code {
     uint64_t entry_addr;
     bool is_program; // its entry point is known to be one; a library's is often the start of .text
     struct sparse_file *sparse; // if the handle is of its bytes; NULL at first
+    struct binary *binary;      // which has the names of callees; NULL at first
 };
 
 // A malformed file gives less code, or none.

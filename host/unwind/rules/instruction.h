@@ -33,7 +33,10 @@ struct effect {
 struct instruction {
     unsigned size_bytes;
     enum flow flow;
-    bool may_go_on; // a return that has a condition
+    bool may_go_on;    // a return that has a condition
+    bool is_tail_call; // FLOW_RETURN is a jump, on x86
+    bool is_computed;  // FLOW_UNKNOWN is a jump to an address in a register or in memory
+    bool takes_addr;   // FLOW_NEXT moves the constant `target_addr`, which may point to code
     uint64_t target_addr;
     struct effect effects[4]; // in order
     unsigned effect_count;
