@@ -249,6 +249,10 @@ static void test_x86_callees_are_read(void **unused G_GNUC_UNUSED)
     word(8, ROOT);
     word(16, ROOT);
     EXPECT(true, CODE + 4, ROOT - 1);
+    // One that is no leaf may not come back, and the ret be another function: 1: je 2f; call; 2:
+    // ret
+    load(&x86, "e801000000 c3 7402 ffd0 c3");
+    EXPECT(false, CODE + 4);
 }
 
 static void test_computed_jumps(void **unused G_GNUC_UNUSED)

@@ -7,6 +7,7 @@ enum {
     MAX_INSTRUCTIONS = 8192,
     MAX_STORES = 8,
     MAX_CALLEES = 128,
+    MAX_LEAF_INSTRUCTIONS = 256,
     MAX_JUMP_TABLES = 4
 };
 
@@ -27,14 +28,8 @@ struct path {
     } stores[MAX_STORES];
     unsigned store_count;
     uint64_t call_addr; // of a call that it waits to pass, or 0
-    bool has_called;    // other than a function that is known to come back
+    bool has_called;    // something other than a leaf
     bool has_pushed;    // and not popped since
-};
-
-enum outcome {
-    NEVER_RETURNS,
-    MAY_RETURN,
-    RETURNS, // by instructions of its own, on a path without calls
 };
 
 struct search {
@@ -46,9 +41,8 @@ struct search {
     GHashTable *visited;
     // The paths that wait at a computed jump, until all others have failed.
     struct path jumps[MAX_JUMP_TABLES];
-    unsigned jump_count, judged_count;
-    struct rule *rule;    // to fill in. NULL if the search starts at a callee's entry,
-    enum outcome outcome; // and is only to find this out.
+    unsigned jump_count, read_count;
+    struct rule *rule; // to fill in, or NULL to find out only whether a callee may return
 };
 
 static struct value add(struct value value, int64_t offset)
@@ -136,38 +130,55 @@ static bool make_rule(const struct arch *arch, const struct path *path, struct r
 }
 
 // A path that has run off a call and into the next function returns with SP in the wrong place.
-static bool judge_return(struct search *search, const struct path *path,
-                         const struct instruction *instruction)
+static bool may_be_callees_return(const struct arch *arch, const struct path *path)
 {
     struct value sp = path->registers[TRACKED_SP];
-    if (!is_address(sp))
-        search->outcome = MAY_RETURN;
-    else if (sp.offset == search->arch->word_size && path->registers[TRACKED_RETURN].loaded)
-        search->outcome = path->has_called || instruction->is_tail_call ? MAY_RETURN : RETURNS;
-    return search->outcome != NEVER_RETURNS;
+    return !is_address(sp) ||
+           (sp.offset == arch->word_size && path->registers[TRACKED_RETURN].loaded);
 }
 
-static enum outcome judge_callee(const struct arch *arch, const struct code *code, uint64_t addr);
+// Whether it calls nothing on any path. Merely having a path to a return is not enough: glibc's
+// __libc_message has one, and its callers know that their arguments rule it out.
+static bool is_leaf(const struct arch *arch, const struct code *code, uint64_t addr)
+{
+    g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
+    uint64_t waiting[MAX_LEAF_INSTRUCTIONS + 1] = {addr};
+    for (unsigned count = 1; count;) {
+        addr = waiting[--count];
+        if (!g_hash_table_add(visited, GSIZE_TO_POINTER(addr)))
+            continue;
+        struct instruction next = arch->decode(code, addr);
+        if (next.flow == FLOW_CALL || next.flow == FLOW_UNKNOWN || next.is_tail_call ||
+            g_hash_table_size(visited) > MAX_LEAF_INSTRUCTIONS)
+            return false;
+        if (next.flow == FLOW_JUMP || next.flow == FLOW_BRANCH)
+            waiting[count++] = next.target_addr;
+        if (next.flow == FLOW_NEXT || next.flow == FLOW_BRANCH)
+            waiting[count++] = addr + next.size_bytes;
+    }
+    return true;
+}
 
 // On x86-64 the arguments of a call that never returns stay pushed, and the code after it expects
-// another SP. So the callee is read if something may have been pushed for it. GCC does not align SP
-// to call a simple function, and the effects of a call would then spoil the return address.
+// another SP. So the callee is read if something may have been pushed for it.
 static bool pass_call(struct search *search, struct path *path)
 {
-    struct instruction call = search->arch->decode(search->code, path->call_addr);
+    const struct arch *arch = search->arch;
+    struct instruction call = arch->decode(search->code, path->call_addr);
+    path->call_addr = 0;
     bool is_read =
         search->rule && call.target_addr != path->addr &&
-        (path->has_pushed || (!path->has_called && search->judged_count < MAX_CALLEES / 4));
-    if (is_read && search->judged_count++ >= MAX_CALLEES)
+        (path->has_pushed || (!path->has_called && search->read_count < MAX_CALLEES / 4));
+    if (is_read ? search->read_count++ >= MAX_CALLEES ||
+                      !scan_may_return(arch, search->code, call.target_addr)
+                : never_returns(search->code, call.target_addr))
         return false;
-    enum outcome outcome = MAY_RETURN;
-    if (is_read)
-        outcome = judge_callee(search->arch, search->code, call.target_addr);
-    else if (never_returns(search->code, call.target_addr))
-        outcome = NEVER_RETURNS;
-    path->call_addr = 0;
-    path->has_called |= outcome != RETURNS;
-    return outcome == RETURNS || (outcome == MAY_RETURN && execute(path, &call));
+    // GCC does not align SP to call a leaf, and a call's effects would then spoil the return
+    // address.
+    if (is_read && is_leaf(arch, search->code, call.target_addr))
+        return true;
+    path->has_called = true;
+    return execute(path, &call);
 }
 
 // Follows one path until it returns, with an answer, which is true, or ends or must wait its turn.
@@ -186,7 +197,7 @@ static bool follow(struct search *search, struct path *path)
             return false;
         if (instruction.flow == FLOW_RETURN)
             return search->rule ? make_rule(search->arch, path, search->rule)
-                                : judge_return(search, path, &instruction);
+                                : may_be_callees_return(search->arch, path);
         path->addr = instruction.flow == FLOW_JUMP ? instruction.target_addr
                                                    : path->addr + instruction.size_bytes;
         if (instruction.flow == FLOW_CALL) {
@@ -252,30 +263,22 @@ static bool run(struct search *search, uint64_t pc, bool is_return)
 {
     g_autoptr(GHashTable) visited = search->visited = g_hash_table_new(NULL, NULL);
     g_queue_push_head(&search->paths, first_path(search->arch, search->code, pc, is_return));
-    bool found = follow_all(search) || follow_jumps(search, jump_table_bypasses) ||
-                 follow_jumps(search, jump_table_cases);
-    if (!found && g_hash_table_size(visited) == MAX_INSTRUCTIONS)
-        search->outcome = MAY_RETURN;
-    return found;
-}
-
-static enum outcome judge_callee(const struct arch *arch, const struct code *code, uint64_t addr)
-{
-    if (never_returns(code, addr))
-        return NEVER_RETURNS;
-    struct search search = {.arch = arch, .code = code};
-    if (run(&search, addr, false))
-        return search.outcome;
-    // A computed jump without a frame can be a tail call.
-    for (unsigned i = 0; i < search.jump_count; i++)
-        if (!search.jumps[i].registers[TRACKED_SP].offset)
-            return MAY_RETURN;
-    return search.outcome;
+    // A callee that is too long to read may return.
+    return follow_all(search) || follow_jumps(search, jump_table_bypasses) ||
+           follow_jumps(search, jump_table_cases) ||
+           (!search->rule && g_hash_table_size(visited) == MAX_INSTRUCTIONS);
 }
 
 bool scan_may_return(const struct arch *arch, const struct code *code, uint64_t addr)
 {
-    return judge_callee(arch, code, addr) != NEVER_RETURNS;
+    if (never_returns(code, addr))
+        return false;
+    struct search search = {.arch = arch, .code = code};
+    bool may_return = run(&search, addr, false);
+    // A computed jump without a frame can be a tail call.
+    for (unsigned i = 0; i < search.jump_count; i++)
+        may_return |= !search.jumps[i].registers[TRACKED_SP].offset;
+    return may_return;
 }
 
 bool scan_infer(const struct arch *arch, const struct code *code, uint64_t pc, bool is_return,
