@@ -1,8 +1,14 @@
 #include "host/unwind/guess/scan.h"
 
+#include "host/unwind/guess/jump_table.h"
+#include "host/unwind/guess/never_returns.h"
+
 enum {
     MAX_INSTRUCTIONS = 8192,
-    MAX_STORES = 8
+    MAX_STORES = 8,
+    MAX_CALLEES = 128,
+    MAX_LEAF_INSTRUCTIONS = 256,
+    MAX_JUMP_TABLES = 4
 };
 
 // A value in terms of the registers at the PC: base + offset, or the word there.
@@ -21,6 +27,9 @@ struct path {
         struct value addr, value;
     } stores[MAX_STORES];
     unsigned store_count;
+    uint64_t call_addr; // of a call that it waits to pass, or 0
+    bool has_called;    // something other than a leaf
+    bool has_pushed;    // and not popped since
 };
 
 struct search {
@@ -30,6 +39,10 @@ struct search {
     // passed fewest calls are followed first: those at the head.
     GQueue paths;
     GHashTable *visited;
+    // The paths that wait at a computed jump, until all others have failed.
+    struct path jumps[MAX_JUMP_TABLES];
+    unsigned jump_count, read_count;
+    struct rule *rule; // to fill in, or NULL to find out only whether a callee may return
 };
 
 static struct value add(struct value value, int64_t offset)
@@ -68,6 +81,8 @@ static struct value load(struct path *path, struct value addr)
 static bool apply(struct path *path, const struct effect *effect)
 {
     struct value sum = add(path->registers[effect->base], effect->offset);
+    if (effect->reg == TRACKED_SP)
+        path->has_pushed = effect->offset < 0;
     if (effect->kind != EFFECT_STORE) {
         if (effect->reg != TRACKED_OTHER)
             path->registers[effect->reg] = effect->kind == EFFECT_LOAD ? load(path, sum) : sum;
@@ -114,16 +129,75 @@ static bool make_rule(const struct arch *arch, const struct path *path, struct r
     return true;
 }
 
-// Follows one path until it returns, which is true, or ends or must wait its turn.
+// A path that has run off a call and into the next function returns with SP in the wrong place.
+static bool may_be_callees_return(const struct arch *arch, const struct path *path)
+{
+    struct value sp = path->registers[TRACKED_SP];
+    return !is_address(sp) ||
+           (sp.offset == arch->word_size && path->registers[TRACKED_RETURN].loaded);
+}
+
+// Whether it calls nothing on any path. Merely having a path to a return is not enough: glibc's
+// __libc_message has one, and its callers know that their arguments rule it out.
+static bool is_leaf(const struct arch *arch, const struct code *code, uint64_t addr)
+{
+    g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
+    uint64_t waiting[MAX_LEAF_INSTRUCTIONS + 1] = {addr};
+    for (unsigned count = 1; count;) {
+        addr = waiting[--count];
+        if (!g_hash_table_add(visited, GSIZE_TO_POINTER(addr)))
+            continue;
+        struct instruction next = arch->decode(code, addr);
+        if (next.flow == FLOW_CALL || next.flow == FLOW_UNKNOWN || next.is_tail_call ||
+            g_hash_table_size(visited) > MAX_LEAF_INSTRUCTIONS)
+            return false;
+        if (next.flow == FLOW_JUMP || next.flow == FLOW_BRANCH)
+            waiting[count++] = next.target_addr;
+        if (next.flow == FLOW_NEXT || next.flow == FLOW_BRANCH)
+            waiting[count++] = addr + next.size_bytes;
+    }
+    return true;
+}
+
+// On x86-64 the arguments of a call that never returns stay pushed, and the code after it expects
+// another SP. So the callee is read if something may have been pushed for it.
+static bool pass_call(struct search *search, struct path *path)
+{
+    const struct arch *arch = search->arch;
+    struct instruction call = arch->decode(search->code, path->call_addr);
+    path->call_addr = 0;
+    bool is_read =
+        search->rule && call.target_addr != path->addr &&
+        (path->has_pushed || (!path->has_called && search->read_count < MAX_CALLEES / 4));
+    if (is_read ? search->read_count++ >= MAX_CALLEES ||
+                      !scan_may_return(arch, search->code, call.target_addr)
+                : never_returns(search->code, call.target_addr))
+        return false;
+    // GCC does not align SP to call a leaf, and a call's effects would then spoil the return
+    // address.
+    if (is_read && is_leaf(arch, search->code, call.target_addr))
+        return true;
+    path->has_called = true;
+    return execute(path, &call);
+}
+
+// Follows one path until it returns, with an answer, which is true, or ends or must wait its turn.
 static bool follow(struct search *search, struct path *path)
 {
+    if (path->call_addr && !pass_call(search, path))
+        return false;
     while (g_hash_table_size(search->visited) < MAX_INSTRUCTIONS &&
            g_hash_table_add(search->visited, GSIZE_TO_POINTER(path->addr))) {
         struct instruction instruction = search->arch->decode(search->code, path->addr);
-        if (!execute(path, &instruction))
+        if (instruction.is_computed && search->jump_count < MAX_JUMP_TABLES)
+            search->jumps[search->jump_count++] = *path;
+        if (instruction.flow == FLOW_CALL && search->arch->call_alignment)
+            path->call_addr = path->addr;
+        else if (!execute(path, &instruction))
             return false;
         if (instruction.flow == FLOW_RETURN)
-            return true;
+            return search->rule ? make_rule(search->arch, path, search->rule)
+                                : may_be_callees_return(search->arch, path);
         path->addr = instruction.flow == FLOW_JUMP ? instruction.target_addr
                                                    : path->addr + instruction.size_bytes;
         if (instruction.flow == FLOW_CALL) {
@@ -149,23 +223,66 @@ static struct path *first_path(const struct arch *arch, const struct code *code,
     // The call that is in progress has the effects of any other.
     for (unsigned size = 1; is_return && size <= arch->max_call_size; size++) {
         struct instruction call = arch->decode(code, pc - size);
-        if (call.flow == FLOW_CALL && call.size_bytes == size)
+        if (call.flow != FLOW_CALL || call.size_bytes != size)
+            continue;
+        if (!arch->call_alignment)
             execute(path, &call);
+        else if (!path->call_addr || call.target_addr != pc)
+            path->call_addr = pc - size;
     }
     return path;
+}
+
+static bool follow_all(struct search *search)
+{
+    bool found = false;
+    while (!found && !g_queue_is_empty(&search->paths)) {
+        g_autofree struct path *path = g_queue_pop_head(&search->paths);
+        found = follow(search, path);
+    }
+    g_queue_clear_full(&search->paths, g_free);
+    return found;
+}
+
+static bool follow_jumps(struct search *search, typeof(jump_table_cases) *find)
+{
+    for (unsigned i = 0; i < search->jump_count; i++) {
+        g_autoptr(GArray) addrs = find(search->arch, search->code, search->jumps[i].addr);
+        for (unsigned j = 0; j < addrs->len; j++) {
+            struct path *path = g_memdup2(&search->jumps[i], sizeof *path);
+            path->addr = g_array_index(addrs, uint64_t, j);
+            g_queue_push_tail(&search->paths, path);
+        }
+        if (follow_all(search))
+            return true;
+    }
+    return false;
+}
+
+static bool run(struct search *search, uint64_t pc, bool is_return)
+{
+    g_autoptr(GHashTable) visited = search->visited = g_hash_table_new(NULL, NULL);
+    g_queue_push_head(&search->paths, first_path(search->arch, search->code, pc, is_return));
+    // A callee that is too long to read may return.
+    return follow_all(search) || follow_jumps(search, jump_table_bypasses) ||
+           follow_jumps(search, jump_table_cases) ||
+           (!search->rule && g_hash_table_size(visited) == MAX_INSTRUCTIONS);
+}
+
+bool scan_may_return(const struct arch *arch, const struct code *code, uint64_t addr)
+{
+    if (never_returns(code, addr))
+        return false;
+    struct search search = {.arch = arch, .code = code};
+    bool may_return = run(&search, addr, false);
+    // A computed jump without a frame can be a tail call.
+    for (unsigned i = 0; i < search.jump_count; i++)
+        may_return |= !search.jumps[i].registers[TRACKED_SP].offset;
+    return may_return;
 }
 
 bool scan_infer(const struct arch *arch, const struct code *code, uint64_t pc, bool is_return,
                 struct rule *rule)
 {
-    g_autoptr(GHashTable) visited = g_hash_table_new(NULL, NULL);
-    struct search search = {arch, code, G_QUEUE_INIT, visited};
-    g_queue_push_head(&search.paths, first_path(arch, code, pc, is_return));
-    bool found = false;
-    while (!found && !g_queue_is_empty(&search.paths)) {
-        g_autofree struct path *path = g_queue_pop_head(&search.paths);
-        found = follow(&search, path) && make_rule(arch, path, rule);
-    }
-    g_queue_clear_full(&search.paths, g_free);
-    return found;
+    return run(&(struct search){.arch = arch, .code = code, .rule = rule}, pc, is_return);
 }
