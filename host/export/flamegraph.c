@@ -26,7 +26,9 @@ struct drawing {
     GString *out;
     struct tree *tree;
     bool is_overview;
+    const struct spillway *spillway;
     unsigned deepest;
+    double *xs; // of the next box, by depth
 };
 
 static char *as_markup(const char *text, size_t width)
@@ -97,7 +99,7 @@ static void draw_box(const struct drawing *drawing, const char *name, const char
     g_string_append(drawing->out, "</g>\n");
 }
 
-static void draw_node(const struct drawing *drawing, struct tree_node *node, double x)
+static void draw_node(const struct drawing *drawing, const struct tree_node *node)
 {
     struct tree *tree = drawing->tree;
     const struct profile *profile = tree->query.profile;
@@ -105,24 +107,29 @@ static void draw_node(const struct drawing *drawing, struct tree_node *node, dou
                                 ? node->dimension->attributes[0].text(profile, &node->point)
                                 : g_strdup("all");
     g_autofree char *colour = colour_of(profile, node, name);
+    double x = drawing->xs[node->depth + 1] = drawing->xs[node->depth];
     draw_box(drawing, name, colour, node->total, x, node->depth);
+    drawing->xs[node->depth] += width_of(tree, node->total);
+}
+
+// One box for the children that are not shown.
+static void draw_rest(const struct drawing *drawing, struct tree_node *node)
+{
+    struct tree *tree = drawing->tree;
     uint64_t rest[PROFILE_MAX_METRICS];
     uint32_t count = tree_sum_hidden(tree, node, rest);
-    if (!drawing->is_overview || width_of(tree, rest) < OVERVIEW_MIN_BOX_WIDTH)
+    if (width_of(tree, rest) < OVERVIEW_MIN_BOX_WIDTH)
         return;
     g_autofree char *label = g_strdup_printf("%u more", count);
+    double x = drawing->xs[node->depth + 1];
     x += width_of(tree, node->total) - width_of(tree, node->self) - width_of(tree, rest);
     draw_box(drawing, label, GREY, rest, x, node->depth + 1);
 }
 
-static void draw(struct drawing *drawing)
+// Once the deepest row is known.
+static void begin(struct drawing *drawing)
 {
-    struct tree *tree = drawing->tree;
-    g_autoptr(GPtrArray) nodes = tree_list(tree, true);
-    if (!nodes->len || !share_of(tree, tree->root->total))
-        g_ptr_array_set_size(nodes, 0);
-    for (size_t i = 0; i < nodes->len; i++)
-        drawing->deepest = MAX(drawing->deepest, ((struct tree_node *)nodes->pdata[i])->depth);
+    const struct tree *tree = drawing->tree;
     g_autofree char *title =
         as_markup(tree->root ? query_lead_metric(&tree->query)->name : "No samples", 100);
     g_string_append_printf(
@@ -135,22 +142,19 @@ static void draw(struct drawing *drawing)
         "<text x=\"%d\" y=\"22\" font-size=\"16\">%s</text>\n",
         WIDTH, TITLE_HEIGHT + (drawing->deepest + 1 + drawing->is_overview) * ROW_HEIGHT + MARGIN,
         MARGIN, title);
-    g_autofree double *xs = g_new0(double, drawing->deepest + 2); // the next, by depth
-    for (size_t i = 0; i < nodes->len; i++) {
-        struct tree_node *node = nodes->pdata[i];
-        draw_node(drawing, node, xs[node->depth + 1] = xs[node->depth]);
-        xs[node->depth] += width_of(tree, node->total);
-    }
-    g_string_append(drawing->out, "</svg>\n");
+    drawing->xs = g_new0(double, drawing->deepest + 2);
 }
 
-static struct tree *choose_boxes(const struct query *query, size_t limit, double least_width)
+static void end(struct drawing *drawing)
+{
+    g_string_append(drawing->out, "</svg>\n");
+    g_free(drawing->xs);
+}
+
+static struct tree *tree_of_processes(const struct query *query)
 {
     const struct dimension *process = dimension_find("process", NULL);
-    struct tree *tree = tree_new(query, &process, 1, TREE_TOP_DOWN);
-    if (tree->root)
-        tree_show_heaviest(tree, tree->root, limit, least_width / (WIDTH - 2 * MARGIN));
-    return tree;
+    return tree_new(query, &process, 1, TREE_TOP_DOWN);
 }
 
 static void drop_sparse_rows(struct tree *tree)
@@ -173,16 +177,61 @@ static void drop_sparse_rows(struct tree *tree)
 
 void flamegraph_write_overview(const struct query *query, GString *out)
 {
-    owned(tree) tree = choose_boxes(query, OVERVIEW_BOXES, OVERVIEW_MIN_BOX_WIDTH);
+    owned(tree) tree = tree_of_processes(query);
+    if (tree->root && share_of(tree, tree->root->total))
+        tree_show_heaviest(tree, tree->root, OVERVIEW_BOXES,
+                           OVERVIEW_MIN_BOX_WIDTH / (WIDTH - 2 * MARGIN));
     drop_sparse_rows(tree);
-    draw(&(struct drawing){out, tree, true, 0});
+    g_autoptr(GPtrArray) nodes = tree_list(tree, true);
+    if (nodes->len && !share_of(tree, tree->root->total))
+        g_ptr_array_set_size(nodes, 0);
+    struct drawing drawing = {out, tree, .is_overview = true};
+    for (size_t i = 0; i < nodes->len; i++)
+        drawing.deepest = MAX(drawing.deepest, ((struct tree_node *)nodes->pdata[i])->depth);
+    begin(&drawing);
+    for (size_t i = 0; i < nodes->len; i++) {
+        draw_node(&drawing, nodes->pdata[i]);
+        draw_rest(&drawing, nodes->pdata[i]);
+    }
+    end(&drawing);
 }
 
-static bool write_flamegraph(const struct query *query, GString *out, GError **error)
+static bool is_wide_enough(const struct tree *tree, const struct tree_node *node)
+{
+    uint32_t lead = query_lead(&tree->query);
+    return node->total[lead] &&
+           node->total[lead] >= MIN_BOX_WIDTH / (WIDTH - 2 * MARGIN) * tree->root->total[lead];
+}
+
+static bool note_depth(void *context, const struct tree_node *node)
+{
+    struct drawing *drawing = context;
+    if (!is_wide_enough(drawing->tree, node))
+        return false;
+    drawing->deepest = MAX(drawing->deepest, node->depth);
+    return true;
+}
+
+static bool draw_if_wide(void *context, const struct tree_node *node)
+{
+    const struct drawing *drawing = context;
+    if (!is_wide_enough(drawing->tree, node))
+        return false;
+    spillway_drain(drawing->spillway, drawing->out);
+    draw_node(drawing, node);
+    return true;
+}
+
+static bool write_flamegraph(const struct query *query, GString *out,
+                             const struct spillway *spillway, GError **error)
 {
     (void)error;
-    owned(tree) tree = choose_boxes(query, SIZE_MAX, MIN_BOX_WIDTH);
-    draw(&(struct drawing){out, tree, false, 0});
+    owned(tree) tree = tree_of_processes(query);
+    struct drawing drawing = {out, tree, .spillway = spillway};
+    tree_walk(tree, (struct tree_visitor){note_depth, .context = &drawing});
+    begin(&drawing);
+    tree_walk(tree, (struct tree_visitor){draw_if_wide, .context = &drawing});
+    end(&drawing);
     return true;
 }
 

@@ -168,20 +168,25 @@ static void write_program(struct writer *writer)
     }
 }
 
-static bool append_gzipped(GString *out, const struct buffer *bytes, GError **error)
+// Empties `bytes` into the stream. `flush` is zlib's.
+static bool append_gzipped(GString *out, z_stream *stream, struct buffer *bytes, int flush)
 {
-    z_stream stream = {.next_in = bytes->bytes, .avail_in = bytes->size};
-    deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
-    stream.avail_out = deflateBound(&stream, bytes->size);
-    stream.next_out = (uint8_t *)g_string_set_size(out, stream.avail_out)->str;
-    bool whole = deflate(&stream, Z_FINISH) == Z_STREAM_END && stream.total_in == bytes->size;
-    g_string_set_size(out, stream.total_out);
-    deflateEnd(&stream);
-    return whole ||
-           error_fail(error, "cannot compress the profile. Select less of it with -filter.");
+    stream->next_in = bytes->bytes;
+    stream->avail_in = bytes->size;
+    bytes->size = 0;
+    int state;
+    do {
+        size_t length = out->len;
+        stream->next_out = (uint8_t *)g_string_set_size(out, length + SPILL_BYTES)->str + length;
+        stream->avail_out = SPILL_BYTES;
+        state = deflate(stream, flush);
+        g_string_truncate(out, out->len - stream->avail_out);
+    } while (state == Z_OK && !stream->avail_out);
+    return flush == Z_FINISH ? state == Z_STREAM_END : !stream->avail_in;
 }
 
-static bool write_pprof(const struct query *query, GString *out, GError **error)
+static bool write_pprof(const struct query *query, GString *out, const struct spillway *spillway,
+                        GError **error)
 {
     g_autoptr(GHashTable) strings = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) functions =
@@ -190,17 +195,24 @@ static bool write_pprof(const struct query *query, GString *out, GError **error)
                           mappings = g_hash_table_new(NULL, NULL);
     struct writer writer = {query->profile, query_lead(query), {0},     strings,
                             locations,      functions,         mappings};
+    z_stream stream = {0};
+    bool written = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + 16, 8,
+                                Z_DEFAULT_STRATEGY) == Z_OK;
     write_header(&writer);
     write_program(&writer);
     g_autoptr(GArray) cells = query_cells(query, POINT_STACK | POINT_THREAD | POINT_TAGS),
                       frames = g_array_new(false, false, sizeof(uint32_t));
-    for (size_t i = 0; i < cells->len; i++) {
+    for (size_t i = 0; i < cells->len && written; i++) {
+        spillway_drain(spillway, out);
+        if (writer.out.size >= SPILL_BYTES)
+            written = append_gzipped(out, &stream, &writer.out, Z_NO_FLUSH);
         query_frames(query, g_array_index(cells, struct cell, i).stack, frames);
         write_sample(&writer, &g_array_index(cells, struct cell, i), frames);
     }
-    bool written = append_gzipped(out, &writer.out, error);
+    written = written && append_gzipped(out, &stream, &writer.out, Z_FINISH);
+    deflateEnd(&stream);
     buffer_release(&writer.out);
-    return written;
+    return written || error_fail(error, "cannot compress the profile, for want of memory.");
 }
 
 const struct export_format export_pprof = {

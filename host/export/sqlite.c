@@ -2,6 +2,7 @@
 #include <sqlite3.h>
 
 #include "host/base/pair_map.h"
+#include "host/base/prefix_tree.h"
 #include "host/base/text.h"
 #include "host/export/export.h"
 #include "host/query/journal.h"
@@ -77,7 +78,8 @@ struct writer {
     sqlite3_stmt *statements[TABLE_COUNT];
     bool failed;
     GArray *frames;
-    struct pair_map stack_ids, leaf_ids;
+    struct prefix_tree stack_ids;
+    struct pair_map leaf_ids;
 };
 
 // The sqlite3 shell prints names as they are, so they are made printable here.
@@ -145,10 +147,11 @@ static uint32_t write_stack(struct writer *writer, uint32_t stack)
     int64_t caller = -1;
     for (size_t i = writer->frames->len; i-- > 0;) {
         uint32_t frame = g_array_index(writer->frames, uint32_t, i);
-        uint32_t *id = pair_map_slot(&writer->stack_ids, caller, frame, &added);
-        if (added)
-            INSERT(writer, STACKS, { *id = writer->stack_ids.count}, {caller}, {frame});
-        caller = *id;
+        uint32_t known = writer->stack_ids.count;
+        uint32_t id = prefix_tree_child(&writer->stack_ids, MAX(caller, 0), frame);
+        if (id > known)
+            INSERT(writer, STACKS, {id}, {caller}, {frame});
+        caller = id;
     }
     return *leaf = caller;
 }
@@ -214,7 +217,8 @@ static void write_journal(struct writer *writer)
     }
 }
 
-static bool write_sqlite(const struct query *query, GString *out, GError **error)
+static bool write_sqlite(const struct query *query, GString *out, const struct spillway *spillway,
+                         GError **error)
 {
     g_autoptr(GArray) frames = g_array_new(false, false, sizeof(uint32_t));
     struct writer writer = {.query = query, .frames = frames};
@@ -230,17 +234,19 @@ static bool write_sqlite(const struct query *query, GString *out, GError **error
     write_journal(&writer);
     for (enum table table = 0; table < TABLE_COUNT; table++)
         sqlite3_finalize(writer.statements[table]);
-    pair_map_release(&writer.stack_ids);
+    prefix_tree_release(&writer.stack_ids);
     pair_map_release(&writer.leaf_ids);
     sqlite3_int64 size = 0;
     uint8_t *bytes = writer.failed || sqlite3_exec(database, "COMMIT", NULL, NULL, NULL)
                          ? NULL
                          : sqlite3_serialize(database, "main", &size, 0);
-    if (bytes)
-        g_string_append_len(out, (char *)bytes, size);
-    sqlite3_free(bytes);
     sqlite3_close(database);
-    return size > 0 ||
+    for (sqlite3_int64 done = 0; bytes && done < size; done += SPILL_BYTES) {
+        spillway_drain(spillway, out);
+        g_string_append_len(out, (char *)bytes + done, MIN(size - done, SPILL_BYTES));
+    }
+    sqlite3_free(bytes);
+    return (bytes && size > 0) ||
            error_fail(
                error,
                "cannot build the database in memory. Select less with -filter or -time-filter.");

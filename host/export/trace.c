@@ -17,6 +17,7 @@ struct tracer {
     const struct query *query;
     const struct profile *profile;
     GString *out;
+    const struct spillway *spillway;
     uint32_t thread;
     GArray *open;   // frames, outermost first
     bool *is_named; // by thread
@@ -38,9 +39,9 @@ static void write_on_track(const struct tracer *tracer, uint32_t pid, uint32_t t
                                             "pid", (json_int_t)pid, "tid", (json_int_t)tid));
     g_autofree char *text =
         json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
-    g_string_append_printf(
-        tracer->out, "%s\n%s",
-        g_str_has_suffix(tracer->out->str + tracer->out->len - 1, "[") ? "" : ",", text);
+    bool is_first = tracer->out->str[tracer->out->len - 1] == '[';
+    spillway_drain(tracer->spillway, tracer->out);
+    g_string_append(g_string_append(tracer->out, is_first ? "\n" : ",\n"), text);
     json_decref(event);
 }
 
@@ -290,7 +291,8 @@ static void write_journal(struct tracer *tracer, Pb__Journal__Kind kind, const c
     }
 }
 
-static bool write_trace(const struct query *query, GString *out, GError **error)
+static bool write_trace(const struct query *query, GString *out, const struct spillway *spillway,
+                        GError **error)
 {
     static const char *const titles[] = {"task",
                                          "frame",
@@ -309,7 +311,7 @@ static bool write_trace(const struct query *query, GString *out, GError **error)
                           "a trace needs CPU time, which this result lacks. Use another format.");
     g_autoptr(GArray) open = g_array_new(false, false, sizeof(uint32_t));
     g_autofree bool *is_named = g_new0(bool, profile->threads->len);
-    struct tracer tracer = {query, profile, out, 0, open, .is_named = is_named};
+    struct tracer tracer = {query, profile, out, spillway, 0, open, .is_named = is_named};
     g_string_append(out, "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[");
     write_stacks(&tracer);
     query_each_sample(query, true, write_wait, &tracer);

@@ -1,11 +1,14 @@
 // The query engine's second half: sums cells into groups.
 #include "host/base/pair_map.h"
+#include "host/query/paths.h"
 #include "host/query/query.h"
 
 struct grouping {
     const struct profile *profile;
     struct pair_map prefixes; // each key in turn extends a numbered prefix of keys
     GPtrArray *by_prefix;     // the group of a whole key
+    struct path_store *paths;
+    uint32_t *frame_keys; // by frame: a number for its key, or 0 until that is needed
 };
 
 struct group *query_group_new(const struct profile *profile, const struct point *point,
@@ -41,13 +44,30 @@ static int compare_groups(const void *a, const void *b, void *query)
                                  (*(struct group *const *)b)->weights);
 }
 
+static uint32_t extend_by_key(struct grouping *grouping, uint64_t prefix, uint64_t key)
+{
+    bool added;
+    uint32_t *next = pair_map_slot(&grouping->prefixes, prefix, key, &added);
+    return *next = added ? grouping->prefixes.count : *next;
+}
+
 static uint32_t extend(struct grouping *grouping, uint32_t prefix,
                        const struct dimension *dimension, const struct point *point)
 {
-    bool added;
-    uint32_t *next = pair_map_slot(&grouping->prefixes, prefix,
-                                   dimension->key(grouping->profile, point), &added);
-    return *next = added ? grouping->prefixes.count : *next;
+    return extend_by_key(grouping, prefix, dimension->key(grouping->profile, point));
+}
+
+// Overwrites `frames`.
+static uint32_t extend_by_path(struct grouping *grouping, uint32_t prefix,
+                               const struct dimension *of_frames, GArray *frames)
+{
+    for (size_t i = 0; i < frames->len; i++) {
+        uint32_t *frame = &g_array_index(frames, uint32_t, i), *key = &grouping->frame_keys[*frame];
+        *key = *key ?: extend(grouping, UINT32_MAX, of_frames, &(struct point){.frame = *frame});
+        *frame = *key;
+    }
+    return extend_by_key(grouping, prefix,
+                         (uintptr_t)path_store_add_reversed(grouping->paths, frames).blocks);
 }
 
 static struct group *add_cell(struct grouping *grouping, uint32_t prefix, GPtrArray *groups,
@@ -75,7 +95,9 @@ static GPtrArray *make_groups(const struct query *query, const struct dimension 
     g_autoptr(GArray) cells = query_cells(query, parts),
                       frames = g_array_new(false, false, sizeof(uint32_t));
     g_autoptr(GPtrArray) by_prefix = g_ptr_array_new();
-    struct grouping grouping = {query->profile, {0}, by_prefix};
+    owned(path_store) paths = by_path ? path_store_new() : NULL;
+    g_autofree uint32_t *frame_keys = g_new0(uint32_t, by_path ? query->profile->frames->len : 0);
+    struct grouping grouping = {query->profile, {0}, by_prefix, paths, frame_keys};
     GPtrArray *groups = g_ptr_array_new_with_free_func(group_free);
     for (size_t i = 0; i < cells->len; i++) {
         const struct cell *cell = &g_array_index(cells, struct cell, i);
@@ -85,12 +107,10 @@ static GPtrArray *make_groups(const struct query *query, const struct dimension 
         struct group *group = add_cell(&grouping, prefix, groups, cell);
         if (!further)
             continue;
-        prefix = extend(&grouping, prefix, further, &cell->point);
         if (by_path)
             query_path(query, cell->stack, further, frames);
-        for (size_t j = 1; j < frames->len; j++)
-            prefix = extend(&grouping, prefix, further,
-                            &(struct point){.frame = g_array_index(frames, uint32_t, j)});
+        prefix = by_path ? extend_by_path(&grouping, prefix, further, frames)
+                         : extend(&grouping, prefix, further, &cell->point);
         group->parts = group->parts ?: g_ptr_array_new_with_free_func(group_free);
         add_cell(&grouping, prefix, group->parts, cell);
     }

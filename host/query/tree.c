@@ -10,7 +10,8 @@ void tree_free(struct tree *tree)
     g_array_unref(tree->paths);
     g_ptr_array_unref(tree->top_levels);
     g_array_unref(tree->cells);
-    g_array_unref(tree->steps);
+    g_array_unref(tree->top_steps);
+    path_store_free(tree->store);
     g_free(tree->frame_names);
     g_free(tree->scratch);
     arena_release(&tree->arena);
@@ -40,23 +41,24 @@ static uint32_t find_name(struct tree *tree, struct pair_map *rows, struct tree_
     return *row = added ? g_array_append_val(tree->names, name)->len - 1 : *row;
 }
 
-static void add_paths(struct tree *tree, bool is_inverted)
+static void add_paths(struct tree *tree)
 {
     g_autoptr(GArray) frames = g_array_new(false, false, sizeof(uint32_t));
     struct pair_map rows = {0};
     for (size_t i = 0; i < tree->cells->len; i++) {
         const struct cell *cell = &g_array_index(tree->cells, struct cell, i);
         query_path(&tree->query, cell->stack, tree->of_frames, frames);
-        struct tree_path path = {cell, tree->steps->len, tree->top_levels->len + frames->len};
+        struct tree_path path = {cell, path_store_add_reversed(tree->store, frames),
+                                 tree->top_levels->len + frames->len};
         g_array_append_val(tree->paths, path);
-        g_array_set_size(tree->steps, path.first_step + path.length);
-        uint32_t *step = &g_array_index(tree->steps, uint32_t, path.first_step);
-        for (size_t j = 0; j < tree->top_levels->len; j++)
-            *step++ =
+        for (size_t j = 0; j < tree->top_levels->len; j++) {
+            uint32_t name =
                 find_name(tree, &rows, (struct tree_name){tree->top_levels->pdata[j], cell->point});
+            g_array_append_val(tree->top_steps, name);
+        }
         for (size_t j = 0; j < frames->len; j++) {
-            uint32_t frame = *step++ =
-                g_array_index(frames, uint32_t, is_inverted ? j : frames->len - 1 - j);
+            uint32_t frame =
+                g_array_index(frames, uint32_t, tree->is_inverted ? frames->len - 1 - j : j);
             if (!tree->frame_names[frame])
                 tree->frame_names[frame] =
                     1 +
@@ -66,11 +68,19 @@ static void add_paths(struct tree *tree, bool is_inverted)
     pair_map_release(&rows);
 }
 
+static void *allocate(struct tree *tree, size_t size)
+{
+    if (!tree->transient)
+        return arena_alloc(&tree->arena, size);
+    g_ptr_array_add(tree->transient, g_malloc(size));
+    return tree->transient->pdata[tree->transient->len - 1];
+}
+
 static struct tree_node *node_new(struct tree *tree)
 {
     size_t metric_count = tree->query.profile->metrics->len;
     size_t size = sizeof(struct tree_node) + 2 * metric_count * sizeof(uint64_t);
-    struct tree_node *node = memset(arena_alloc(&tree->arena, size), 0, size);
+    struct tree_node *node = memset(allocate(tree, size), 0, size);
     node->total = (uint64_t *)(node + 1);
     node->self = node->total + metric_count;
     return node;
@@ -98,9 +108,11 @@ struct tree *tree_new(const struct query *query, const struct dimension *const *
                                                               : query_path_part(tree->of_frames)));
     tree->names = g_array_new(false, false, sizeof(struct tree_name));
     tree->paths = g_array_sized_new(false, false, sizeof(struct tree_path), tree->cells->len);
-    tree->steps = g_array_new(false, false, sizeof(uint32_t));
+    tree->top_steps = g_array_new(false, false, sizeof(uint32_t));
+    tree->store = path_store_new();
+    tree->is_inverted = options & TREE_INVERTED;
     tree->frame_names = g_new0(uint32_t, query->profile->frames->len);
-    add_paths(tree, options & TREE_INVERTED);
+    add_paths(tree);
     tree->scratch = g_new0(uint32_t, tree->names->len + tree->paths->len);
     if (!tree->paths->len)
         return tree;
@@ -174,8 +186,8 @@ void tree_unfold(struct tree *tree, struct tree_node *node)
             profile_frame(tree->query.profile, tree_step(tree, path, node->depth))->guessed;
     }
     node->child_count = children->len;
-    node->children =
-        arena_copy(&tree->arena, children->pdata, MAX(children->len, 1) * sizeof(void *));
+    size_t size = MAX(children->len, 1) * sizeof(void *);
+    node->children = memcpy(allocate(tree, size), children->pdata, size);
     deal_paths(tree, node, places);
     for (uint32_t i = 0; i < node->child_count; i++)
         places[node->children[i]->name] = 0;
@@ -230,6 +242,37 @@ GPtrArray *tree_list(struct tree *tree, bool only_shown)
                 g_ptr_array_add(pending, node->children[i]);
     }
     return nodes;
+}
+
+void tree_walk(struct tree *tree, struct tree_visitor visitor)
+{
+    struct pending {
+        struct tree_node *node;
+        size_t kept; // of the transient memory, which ends with its siblings
+    };
+    if (!tree->root)
+        return;
+    g_autoptr(GPtrArray) transient = tree->transient = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GArray) pending = g_array_new(false, false, sizeof(struct pending));
+    g_array_append_vals(pending, &(struct pending){tree->root, 0}, 1);
+    while (pending->len) {
+        struct pending next = g_array_index(pending, struct pending, pending->len - 1);
+        g_array_set_size(pending, pending->len - 1);
+        g_ptr_array_set_size(transient, next.kept);
+        if (!visitor.visit(visitor.context, next.node))
+            continue;
+        tree_unfold(tree, next.node);
+        if (visitor.order)
+            visitor.order(visitor.context, next.node->children, next.node->child_count);
+        for (size_t i = next.node->child_count; i-- > 0;)
+            g_array_append_vals(pending, &(struct pending){next.node->children[i], transient->len},
+                                1);
+    }
+    tree->transient = NULL;
+    tree->root->children = NULL;
+    tree->root->child_count = 0;
+    for (uint32_t i = 0; i < tree->paths->len; i++)
+        tree->root->paths[i] = i; // their order decides between children of equal weight
 }
 
 uint32_t tree_sum_hidden(struct tree *tree, struct tree_node *node, uint64_t *total)

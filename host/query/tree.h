@@ -2,6 +2,7 @@
 // view of a large tree pays only for what it shows.
 #pragma once
 
+#include "host/query/paths.h"
 #include "host/query/query.h"
 #include "proto/arena.h"
 
@@ -14,8 +15,8 @@ struct tree_name {
 // A cell's way from the root.
 struct tree_path {
     const struct cell *cell;
-    size_t first_step;
-    uint32_t length;
+    struct path frames; // outermost first
+    uint32_t length;    // with the top levels
 };
 
 struct tree_node {
@@ -39,9 +40,12 @@ struct tree {
     GArray *names, *paths;
     GPtrArray *top_levels; // the dimensions above that of frames
     const struct dimension *of_frames;
-    GArray *cells, *steps; // a step is a name in the top levels, and below them a frame
+    GArray *cells, *top_steps; // each path's names in the top levels
+    struct path_store *store;
+    bool is_inverted;
     uint32_t *frame_names, *scratch;
     struct arena arena;
+    GPtrArray *transient; // during tree_walk, what would otherwise go into the arena
 };
 
 enum tree_options {
@@ -74,6 +78,16 @@ void tree_show_heaviest(struct tree *tree, struct tree_node *top, size_t limit, 
 // All nodes or the shown ones, depth first.
 GPtrArray *tree_list(struct tree *tree, bool only_shown);
 
+struct tree_visitor {
+    bool (*visit)(void *context, const struct tree_node *node); // returns whether to go below it
+    void (*order)(void *context, struct tree_node **siblings, size_t count); // may be NULL
+    void *context;
+};
+
+// Visits the nodes depth first, keeping only the way to the present one in memory. The tree must
+// not have been unfolded, and is not afterwards.
+void tree_walk(struct tree *tree, struct tree_visitor visitor);
+
 // Sets `total` to the weights of the children that are not shown, and returns their number.
 uint32_t tree_sum_hidden(struct tree *tree, struct tree_node *node, uint64_t *total);
 
@@ -93,11 +107,15 @@ static inline uint64_t tree_path_weight(const struct tree *tree, const struct tr
     return path->cell->metric == query_lead(&tree->query) ? path->cell->weight : 0;
 }
 
-// Step 0 leads to a child of the root.
+// Step 0 leads to a child of the root. A step is a name in the top levels, and below them a frame.
 static inline uint32_t tree_step(const struct tree *tree, const struct tree_path *path,
                                  uint32_t step)
 {
-    return g_array_index(tree->steps, uint32_t, path->first_step + step);
+    size_t levels = tree->top_levels->len;
+    if (step < levels)
+        return g_array_index(tree->top_steps, uint32_t,
+                             (path - tree_path(tree, 0)) * levels + step);
+    return path_step(path->frames, tree->is_inverted ? path->length - 1 - step : step - levels);
 }
 
 static inline uint32_t tree_step_name(const struct tree *tree, const struct tree_path *path,

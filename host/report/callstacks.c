@@ -2,46 +2,86 @@
 // caller first. A stack's weight stands on its first row.
 #include "host/query/tree.h"
 #include "host/report/columns.h"
+#include "host/report/format/arrange.h"
 #include "host/report/hotspots.h"
 
 struct layout {
     struct table *table;
-    const struct report_request *request;
+    struct query query;
     const struct dimension *of_frames;
+    size_t label_count;
+    size_t first_frame; // 1 if the innermost is the group itself, and not a thread or the like
     int guessed;
+    GPtrArray *groups;
+    GPtrArray *caller_rows; // by frame: the row that has no weight, or NULL until it is needed
+    GArray *frames;
 };
 
-static struct row *add_caller_row(const struct layout *layout, unsigned depth,
-                                  const struct group *stack)
+static void layout_free(void *data)
 {
-    struct row *row = table_add_row(layout->table, depth);
-    size_t labels = layout->request->group_count;
+    struct layout *layout = data;
+    g_ptr_array_unref(layout->groups);
+    g_ptr_array_unref(layout->caller_rows);
+    g_array_unref(layout->frames);
+    g_free(layout);
+}
+
+// For one of the layout's frames. `stack` is NULL unless this is its first row.
+static void fill_caller(const struct layout *layout, struct row *row, size_t index,
+                        const struct group *stack)
+{
+    const struct profile *profile = layout->query.profile;
+    size_t labels = layout->label_count;
     for (size_t i = 0; i < labels; i++)
         row->values[i] = value_borrow("");
-    columns_fill_metrics(row->values + labels + 1, layout->request->query.profile,
-                         stack ? stack->weights : NULL);
-    columns_fill_longest(layout->table, row, layout->request->query.profile, stack);
+    columns_fill_metrics(row->values + labels + 1, profile, stack ? stack->weights : NULL);
+    columns_fill_longest(layout->table, row, profile, stack);
+    if (index == layout->frames->len) {
+        row->values[labels] = value_borrow("[no caller]");
+        return;
+    }
+    uint32_t frame = g_array_index(layout->frames, uint32_t, index);
+    columns_fill_frame(layout->table, row, labels, profile, layout->of_frames, frame);
+    if (layout->guessed >= 0)
+        row->values[layout->guessed] =
+            value_number(VALUE_BOOL, profile_frame(profile, frame)->guessed);
+}
+
+// Also sets the layout's frames to the stack's.
+static void fill_first_row(void *context, struct row *row, const void *item)
+{
+    const struct layout *layout = context;
+    const struct group *stack = item;
+    query_path(&layout->query, stack->stack, layout->of_frames, layout->frames);
+    row->depth = 1;
+    fill_caller(layout, row, layout->first_frame, stack);
+}
+
+static const struct row *later_row(const struct layout *layout, size_t index)
+{
+    uint32_t frame = g_array_index(layout->frames, uint32_t, index);
+    struct row *row = layout->caller_rows->pdata[frame];
+    if (!row) {
+        row = layout->caller_rows->pdata[frame] = row_new(layout->table);
+        row->likeness = frame + 1;
+        fill_caller(layout, row, index, NULL);
+    }
+    row->depth = index - layout->first_frame + 1;
     return row;
 }
 
-static void add_stack(const struct layout *layout, const struct group *stack, GArray *frames)
+static void each_caller(void *maker, const struct row *top, row_visitor *visit, void *context)
 {
-    const struct query *query = &layout->request->query;
-    const struct dimension *dimension = layout->of_frames;
-    query_path(query, stack->stack, dimension, frames);
-    // The innermost frame is the group itself, unless that is a thread or the like.
-    size_t first = 0, labels = layout->request->group_count;
-    for (size_t i = 0; i < labels; i++)
-        first |= layout->request->group_by[i] == dimension;
-    if (first == frames->len)
-        add_caller_row(layout, 1, stack)->values[labels] = value_borrow("[no caller]");
-    for (size_t i = first; i < frames->len; i++) {
-        uint32_t frame = g_array_index(frames, uint32_t, i);
-        struct row *row = add_caller_row(layout, i - first + 1, i == first ? stack : NULL);
-        columns_fill_frame(layout->table, row, labels, query->profile, dimension, frame);
-        if (layout->guessed >= 0)
-            row->values[layout->guessed] =
-                value_number(VALUE_BOOL, profile_frame(query->profile, frame)->guessed);
+    struct layout *layout = maker;
+    GPtrArray *stacks = ((const struct group *)top->item)->parts;
+    arrange_siblings(layout->table, stacks->pdata, stacks->len, fill_first_row, layout);
+    for (size_t i = 0; i < stacks->len; i++) {
+        struct row *first = row_new(layout->table);
+        fill_first_row(layout, first, stacks->pdata[i]);
+        visit(context, first);
+        row_free(first);
+        for (size_t j = layout->first_frame + 1; j < layout->frames->len; j++)
+            visit(context, later_row(layout, j));
     }
 }
 
@@ -52,26 +92,32 @@ static struct table *tabulate(const struct report_request *request, GError **err
     const struct dimension *const *by = request->group_by;
     size_t count = request->group_count;
     g_autoptr(GPtrArray) others = g_ptr_array_new();
-    struct layout layout = {columns_new_table(by, count), request,
-                            tree_split_dimensions(by, count, others, &(enum point_part){0}), -1};
-    struct table *table = layout.table;
+    struct table *table = columns_new_table(by, count);
+    struct layout *layout = g_new(struct layout, 1);
+    *layout = (struct layout){table,
+                              request->query,
+                              tree_split_dimensions(by, count, others, &(enum point_part){0}),
+                              count,
+                              .caller_rows = g_ptr_array_new_with_free_func(row_free),
+                              .frames = g_array_new(false, false, sizeof(uint32_t))};
+    layout->first_frame = others->len < count;
+    g_ptr_array_set_size(layout->caller_rows, profile->frames->len);
+    table->descendants = (struct descendants){each_caller, layout, .free = layout_free};
     table->is_tree = true;
     table_add_column(table, "Function Stack", COLUMN_KEY);
     columns_add_metrics(table, &request->query, "");
     columns_add_longest(table, profile, NULL);
-    columns_add_details(table, layout.of_frames);
-    layout.guessed = columns_add_guessed(table, profile);
+    columns_add_details(table, layout->of_frames);
+    layout->guessed = columns_add_guessed(table, profile);
 
-    g_autoptr(GArray) frames = g_array_new(false, false, sizeof(uint32_t));
-    g_autoptr(GPtrArray) groups =
-        query_groups_by_path(&request->query, by, count, layout.of_frames);
-    for (size_t i = 0; i < groups->len; i++) {
-        const struct group *group = groups->pdata[i];
+    layout->groups = query_groups_by_path(&request->query, by, count, layout->of_frames);
+    for (size_t i = 0; i < layout->groups->len; i++) {
+        const struct group *group = layout->groups->pdata[i];
         columns_fill_metrics(columns_add_row(table, profile, by, count, &group->point) + 1, profile,
                              group->weights);
-        columns_fill_longest(table, table_row(table, table->rows->len - 1), profile, group);
-        for (size_t j = 0; j < group->parts->len; j++)
-            add_stack(&layout, group->parts->pdata[j], frames);
+        struct row *row = table_row(table, table->rows->len - 1);
+        columns_fill_longest(table, row, profile, group);
+        row->item = group;
     }
     return table;
 }

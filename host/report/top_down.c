@@ -1,7 +1,71 @@
 // The call tree, from the outermost callers down.
 #include "host/query/tree.h"
 #include "host/report/columns.h"
+#include "host/report/format/arrange.h"
 #include "host/report/program_rows.h"
+
+struct layout {
+    struct table *table;
+    struct tree *tree;
+    int guessed;
+    row_visitor *visit;
+    void *context;
+};
+
+static void layout_free(void *layout)
+{
+    tree_free(((struct layout *)layout)->tree);
+    g_free(layout);
+}
+
+static void fill_row(void *context, struct row *row, const void *item)
+{
+    const struct layout *layout = context;
+    const struct tree *tree = layout->tree;
+    const struct profile *profile = tree->query.profile;
+    const struct tree_node *node = item;
+    row->depth = node->depth;
+    if (node->dimension == tree->of_frames)
+        columns_fill_frame(layout->table, row, 0, profile, tree->of_frames, node->point.frame);
+    else if (node->dimension)
+        row->values[0] = value_text(node->dimension->attributes[0].text(profile, &node->point));
+    else
+        row->values[0] = value_borrow("Total");
+    struct value *values = row->values + 1;
+    for (size_t i = 0; i < profile->metrics->len; i++)
+        *values++ = value_percent(node->total[i], profile_metric(profile, i)->unavailable
+                                                      ? VALUE_UNKNOWN
+                                                      : tree->root->total[i]);
+    columns_fill_metrics(values, profile, node->self);
+    if (layout->guessed >= 0)
+        row->values[layout->guessed] = value_number(VALUE_BOOL, node->guessed);
+}
+
+static bool visit_node(void *context, const struct tree_node *node)
+{
+    struct layout *layout = context;
+    if (!node->parent)
+        return true;
+    struct row *row = row_new(layout->table);
+    fill_row(layout, row, node);
+    layout->visit(layout->context, row);
+    row_free(row);
+    return true;
+}
+
+static void order_nodes(void *layout, struct tree_node **siblings, size_t count)
+{
+    arrange_siblings(((struct layout *)layout)->table, (void **)siblings, count, fill_row, layout);
+}
+
+static void each_node(void *maker, const struct row *root, row_visitor *visit, void *context)
+{
+    (void)root;
+    struct layout *layout = maker;
+    layout->visit = visit;
+    layout->context = context;
+    tree_walk(layout->tree, (struct tree_visitor){visit_node, order_nodes, layout});
+}
 
 static struct table *tabulate(const struct report_request *request, GError **error)
 {
@@ -18,29 +82,15 @@ static struct table *tabulate(const struct report_request *request, GError **err
     columns_add_metrics(table, &request->query, ":Total");
     columns_add_metrics(table, &request->query, ":Self");
     columns_add_details(table, of_frames);
-    int guessed = columns_add_guessed(table, profile);
 
-    owned(tree) tree =
+    struct layout *layout = g_new0(struct layout, 1);
+    layout->table = table;
+    layout->guessed = columns_add_guessed(table, profile);
+    layout->tree =
         tree_new(&request->query, request->group_by, request->group_count, TREE_TOP_DOWN);
-    g_autoptr(GPtrArray) nodes = tree_list(tree, false);
-    for (size_t i = 0; i < nodes->len; i++) {
-        const struct tree_node *root = nodes->pdata[0], *node = nodes->pdata[i];
-        struct row *row = table_add_row(table, node->depth);
-        if (node->dimension == of_frames)
-            columns_fill_frame(table, row, 0, profile, of_frames, node->point.frame);
-        else if (node->dimension)
-            row->values[0] = value_text(node->dimension->attributes[0].text(profile, &node->point));
-        else
-            row->values[0] = value_borrow("Total");
-        struct value *values = row->values + 1;
-        for (size_t j = 0; j < profile->metrics->len; j++)
-            *values++ = value_percent(node->total[j], profile_metric(profile, j)->unavailable
-                                                          ? VALUE_UNKNOWN
-                                                          : root->total[j]);
-        columns_fill_metrics(values, profile, node->self);
-        if (guessed >= 0)
-            row->values[guessed] = value_number(VALUE_BOOL, node->guessed);
-    }
+    table->descendants = (struct descendants){each_node, layout, .free = layout_free};
+    if (layout->tree->root)
+        fill_row(layout, table_add_row(table, 0), layout->tree->root);
     return table;
 }
 

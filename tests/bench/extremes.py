@@ -1,6 +1,7 @@
 """The shortest run, the highest rate and the largest result."""
 
 import os
+import sqlite3
 
 from rig import MIB, row
 from sshd import Sshd
@@ -72,8 +73,35 @@ def print_size(rig):
     row("Its memory", ours, theirs, "{:.0f} MiB", "1 GB", ours * MIB <= 1e9)
 
 
+TREES = [["report", name] for name in ("summary", "top-down", "callstacks", "gprof-cc")]
+TREES += [["report", name, "-format", "json"] for name in ("top-down", "callstacks")]
+TREES += [["export", name] for name in ("folded", "flamegraph", "pprof", "trace", "sqlite")]
+
+
+def measure_depth(rig, thicket, seconds):
+    """The distinct stack nodes, and the most memory that any command takes."""
+    result = ["-r", f"deep{seconds}"]
+    rig.sonde("collect", "hotspots", *result, thicket, seconds)
+    peaks = [rig.time(rig.sonde.program, *words, *result).peak_bytes for words in TREES]
+    peaks.append(rig.time(rig.sonde.program, "finalize", *result).peak_bytes)
+    rig.sonde("export", "sqlite", *result, "-inline-mode", "off", "-o", "deep.db")
+    [[nodes]] = sqlite3.connect(rig.dir / "deep.db").execute("SELECT count(*) FROM stacks")
+    return nodes, max(peaks)
+
+
+def print_depth(rig):
+    thicket = rig.compile("thicket", "-O2")
+    (few, small), (many, large) = (measure_depth(rig, thicket, seconds) for seconds in (1, 10))
+    title = f"Most memory for {many / 1e6:.1f} million stack nodes, and {few / 1e6:.2f}"
+    most = 1.2 * many / few
+    row(title, large / MIB, small / MIB, "{:.0f} MiB", f"{most:.1f}", large <= most * small)
+    each = (large - small) / (many - few)
+    row("For each further node", each, None, "{:.0f} bytes", "64 bytes", each <= 64)
+
+
 def print_rows(rig):
     print_start(rig)
     print_rate(rig, 4)
     print_rate(rig, 16)
     print_size(rig)
+    print_depth(rig)

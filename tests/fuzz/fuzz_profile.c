@@ -63,7 +63,7 @@ static void write_export(const struct export_format *format, const struct query 
 {
     g_autoptr(GString) out = g_string_new("");
     g_autoptr(GError) error = NULL;
-    FUZZ_CHECK(format->write(query, out, &error) == !error);
+    FUZZ_CHECK(format->write(query, out, &(struct spillway){0}, &error) == !error);
 }
 
 static json_t *answer(unsigned *seed, struct report_request *report)

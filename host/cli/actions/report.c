@@ -103,6 +103,7 @@ int action_export(const struct arguments *arguments, struct console *console, GE
                      "summed. To have each, select less with -time-filter.",
                      STATES_MAX_EXPORTED);
     g_autoptr(GString) out = g_string_new("");
-    return !format->write(&query, out, error) || !states_check(profile, error) ||
-           !destination_write(arguments, out, error);
+    struct destination destination = {.arguments = arguments};
+    return !format->write(&query, out, &(struct spillway){destination_add, &destination}, error) ||
+           !states_check(profile, error) || !destination_finish(&destination, out, error);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "host/base/pair_map.h"
+#include "host/base/prefix_tree.h"
 #include "host/result/frame_file.h"
 #include "proto/arena.h"
 
@@ -22,7 +23,7 @@ struct builder {
     GPtrArray *tables[TABLE_COUNT], *source_files;
     GHashTable *source_file_rows; // by interned text
     struct pair_map function_rows;
-    GArray *callers, *locations; // of the stacks
+    struct prefix_tree stacks; // whose items are locations
     struct pair_map label_rows, tags_rows, tag_prefixes;
     struct rows *rows;
     uint64_t row_count, extra_bytes;
@@ -77,10 +78,7 @@ struct builder *builder_new(int fd)
         builder->tables[table] = g_ptr_array_new();
     builder->source_files = g_ptr_array_new();
     builder->source_file_rows = g_hash_table_new(NULL, NULL);
-    builder->callers = g_array_new(false, false, sizeof(uint32_t));
-    builder->locations = g_array_new(false, false, sizeof(uint32_t));
     intern_source_file(builder, "");
-    builder_add_stack(builder, 0, 0);
     builder_add_label(builder);
     builder_tags(builder, 0, 0, 0);
     builder->rows = rows_new(write_part, builder);
@@ -103,8 +101,7 @@ void builder_free(struct builder *builder)
     pair_map_release(&builder->tags_rows);
     pair_map_release(&builder->tag_prefixes);
     g_free(builder->rows);
-    g_array_unref(builder->callers);
-    g_array_unref(builder->locations);
+    prefix_tree_release(&builder->stacks);
     g_free(builder);
 }
 
@@ -164,16 +161,19 @@ void builder_name_location(struct builder *builder, uint32_t location, uint32_t 
 
 uint32_t builder_add_stack(struct builder *builder, uint32_t caller, uint32_t location)
 {
-    g_array_append_val(builder->callers, caller);
-    g_array_append_val(builder->locations, location);
-    return builder->callers->len - 1;
+    return prefix_tree_child(&builder->stacks, caller, location);
+}
+
+static struct prefix_node stack_at(const struct builder *builder, uint32_t stack)
+{
+    return stack ? builder->stacks.nodes[stack] : (struct prefix_node){0};
 }
 
 const char *builder_pop_function(const struct builder *builder, uint32_t *stack)
 {
-    const Pb__Location *location =
-        builder_row(builder, TABLE_LOCATIONS, g_array_index(builder->locations, uint32_t, *stack));
-    *stack = g_array_index(builder->callers, uint32_t, *stack);
+    struct prefix_node node = stack_at(builder, *stack);
+    const Pb__Location *location = builder_row(builder, TABLE_LOCATIONS, node.item);
+    *stack = node.parent;
     return ((Pb__Function *)builder_row(builder, TABLE_FUNCTIONS,
                                         location->function[location->n_function - 1]))
         ->name;
@@ -270,11 +270,18 @@ uint64_t builder_memory_bytes(const struct builder *builder)
 
 static void write_stacks(struct builder *builder)
 {
-    for (size_t done = 0; done < builder->callers->len; done += PART_STACKS) {
+    size_t count = (size_t)builder->stacks.count + 1;
+    g_autofree uint32_t *callers = g_new(uint32_t, PART_STACKS),
+                        *locations = g_new(uint32_t, PART_STACKS);
+    for (size_t done = 0; done < count; done += PART_STACKS) {
         Pb__Stacks stacks = PB__STACKS__INIT;
-        stacks.n_caller = stacks.n_location = MIN(builder->callers->len - done, PART_STACKS);
-        stacks.caller = &g_array_index(builder->callers, uint32_t, done);
-        stacks.location = &g_array_index(builder->locations, uint32_t, done);
+        stacks.n_caller = stacks.n_location = MIN(count - done, PART_STACKS);
+        stacks.caller = callers;
+        stacks.location = locations;
+        for (size_t i = 0; i < stacks.n_caller; i++) {
+            callers[i] = stack_at(builder, done + i).parent;
+            locations[i] = stack_at(builder, done + i).item;
+        }
         Pb__ProfilePart part = PB__PROFILE_PART__INIT;
         part.stacks = &stacks;
         write_part(builder, &part);

@@ -19,7 +19,7 @@ enum {
 struct stacks {
     struct builder *builder;
     const struct modules *modules;
-    struct pair_map stack_rows, location_rows, module_rows;
+    struct pair_map location_rows, module_rows;
     GArray *kernel_locations, *jit_locations;
     GTree *kernel_symbols; // each its own key
 };
@@ -46,7 +46,6 @@ void stacks_free(struct stacks *stacks)
 {
     if (!stacks)
         return;
-    pair_map_release(&stacks->stack_rows);
     pair_map_release(&stacks->location_rows);
     pair_map_release(&stacks->module_rows);
     g_array_unref(stacks->kernel_locations);
@@ -138,14 +137,10 @@ static uint32_t push(struct stacks *stacks, uint32_t caller, uint32_t space, uin
                      const char *marker)
 {
     bool added;
-    uint32_t *stack =
-        pair_map_slot(&stacks->stack_rows, addr, (uint64_t)caller << 32 | space, &added);
-    if (!added)
-        return *stack;
     uint32_t *location = pair_map_slot(&stacks->location_rows, addr, space, &added);
     if (added)
         *location = add_location(stacks, space, addr, marker);
-    return *stack = builder_add_stack(stacks->builder, caller, *location);
+    return builder_add_stack(stacks->builder, caller, *location);
 }
 
 uint32_t stacks_push_user(struct stacks *stacks, uint32_t caller, const struct unwind_frame *frame)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "host/base/pair_map.h"
+#include "host/base/prefix_tree.h"
 #include "host/query/select/placement.h"
 
 enum {
@@ -71,15 +72,12 @@ const uint32_t *query_cache_twins(const struct profile *profile)
         return cache_of(profile)->twins;
     uint32_t *twins = g_new0(uint32_t, profile->stacks->len);
     g_autofree uint32_t *numbers = number_locations(profile);
-    struct pair_map firsts = {0};
+    struct prefix_tree firsts = {0};
     for (uint32_t i = 1; i < profile->stacks->len; i++) {
         const struct profile_stack *stack = profile_stack(profile, i);
-        bool added;
-        uint32_t *first =
-            pair_map_slot(&firsts, twins[stack->caller], numbers[stack->location], &added);
-        twins[i] = *first = added ? firsts.count : *first;
+        twins[i] = prefix_tree_child(&firsts, twins[stack->caller], numbers[stack->location]);
     }
-    pair_map_release(&firsts);
+    prefix_tree_release(&firsts);
     return cache_of(profile)->twins = twins;
 }
 

@@ -41,39 +41,57 @@ bool arrange_columns(struct table *table, char *const *texts, GError **error)
     return true;
 }
 
-struct order {
-    const struct table *table;
-    GArray *columns;
-    int sign;
-};
-
-static int compare_rows(const void *a, const void *b, void *context)
+static int compare_rows(const struct table *table, const struct row *a, const struct row *b)
 {
-    const struct order *order = context;
-    const struct row *first = table_row(order->table, *(const size_t *)a),
-                     *second = table_row(order->table, *(const size_t *)b);
     int sign = 0;
-    for (size_t i = 0; i < order->columns->len && !sign; i++) {
-        int column = g_array_index(order->columns, int, i);
-        sign = value_compare(&first->values[column], &second->values[column]);
+    for (size_t i = 0; i < table->sort_columns->len && !sign; i++) {
+        int column = g_array_index(table->sort_columns, int, i);
+        sign = value_compare(&a->values[column], &b->values[column]);
     }
-    return sign * order->sign;
+    return table->sorts_descending ? -sign : sign;
+}
+
+static int compare_by_number(const void *a, const void *b, void *table)
+{
+    return compare_rows(table, table_row(table, *(const size_t *)a),
+                        table_row(table, *(const size_t *)b));
+}
+
+static int compare_by_address(const void *a, const void *b, void *table)
+{
+    return compare_rows(table, *(struct row *const *)a, *(struct row *const *)b);
+}
+
+void arrange_siblings(const struct table *table, void **items, size_t count,
+                      void (*fill)(void *context, struct row *row, const void *item), void *context)
+{
+    if (!table->sort_columns || count < 2)
+        return;
+    g_autoptr(GPtrArray) rows = g_ptr_array_new_full(count, row_free);
+    for (size_t i = 0; i < count; i++) {
+        struct row *row = row_new(table);
+        fill(context, row, row->item = items[i]);
+        g_ptr_array_add(rows, row);
+    }
+    g_ptr_array_sort_with_data(rows, compare_by_address, (void *)table);
+    for (size_t i = 0; i < count; i++)
+        items[i] = (void *)((struct row *)rows->pdata[i])->item;
 }
 
 // Pushes the rows between `first` and `end` that have the depth of the first, so that they pop in
 // order.
-static void push_siblings(const struct order *order, const size_t *ends, size_t first, size_t end,
+static void push_siblings(const struct table *table, const size_t *ends, size_t first, size_t end,
                           GArray *pending)
 {
     g_autoptr(GArray) siblings = g_array_new(false, false, sizeof(size_t));
     for (size_t i = first; i < end; i = ends[i])
         g_array_append_val(siblings, i);
-    g_array_sort_with_data(siblings, compare_rows, (void *)order);
+    g_array_sort_with_data(siblings, compare_by_number, (void *)table);
     for (size_t i = siblings->len; i-- > 0;)
         g_array_append_val(pending, g_array_index(siblings, size_t, i));
 }
 
-static void sort(struct table *table, const struct order *order)
+static void sort(struct table *table)
 {
     size_t count = table->rows->len;
     g_autofree size_t *ends = g_new(size_t, count); // of each row's descendants
@@ -83,12 +101,12 @@ static void sort(struct table *table, const struct order *order)
             ends[i] = ends[ends[i]];
     g_autofree void **sorted = g_new(void *, count);
     g_autoptr(GArray) pending = g_array_new(false, false, sizeof(size_t));
-    push_siblings(order, ends, 0, count, pending);
+    push_siblings(table, ends, 0, count, pending);
     for (size_t done = 0; pending->len; done++) {
         size_t row = g_array_index(pending, size_t, pending->len - 1);
         g_array_set_size(pending, pending->len - 1);
         sorted[done] = table_row(table, row);
-        push_siblings(order, ends, row + 1, ends[row], pending);
+        push_siblings(table, ends, row + 1, ends[row], pending);
     }
     if (count)
         memcpy(table->rows->pdata, sorted, count * sizeof *sorted);
@@ -106,7 +124,11 @@ bool arrange_rows(struct table *table, char *const *texts, bool descending, GErr
             return refuse_column(table, *name, error);
         g_array_append_val(columns, column);
     }
-    if (columns->len)
-        sort(table, &(struct order){table, columns, descending ? -1 : 1});
+    if (!columns->len)
+        return true;
+    g_clear_pointer(&table->sort_columns, g_array_unref);
+    table->sort_columns = g_steal_pointer(&columns);
+    table->sorts_descending = descending;
+    sort(table);
     return true;
 }

@@ -23,22 +23,41 @@ const char *page_kind(const struct value *value)
     return names[value->kind];
 }
 
+struct listing {
+    const struct table *table;
+    json_t *rows;
+    struct value *typicals; // by column: only their kinds
+};
+
+static bool is_listed(const struct column *column)
+{
+    return !column->hidden || column->role == COLUMN_DETAIL;
+}
+
+static void list_row(void *context, const struct row *row)
+{
+    const struct listing *listing = context;
+    json_t *values = json_array();
+    for (size_t i = 0; i < row->count; i++) {
+        listing->typicals[i].kind = row->values[i].kind ?: listing->typicals[i].kind;
+        if (is_listed(table_column(listing->table, i)))
+            json_array_append_new(values, json_of_value(&row->values[i]));
+    }
+    json_array_append_new(listing->rows, values);
+}
+
 json_t *page_of_table(const struct table *table)
 {
     json_t *columns = json_array(), *rows = json_array();
     json_auto_t *sums = json_array();
-    for (size_t j = 0; j < table->rows->len; j++)
-        json_array_append_new(rows, json_array());
+    g_autofree struct value *typicals = g_new0(struct value, table->columns->len);
+    size_t rest_count = table->rest_count +
+                        table_each_row(table, list_row, &(struct listing){table, rows, typicals});
     for (size_t i = 0; i < table->columns->len; i++) {
         const struct column *column = table_column(table, i);
-        const struct value *typical = &(struct value){0};
-        if (column->hidden && column->role != COLUMN_DETAIL)
+        const struct value *typical = &typicals[i];
+        if (!is_listed(column))
             continue;
-        for (size_t j = 0; j < table->rows->len; j++) {
-            const struct value *value = &table_row(table, j)->values[i];
-            typical = value->kind ? value : typical;
-            json_array_append_new(json_array_get(rows, j), json_of_value(value));
-        }
         if (table->rest && column->adds_up && !table->is_tree)
             json_array_append_new(sums, json_of_value(typical = &table->rest->values[i]));
         else
@@ -48,8 +67,7 @@ json_t *page_of_table(const struct table *table)
                                                  column->role == COLUMN_DETAIL));
     }
     return json_pack("{so so s{sI sO} sb}", "columns", columns, "rows", rows, "more", "count",
-                     (json_int_t)table->rest_count, "values", sums, "user_only",
-                     table->is_user_only);
+                     (json_int_t)rest_count, "values", sums, "user_only", table->is_user_only);
 }
 
 json_t *page_of_outline(const struct outline *outline)

@@ -1,13 +1,13 @@
 #include "host/report/format/render.h"
 
 #include "host/base/text.h"
+#include "host/report/format/nested.h"
 #include "host/report/format/page.h"
 #include "host/report/format/xml.h"
 
 enum {
     GAP = 2,
     MIN_SHORTENED = 16,
-    SPILL_BYTES = 256 << 10,
     MAX_ALIGNED = 100, // off a terminal, one long C++ name would otherwise pad every row
 };
 
@@ -40,21 +40,38 @@ static struct cell_text cell_text(const struct table *table, const struct row *r
     return cell;
 }
 
+struct measuring {
+    const struct table *table;
+    struct lane *lanes;
+    GArray *is_measured; // by likeness
+};
+
+static void measure_row(void *context, const struct row *row)
+{
+    const struct measuring *measuring = context;
+    if (row->likeness >= measuring->is_measured->len)
+        g_array_set_size(measuring->is_measured, row->likeness + 1);
+    bool *is_measured = &g_array_index(measuring->is_measured, bool, row->likeness);
+    for (size_t i = 0; i < row->count && !*is_measured; i++) {
+        if (table_column(measuring->table, i)->hidden)
+            continue;
+        struct lane *lane = &measuring->lanes[i];
+        struct cell_text cell = cell_text(measuring->table, row, i);
+        lane->width = MAX(lane->width, cell.indent + cell.width);
+        lane->right_aligned |= row->values[i].kind != VALUE_TEXT;
+        g_free(cell.made);
+    }
+    *is_measured = row->likeness;
+}
+
 static struct lane *measure(const struct table *table)
 {
     struct lane *lanes = g_new0(struct lane, table->columns->len);
     for (size_t i = 0; i < table->columns->len; i++)
         lanes[i].width =
             table_column(table, i)->hidden ? 0 : text_width(table_column(table, i)->title);
-    for (size_t j = 0; j < table->rows->len; j++)
-        for (size_t i = 0; i < table->columns->len; i++) {
-            if (table_column(table, i)->hidden)
-                continue;
-            struct cell_text cell = cell_text(table, table_row(table, j), i);
-            lanes[i].width = MAX(lanes[i].width, cell.indent + cell.width);
-            lanes[i].right_aligned |= table_row(table, j)->values[i].kind != VALUE_TEXT;
-            g_free(cell.made);
-        }
+    g_autoptr(GArray) is_measured = g_array_new(false, true, sizeof(bool));
+    table_each_row(table, measure_row, &(struct measuring){table, lanes, is_measured});
     return lanes;
 }
 
@@ -126,12 +143,45 @@ static void end_line(GString *out, const char *ending)
     g_string_append_c(g_string_append(g_string_truncate(out, length), ending), '\n');
 }
 
-static void spill(GString *out, const struct spillway *spillway)
+struct printing {
+    GString *out;
+    const struct table *table;
+    const struct style *style;
+    const struct spillway *spillway;
+    void (*write_line)(const struct printing *printing, const struct row *row);
+    const struct lane *lanes;
+    GPtrArray *lines; // by likeness
+};
+
+static void print_row(void *context, const struct row *row)
 {
-    if (!spillway->take || out->len < SPILL_BYTES)
-        return;
-    spillway->take(spillway->context, out);
-    g_string_truncate(out, 0);
+    const struct printing *printing = context;
+    spillway_drain(printing->spillway, printing->out);
+    if (row->likeness >= printing->lines->len)
+        g_ptr_array_set_size(printing->lines, row->likeness + 1);
+    void **line = &printing->lines->pdata[row->likeness];
+    size_t start = printing->out->len;
+    if (*line)
+        g_string_append(printing->out, *line);
+    else
+        printing->write_line(printing, row);
+    if (!*line && row->likeness)
+        *line = g_strdup(printing->out->str + start);
+}
+
+static void print_rows(struct printing printing)
+{
+    g_autoptr(GPtrArray) lines = printing.lines = g_ptr_array_new_with_free_func(g_free);
+    table_each_row(printing.table, print_row, &printing);
+}
+
+static void write_text_line(const struct printing *printing, const struct row *row)
+{
+    for (size_t i = 0; i < row->count; i++)
+        if (printing->lanes[i].width)
+            append_cell(printing->out, cell_text(printing->table, row, i), &printing->lanes[i],
+                        printing->style->width);
+    end_line(printing->out, "");
 }
 
 static void render_text(GString *out, const struct table *table, const struct style *style,
@@ -157,19 +207,15 @@ static void render_text(GString *out, const struct table *table, const struct st
             append_cell(out, (struct cell_text){rule, 0, lanes[i].width, NULL}, &lanes[i], false);
     }
     end_line(out, "");
-    for (size_t j = 0; j < table->rows->len; j++) {
-        spill(out, spillway);
-        for (size_t i = 0; i < count; i++)
-            if (lanes[i].width)
-                append_cell(out, cell_text(table, table_row(table, j), i), &lanes[i], style->width);
-        end_line(out, "");
-    }
+    print_rows((struct printing){out, table, style, spillway, write_text_line, .lanes = lanes});
 }
 
 // `row` is NULL for the titles.
-static void render_csv_line(GString *out, const struct table *table, const struct row *row,
-                            const char *delimiter)
+static void write_csv_line(const struct printing *printing, const struct row *row)
 {
+    GString *out = printing->out;
+    const struct table *table = printing->table;
+    const char *delimiter = printing->style->delimiter;
     append_spaces(out, row && table->indents ? row->depth : 0);
     const char *before = "";
     for (size_t i = 0; i < table->columns->len; i++) {
@@ -183,7 +229,6 @@ static void render_csv_line(GString *out, const struct table *table, const struc
     g_string_append_c(out, '\n');
 }
 
-// A chain of callers is a list under its first, since readers limit how deep JSON may nest.
 json_t *render_json(const struct table *table)
 {
     json_t *rows = json_array();
@@ -191,13 +236,8 @@ json_t *render_json(const struct table *table)
     g_ptr_array_add(levels, rows);
     for (size_t j = 0; j < table->rows->len; j++) {
         const struct row *row = table_row(table, j);
-        json_t *object = json_object();
-        for (size_t i = 0; i < table->columns->len; i++)
-            if (!table_column(table, i)->hidden)
-                json_object_set_new(object, table_column(table, i)->title,
-                                    value_to_json(&row->values[i]));
-        g_ptr_array_set_size(
-            levels, MIN(levels->len, (table->indents ? row->depth : MIN(row->depth, 2)) + 1));
+        json_t *object = table_row_to_json(table, row);
+        g_ptr_array_set_size(levels, MIN(levels->len, table_nesting(table, row) + 1));
         json_array_append_new(levels->pdata[levels->len - 1], object);
         if (table->is_tree) {
             g_ptr_array_add(levels, json_array());
@@ -210,18 +250,18 @@ json_t *render_json(const struct table *table)
 void render_long_table(GString *out, const struct table *table, const struct style *style,
                        const struct spillway *spillway)
 {
-    if (style->format == FORMAT_JSON) {
+    if (table->descendants.each && (style->format == FORMAT_JSON || style->format == FORMAT_XML)) {
+        nested_write(out, table, style->format, spillway);
+    } else if (style->format == FORMAT_JSON) {
         value_append_json(out, render_json(table), !table->indents);
     } else if (style->format == FORMAT_XML) {
         xml_append(out, render_json(table));
     } else if (style->format == FORMAT_PAGE) {
         value_append_json(out, page_of_table(table), false);
     } else if (style->format == FORMAT_CSV) {
-        render_csv_line(out, table, NULL, style->delimiter);
-        for (size_t j = 0; j < table->rows->len; j++) {
-            spill(out, spillway);
-            render_csv_line(out, table, table_row(table, j), style->delimiter);
-        }
+        struct printing printing = {out, table, style, spillway, .write_line = write_csv_line};
+        write_csv_line(&printing, NULL);
+        print_rows(printing);
     } else {
         render_text(out, table, style, spillway);
     }

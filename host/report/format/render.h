@@ -10,5 +10,6 @@ void render_table(GString *out, const struct table *table, const struct style *s
 void render_long_table(GString *out, const struct table *table, const struct style *style,
                        const struct spillway *spillway);
 
-// An array with an object for each row, keyed by the titles. In a tree, each has its "children".
+// An array with an object for each stored row, keyed by the titles. In a tree, each has its
+// "children".
 json_t *render_json(const struct table *table);

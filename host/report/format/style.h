@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "host/export/spillway.h"
+
 enum report_format {
     FORMAT_TEXT,
     FORMAT_CSV,
@@ -19,12 +21,6 @@ struct style {
     const char *delimiter; // CSV
     size_t width;          // text: the terminal's columns, or 0 for no limit
     bool colour;
-};
-
-// Takes a long report's beginning while the rest is still being written.
-struct spillway {
-    void (*take)(void *context, const GString *text); // may be NULL
-    void *context;
 };
 
 // Terminal codes, or nothing.

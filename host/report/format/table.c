@@ -9,7 +9,7 @@ static void column_clear(void *column)
     g_free(((struct column *)column)->title);
 }
 
-static void row_free(void *data)
+void row_free(void *data)
 {
     struct row *row = data;
     for (size_t i = 0; row && i < row->count; i++)
@@ -36,6 +36,9 @@ void table_free(struct table *table)
     g_ptr_array_unref(table->rows);
     g_ptr_array_unref(table->models);
     row_free(table->rest);
+    if (table->descendants.each)
+        table->descendants.free(table->descendants.maker);
+    g_clear_pointer(&table->sort_columns, g_array_unref);
     g_free(table);
 }
 
@@ -59,7 +62,7 @@ int table_find_column(const struct table *table, const char *title)
     return -1;
 }
 
-static struct row *row_new(const struct table *table)
+struct row *row_new(const struct table *table)
 {
     struct row *row = g_malloc0(sizeof *row + table->columns->len * sizeof *row->values);
     row->count = table->columns->len;
@@ -72,6 +75,46 @@ struct row *table_add_row(struct table *table, unsigned depth)
     row->depth = depth;
     g_ptr_array_add(table->rows, row);
     return row;
+}
+
+struct limiter {
+    row_visitor *visit;
+    void *context;
+    size_t seen, limit;
+};
+
+static void visit_within_limit(void *context, const struct row *row)
+{
+    struct limiter *limiter = context;
+    if (limiter->seen++ < limiter->limit)
+        limiter->visit(limiter->context, row);
+}
+
+size_t table_each_row(const struct table *table, row_visitor *visit, void *context)
+{
+    const struct descendants *below = &table->descendants;
+    struct limiter limiter = {visit, context, 0, below->limit ?: SIZE_MAX};
+    for (size_t i = 0; i < table->rows->len; i++) {
+        visit_within_limit(&limiter, table_row(table, i));
+        if (below->each)
+            below->each(below->maker, table_row(table, i), visit_within_limit, &limiter);
+    }
+    return limiter.seen - MIN(limiter.seen, limiter.limit);
+}
+
+json_t *table_row_to_json(const struct table *table, const struct row *row)
+{
+    json_t *object = json_object();
+    for (size_t i = 0; i < table->columns->len; i++)
+        if (!table_column(table, i)->hidden)
+            json_object_set_new(object, table_column(table, i)->title,
+                                value_to_json(&row->values[i]));
+    return object;
+}
+
+unsigned table_nesting(const struct table *table, const struct row *row)
+{
+    return table->indents ? row->depth : MIN(row->depth, 2);
 }
 
 struct row *table_model(struct table *table, size_t number)
@@ -93,6 +136,8 @@ static void add_to_rest(struct table *table, const struct row *row)
 
 void table_limit(struct table *table, size_t count)
 {
+    if (count && table->indents)
+        table->descendants.limit = count;
     size_t kept = 0;
     for (size_t seen = 0; count && kept < table->rows->len; kept++)
         if ((table->indents || !table_row(table, kept)->depth) && seen++ == count)

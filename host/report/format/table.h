@@ -18,9 +18,26 @@ struct column {
 };
 
 struct row {
-    unsigned depth; // in a tree, whose rows stand in depth-first order
+    unsigned depth;    // in a tree, whose rows stand in depth-first order
+    uint32_t likeness; // unless this is 0, rows that share it read the same, whatever their depth
     size_t count;
+    const void *item; // for the table's descendants
     struct value values[];
+};
+
+struct table;
+
+// `row` is valid during the call only.
+typedef void row_visitor(void *context, const struct row *row);
+
+// A tree of stacks can have far more rows than fit in memory. So its table stores only the top
+// rows, and those below are made again whenever they are wanted.
+struct descendants {
+    // Depth first, with siblings in the table's order. NULL if all rows are stored.
+    void (*each)(void *maker, const struct row *top, row_visitor *visit, void *context);
+    void *maker; // owned by the table
+    GDestroyNotify free;
+    size_t limit; // on all rows, or 0
 };
 
 struct table {
@@ -31,6 +48,9 @@ struct table {
     bool is_user_only; // libraries count for their callers, though the request did not ask for that
     struct row *rest;  // NULL, or the sums of the rows that were left out
     size_t rest_count;
+    struct descendants descendants;
+    GArray *sort_columns; // of int, or NULL
+    bool sorts_descending;
 };
 
 struct table *table_new(void);
@@ -51,6 +71,18 @@ int table_find_column(const struct table *table, const char *title);
 
 // Its values are empty, for the caller to fill in.
 struct row *table_add_row(struct table *table, unsigned depth);
+
+// The same for a row that the table does not store.
+struct row *row_new(const struct table *table);
+void row_free(void *row);
+
+// Visits the stored rows and their descendants. Returns how many of those the limit left out.
+size_t table_each_row(const struct table *table, row_visitor *visit, void *context);
+
+// A row's shown values, keyed by their titles, and how many rows it lies within as JSON. A chain of
+// callers is a list under its first, since readers limit how deep JSON may nest.
+json_t *table_row_to_json(const struct table *table, const struct row *row);
+unsigned table_nesting(const struct table *table, const struct row *row);
 
 // A row that is never shown, from which others can borrow texts. It is empty at first.
 struct row *table_model(struct table *table, size_t number);

@@ -94,10 +94,16 @@ static int append_bytes(const char *bytes, size_t size, void *out)
     return 0;
 }
 
+#define JSON_SPELLING (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12))
+
+void value_append_json_part(GString *out, const json_t *part)
+{
+    json_dump_callback(part, append_bytes, out, JSON_ENCODE_ANY | JSON_SPELLING);
+}
+
 void value_append_json(GString *out, json_t *document, bool indented)
 {
-    json_dump_callback(document, append_bytes, out,
-                       JSON_INDENT(2 * indented) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+    json_dump_callback(document, append_bytes, out, JSON_INDENT(2 * indented) | JSON_SPELLING);
     g_string_append_c(out, '\n');
     json_decref(document);
 }

@@ -71,5 +71,8 @@ json_t *value_to_json(const struct value *value);
 // Appends the document and a newline, and releases it. Indenting a deep tree would square its size.
 void value_append_json(GString *out, json_t *document, bool indented);
 
+// Appends one key or value of a document, as that would.
+void value_append_json_part(GString *out, const json_t *part);
+
 // Orders numbers, and texts as people would: "f2" before "f10". Unknown numbers come first.
 int value_compare(const struct value *a, const struct value *b);

@@ -19,11 +19,15 @@ static void append_text(GString *out, const char *text)
     g_string_append(out, legal->str);
 }
 
-// `name` may be NULL.
-static void append_element(GString *out, const char *tag, const char *name, json_t *value,
-                           int depth)
+GString *xml_indent(GString *out, int depth)
 {
-    g_string_append_printf(out, "%*s<%s", MIN(2 * depth, MAX_INDENT), "", tag);
+    g_string_append_printf(out, "%*s", MIN(2 * depth, MAX_INDENT), "");
+    return out;
+}
+
+void xml_append_element(GString *out, const char *tag, const char *name, json_t *value, int depth)
+{
+    g_string_append_printf(xml_indent(out, depth), "<%s", tag);
     if (name)
         append_text(g_string_append(out, " name=\""), name);
     bool has_children = json_object_size(value) || json_array_size(value);
@@ -34,21 +38,20 @@ static void append_element(GString *out, const char *tag, const char *name, json
         const char *kind = json_is_array(child)    ? "table"
                            : json_is_object(child) ? "section"
                                                    : "value";
-        append_element(out, kind, name, child, depth + 1);
+        xml_append_element(out, kind, name, child, depth + 1);
     }
     for (size_t i = 0; i < json_array_size(value); i++)
-        append_element(out, "row", NULL, json_array_get(value, i), depth + 1);
+        xml_append_element(out, "row", NULL, json_array_get(value, i), depth + 1);
     g_autofree char *number = json_is_number(value) || json_is_boolean(value)
                                   ? json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(12))
                                   : NULL;
     append_text(out, number ?: json_string_value(value) ?: "");
-    g_string_append_printf(out, "%*s</%s>\n", has_children ? MIN(2 * depth, MAX_INDENT) : 0, "",
-                           tag);
+    g_string_append_printf(xml_indent(out, has_children ? depth : 0), "</%s>\n", tag);
 }
 
 void xml_append(GString *out, json_t *document)
 {
-    g_string_append(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-    append_element(out, "report", NULL, document, 0);
+    g_string_append(out, XML_DECLARATION);
+    xml_append_element(out, "report", NULL, document, 0);
     json_decref(document);
 }
