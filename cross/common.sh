@@ -13,7 +13,7 @@ declare -A arch
 # shellcheck disable=SC2034 # for the scripts that build the host
 host_packages=(build-essential cmake pkg-config clang lld-19 llvm protobuf-c-compiler
     libcapstone-dev libdeflate-dev libmicrohttpd-dev libsqlite3-dev
-    libcmocka-dev libdw-dev libelf-dev libglib2.0-dev libiberty-dev libjansson-dev liblz4-dev
+    libcmocka-dev libdw-dev libelf-dev libglib2.0-dev libjansson-dev liblz4-dev
     liblzma-dev libprotobuf-c-dev libssh-dev libtelnet-dev libzstd-dev zlib1g-dev)
 
 note() {

@@ -21,13 +21,22 @@ pkg_check_modules(UNPACK REQUIRED IMPORTED_TARGET libdeflate liblzma libzstd)
 pkg_check_modules(CAPSTONE REQUIRED IMPORTED_TARGET capstone)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(HTTP REQUIRED IMPORTED_TARGET libmicrohttpd)
-find_library(IBERTY iberty REQUIRED)
 
-sonde_stage(base PkgConfig::GLIB PkgConfig::PROTO m)
+include(on_demand.cmake)
+file(GLOB ssh_sources CONFIGURE_DEPENDS link/ssh/*.c)
+sonde_load_on_demand(SSH PREFIX ssh_ HEADERS libssh/libssh.h libssh/callbacks.h
+  SOURCES ${ssh_sources})
+sonde_load_on_demand(CAPSTONE PREFIX cs_ HEADERS capstone/capstone.h
+  SOURCES symbols/disassembler.c)
+sonde_load_on_demand(SQLITE PREFIX sqlite3_ HEADERS sqlite3.h SOURCES export/sqlite.c)
+sonde_load_on_demand(HTTP PREFIX MHD_ HEADERS microhttpd.h SOURCES viewer/server.c)
+set_property(GLOBAL APPEND PROPERTY SONDE_ON_DEMAND libstdc++.so.6) # see symbols/languages/cxx.c
+
+sonde_stage(base PkgConfig::GLIB PkgConfig::PROTO m ${CMAKE_DL_LIBS})
 sonde_stage(link sonde_base sonde_proto PkgConfig::SSH PkgConfig::TELNET PkgConfig::ZLIB
   PkgConfig::UNPACK)
-sonde_stage(symbols PkgConfig::CAPSTONE sonde_base sonde_proto PkgConfig::DW ${IBERTY} PkgConfig::ZLIB
-  PkgConfig::UNPACK ${CMAKE_DL_LIBS})
+sonde_stage(symbols PkgConfig::CAPSTONE sonde_base sonde_proto PkgConfig::DW PkgConfig::ZLIB
+  PkgConfig::UNPACK)
 sonde_stage(unwind sonde_symbols)
 sonde_stage(arch sonde_unwind)
 # host/base/architecture.h declares the descriptors for all stages.

@@ -1,6 +1,6 @@
 # What is installed beside the programs, and the packages that cpack makes of it all.
 
-add_executable(sonde-describe describe.c man_page.c shell_tables.c)
+add_executable(sonde-describe describe.c man_page.c shell_tables.c vtune_tables.c)
 target_compile_definitions(sonde-describe PRIVATE SONDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sonde-describe sonde_request)
 
@@ -33,8 +33,15 @@ list(GET SONDE_AGENTS 0 any_agent)
 install(FILES notices.md DESTINATION ${notices} RENAME README.md)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/build/cross/musl-${any_agent}/notices/
         DESTINATION ${notices})
-install(FILES /usr/share/doc/libiberty-dev/copyright DESTINATION ${notices} RENAME libiberty)
-install(FILES /usr/share/common-licenses/LGPL-2 DESTINATION ${notices})
+
+# dpkg-shlibdeps does not see the libraries that are loaded on demand.
+get_property(sonames GLOBAL PROPERTY SONDE_ON_DEMAND)
+foreach(soname ${sonames})
+  execute_process(COMMAND dpkg -S */${CMAKE_LIBRARY_ARCHITECTURE}/${soname} OUTPUT_VARIABLE owner)
+  string(REGEX MATCH "^[^:]+" owner "${owner}")
+  list(APPEND owners ${owner})
+endforeach()
+list(JOIN owners ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_STRIP_FILES ON)

@@ -1,4 +1,5 @@
 // sonde-describe man|tables: prints the man page, or the tables for completion.
+// sonde-describe vtune FILE: prints docs/vtune.md with its tables brought up to date.
 #include "package/describe.h"
 
 #include <stdio.h>
@@ -34,9 +35,13 @@ GArray *describe_names(int action)
 int main(int argc, char **argv)
 {
     g_autoptr(GString) out = g_string_new("");
+    g_autofree char *page = NULL;
     if (argc == 2 && g_str_equal(argv[1], "man"))
         man_page_write(out);
     else if (argc == 2 && g_str_equal(argv[1], "tables"))
         shell_tables_write(out);
+    else if (argc == 3 && g_str_equal(argv[1], "vtune") &&
+             g_file_get_contents(argv[2], &page, NULL, NULL))
+        vtune_tables_update(out, page);
     return !out->len || fputs(out->str, stdout) < 0 || fflush(stdout) != 0;
 }

@@ -14,3 +14,7 @@ void man_page_write(GString *out);
 
 // Associative arrays that bash and zsh both read. complete.sh says what they hold.
 void shell_tables_write(GString *out);
+
+// Copies docs/vtune.md, making anew each table that follows a line such as `<!-- table: ignored
+// -->`.
+void vtune_tables_update(GString *out, const char *page);

@@ -4,7 +4,7 @@
 
 // clang-format off
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-static const struct foreign options[] = {
+const struct foreign foreign_options[] = {
     {"allow-multiple-runs", false, 0, 0},
     {"auto-finalize", false, 0, 0},
     {"discard-raw-data", false, 0, 0},
@@ -27,7 +27,7 @@ static const struct foreign options[] = {
     {0},
 };
 
-static const struct foreign knobs[] = {
+const struct foreign foreign_knobs[] = {
     {"analyze-mem-objects", true, 0, 0},
     {"collect-memory-bandwidth", true, .remark = ". sonde does not measure memory bandwidth."},
     {"dram-bandwidth-limits", true, 0, 0},
@@ -55,12 +55,12 @@ static const struct foreign *find(const struct foreign *table, const char *name)
 
 const struct foreign *foreign_option(const char *name)
 {
-    return find(options, name);
+    return find(foreign_options, name);
 }
 
 const struct foreign *foreign_knob(const char *name)
 {
-    return find(knobs, name);
+    return find(foreign_knobs, name);
 }
 
 const char *foreign_remark(const struct foreign *foreign)

@@ -13,6 +13,9 @@ struct foreign {
     const char *remark;         // what ends the warning, or NULL
 };
 
+// Each ends with a row that has no name.
+extern const struct foreign foreign_options[], foreign_knobs[];
+
 // By exact name. NULL if it is not one.
 const struct foreign *foreign_option(const char *name);
 const struct foreign *foreign_knob(const char *name);

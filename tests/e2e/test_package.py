@@ -47,7 +47,6 @@ def test_both_hold_everything(packages):
         "musl": "Rich Felker",
         "lz4": "Yann Collet",
         "protobuf-c": "Dave Benson",
-        "libiberty": "Free Software Foundation",
     }.items():
         assert words in (notices / library).read_text()
 
@@ -56,6 +55,10 @@ def test_the_deb_depends_on_each_library(packages):
     listed = subprocess.check_output(["dpkg-deb", "-f", *packages.glob("*.deb"), "Depends"])
     dynamic = subprocess.check_output(["readelf", "-d", packages / "tar/bin/sonde"], text=True)
     needed = [f"*/{name}" for name in re.findall(r"NEEDED.*\[(.+)\]", dynamic)]
+    program = (packages / "tar/bin/sonde").read_bytes()
+    for name in "ssh", "capstone", "sqlite3", "microhttpd", "stdc++":  # loaded on demand
+        assert f"[lib{name}.so" not in dynamic
+        needed += ["*/" + re.search(rf"lib{re.escape(name)}\.so\.\d+".encode(), program)[0].decode()]
     owners = subprocess.check_output(["dpkg", "-S", *needed], text=True)
     for pattern in needed:
         suppliers = re.findall(rf"^([^:]+).*/{re.escape(pattern[2:])}$", owners, re.M)

@@ -28,6 +28,35 @@ static void cxx_has_a_short_and_a_full_name(void **state G_GNUC_UNUSED)
     check("_Znwm@plt", "operator new@plt", "operator new(unsigned long)@plt");
 }
 
+static void cxx_loses_only_its_return_type(void **state G_GNUC_UNUSED)
+{
+    check("_Z4findIiEPFvcET_", "find<int>", "find<int>(int)");
+    check("_ZNKR1A3getIiEET_v", "A::get<int>", "A::get<int>() const &");
+    check("_ZN1AcvPKcEv", "A::operator char const*", "A::operator char const*()");
+    check("_ZN1AcvKiEv", "A::operator int const", "A::operator int const()");
+    check("_ZStlsIcER1AS1_T_", "std::operator<< <char>", "std::operator<< <char>(A&, char)");
+    check("_Z4nameB5cxx11v", "name[abi:cxx11]", "name[abi:cxx11]()");
+    check("_ZThn8_N1A3runEi", "non-virtual thunk to A::run(int)", NULL);
+    check("_ZN1A5countE", "A::count", NULL);
+}
+
+// The expected names are those of c++filt.
+static void rust_v0_has_types_and_constants(void **state G_GNUC_UNUSED)
+{
+    check("_RNvXC3appINtB2_4GridRShENtB2_4Draw4draw", "<app::Grid<&[u8]> as app::Draw>::draw",
+          NULL);
+    check("_RNCNvC3app4mains_0", "app::main::{closure#1}", NULL);
+    check("_RINvC3app1fTlEAhj10_Kb1_Kan7_E", "app::f::<(i32,), [u8; 16], true, -7>", NULL);
+    check("_RINvC3app1fFG_UKCRL0_eEmE", "app::f::<for<'a> unsafe extern \"C\" fn(&'a str) -> u32>",
+          NULL);
+    check("_RINvC3app1fDNtB2_4Iterp4ItemhEL_E", "app::f::<dyn app::Iter<Item = u8>>", NULL);
+    check("_RNvC3appu8gdel_5qa",
+          "app::g\xc3\xb6"
+          "del",
+          NULL);
+    check("_RNvB_1a", "_RNvB_1a", NULL); // it refers to itself
+}
+
 static void rust_loses_its_hash(void **state G_GNUC_UNUSED)
 {
     check("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write", NULL);
@@ -72,6 +101,14 @@ static void exponential_expansion_is_refused(void **state G_GNUC_UNUSED)
     for (const char *id = "0123456789ABCDEFGHIJKLMNOPQRST"; *id; id++)
         g_string_append_printf(symbol, "S_IS%c_S%c_E", *id, *id);
     check(symbol->str, symbol->str, NULL);
+    // As many references, but to a short type. This also needs the guard's next child.
+    g_autoptr(GString) full_name = g_string_new("f(P");
+    g_string_assign(symbol, "_Z1f1P");
+    for (int i = 0; i < 30; i++) {
+        g_string_append(symbol, "S_");
+        g_string_append(full_name, ", P");
+    }
+    check(symbol->str, "f", g_string_append(full_name, ")")->str);
     check("_Z1f1PIiiES_IS0_S0_E", "f", "f(P<int, int>, P<P<int, int>, P<int, int> >)");
 }
 
@@ -79,6 +116,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cxx_has_a_short_and_a_full_name),
+        cmocka_unit_test(cxx_loses_only_its_return_type),
+        cmocka_unit_test(rust_v0_has_types_and_constants),
         cmocka_unit_test(rust_loses_its_hash),
         cmocka_unit_test(clones_take_the_name_of_their_source),
         cmocka_unit_test(other_dotted_names_stay_apart),

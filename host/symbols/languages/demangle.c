@@ -1,28 +1,15 @@
 #include "host/symbols/languages/demangle.h"
 
-#include <setjmp.h>
 #include <string.h>
 
-#define HAVE_DECL_BASENAME 1 // or libiberty.h declares its own
-#include <libiberty/demangle.h>
-
-// Back-references let a short symbol expand exponentially.
-enum {
-    MAX_DEMANGLED_BYTES = 1 << 16
-};
+#include "host/symbols/languages/cxx.h"
+#include "host/symbols/languages/rust.h"
 
 // Copies and fragments of a function. Outlined bodies that a programmer thinks of as separate
 // code, such as "._omp_fn.0" and a coroutine's ".resume", keep their suffix.
 static const char *const clone_words[] = {
     "constprop",  "isra", "part",   "cold",   "clone",       "lto_priv",
     "localalias", "llvm", "__uniq", "__part", "specialized",
-};
-
-typedef int demangler(const char *symbol, int options, demangle_callbackref emit, void *context);
-
-struct output {
-    GString *text;
-    jmp_buf overflow;
 };
 
 static bool is_clone_word(const char *word, size_t length)
@@ -55,26 +42,10 @@ size_t demangle_length_without_clone(const char *symbol)
     }
 }
 
-static void emit(const char *piece, size_t length, void *context)
-{
-    struct output *output = context;
-    // The callback interfaces keep their state on the stack, and have no other way to be stopped.
-    if (output->text->len + length > MAX_DEMANGLED_BYTES)
-        longjmp(output->overflow, 1);
-    g_string_append_len(output->text, piece, (gssize)length);
-}
-
-static bool run(demangler *function, const char *symbol, int options, GString *text)
-{
-    struct output output = {.text = g_string_truncate(text, 0)};
-    if (setjmp(output.overflow))
-        return false;
-    return function(symbol, options, emit, &output);
-}
-
 static bool demangle_rust(const char *symbol, GString *name, GString *full_name)
 {
-    if (!run(rust_demangle_callback, symbol, 0, name))
+    if (!rust_demangle_v0(symbol, name) &&
+        !rust_demangle_legacy(symbol, g_string_truncate(name, 0)))
         return false;
     g_string_assign(full_name, name->str);
     return true;
@@ -84,10 +55,7 @@ static bool demangle_cxx(const char *symbol, GString *name, GString *full_name)
 {
     const char *suffix = strchrnul(symbol, '.');
     g_autofree char *mangled = g_strndup(symbol, suffix - symbol);
-    if (!g_str_has_prefix(mangled, "_Z") ||
-        !run(cplus_demangle_v3_callback, mangled, DMGL_ANSI, name) ||
-        !run(cplus_demangle_v3_callback, mangled, DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP,
-             full_name))
+    if (!cxx_demangle(mangled, name, full_name))
         return false;
     // LLVM tells apart local functions of one name by a bare number when it merges modules.
     if (suffix[strspn(suffix, ".0123456789")]) {
