@@ -23,6 +23,7 @@ struct code_files *code_files_new(const struct arguments *arguments, const struc
     struct code_files *code_files = g_new0(struct code_files, 1);
     code_files->profile = profile;
     code_files->is_confined = is_confined;
+    code_files->given_paths = symbols_search_paths(arguments, NULL);
     code_files->store = symbols_store(arguments, binary_paths, notifier);
     code_files->sources = sources_new((const char **)profile->result_paths->pdata,
                                       (const char **)source_paths->pdata);
@@ -35,6 +36,7 @@ void code_files_free(struct code_files *code_files)
         return;
     store_free(code_files->store);
     sources_free(code_files->sources);
+    g_clear_pointer(&code_files->given_paths, g_ptr_array_unref);
     g_free(code_files);
 }
 
@@ -59,10 +61,35 @@ struct binary *code_files_binary(struct code_files *code_files, const struct pro
     return kernel;
 }
 
+static bool is_within_given(const struct code_files *code_files, const char *path)
+{
+    g_autofree char *real_path = realpath(path, NULL);
+    for (size_t i = 0; real_path && code_files->given_paths && i < code_files->given_paths->len;
+         i++) {
+        g_autofree char *dir = realpath(code_files->given_paths->pdata[i], NULL);
+        if (dir && g_str_has_prefix(real_path, dir) && real_path[strlen(dir)] == '/')
+            return true;
+    }
+    return false;
+}
+
+char *code_files_source(struct code_files *code_files, const char *path)
+{
+    g_autofree char *found =
+        (code_files->is_confined ? sources_find_within : sources_find)(code_files->sources, path);
+    // A cross build's /usr is the target's, so the host's file of that name is the last resort.
+    if (found && !(g_str_equal(found, path) && g_str_has_prefix(path, "/usr/")))
+        return g_steal_pointer(&found);
+    bool is_ambiguous;
+    g_autofree char *in_tree = store_find_source(code_files->store, path, &is_ambiguous);
+    if (in_tree && (!code_files->is_confined || is_within_given(code_files, in_tree)))
+        return g_steal_pointer(&in_tree);
+    return is_ambiguous ? NULL : g_steal_pointer(&found);
+}
+
 static char *find_source(void *code_files, const char *path)
 {
-    struct code_files *own = code_files;
-    return (own->is_confined ? sources_find_within : sources_find)(own->sources, path);
+    return code_files_source(code_files, path);
 }
 
 static struct binary *find_binary(void *code_files, const struct profile_module *module,

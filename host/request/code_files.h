@@ -11,8 +11,9 @@ struct code_files {
     const struct profile *profile;
     struct store *store;
     struct sources *sources;
-    bool is_confined; // as the viewer is, to the sources in results and in its own search
-                      // directories
+    GPtrArray *given_paths; // the search paths of the command line
+    bool is_confined;       // as the viewer is, to the sources in results and in its own search
+                            // directories
 };
 
 // Looks in the profile's results, where the command line says, and where they were finalized from.
@@ -25,5 +26,8 @@ DEFINE_OWNED(code_files)
 // `target` says whose parts to use, if the host does not have the whole file.
 struct binary *code_files_binary(struct code_files *code_files, const struct profile_module *module,
                                  uint32_t target, GError **error);
+
+// The file that stands for a source path of the profile, or NULL. The caller frees it.
+char *code_files_source(struct code_files *code_files, const char *path);
 
 struct code_finder code_files_finder(struct code_files *code_files);

@@ -117,7 +117,7 @@ const struct option options[OPTION_COUNT] = {
     [OPTION_KNOB] = {"knob", "k", "NAME=VALUE", RECORD, "Set a knob of the analysis (repeatable)"},
     [OPTION_WITH] = {"with", 0, "SOURCES", RECORD, "Also record these sources of data, as in waits,heap"},
     [OPTION_SEARCH_DIR] = {"search-dir", 0, "DIR", COLLECT | COMMAND | REPORT | FINALIZE | IMPORT | ARCHIVE | VIEW,
-        "Look for binaries and debug files under this build tree or sysroot (repeatable)"},
+        "Look for binaries, debug files and sources under this build tree or sysroot (repeatable)"},
     [OPTION_SOURCE_SEARCH_DIR] = {"source-search-dir", 0, "DIR", COLLECT | ARCHIVE | REPORT | VIEW,
         "Look for source files under this directory (repeatable)"},
     [OPTION_DEBUGINFOD] = {"debuginfod", 0, 0, COLLECT | COMMAND | REPORT | FINALIZE | IMPORT | ARCHIVE | VIEW,

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "host/finalize/draft.h"
@@ -89,6 +90,8 @@ static struct finalizer *finalize(const struct arguments *arguments, const GPtrA
                                   const struct fetcher *fetchers, const struct notifier *notifier,
                                   GError **error)
 {
+    // A thread's own arena grows by a page at a time, with a system call for each.
+    mallopt(M_ARENA_MAX, 1);
     g_autoptr(GPtrArray) search_paths = find_search_paths(arguments, recordings, error);
     if (!search_paths)
         return NULL;

@@ -7,6 +7,7 @@
 #include "host/base/notifier.h"
 #include "host/base/runtime.h"
 #include "host/symbols/dwarf/debug_info.h"
+#include "host/symbols/dwarf/definitions.h"
 #include "host/symbols/elf/compressed.h"
 #include "host/symbols/elf/file_set.h"
 #include "host/symbols/elf/symbol_index.h"
@@ -34,6 +35,8 @@ struct binary {
     Dwarf *dwarf, *alt_dwarf;
     struct split_files *split;
     struct debug_info *debug_info;
+    bool definitions_tried;
+    GHashTable *definitions; // or NULL
 };
 
 // Symbols are read now, while the files are known to be the right ones. DWARF can be a hundred
@@ -60,6 +63,7 @@ void binary_free(struct binary *binary)
 {
     if (!binary)
         return;
+    g_clear_pointer(&binary->definitions, g_hash_table_unref);
     debug_info_free(binary->debug_info);
     split_files_free(binary->split);
     dwarf_end(binary->dwarf);
@@ -92,9 +96,10 @@ static bool strings_are_terminated(const struct elf_file *file)
 static Dwarf *open_dwarf(const struct binary *binary, const struct elf_file *file)
 {
     bool fits = compressed_sections_fit(file);
-    Dwarf *dwarf = fits && compressed_unpack_sections(file)
-                       ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL)
-                       : NULL;
+    Dwarf *dwarf =
+        fits && compressed_unpack_sections(file, cache_for_sections(binary->search.cache))
+            ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL)
+            : NULL;
     const char *problem = NULL;
     if (elf_file_changed(file))
         problem = "the file was overwritten while in use. Finalize again with the build that ran.";
@@ -124,6 +129,37 @@ Dwarf *binary_dwarf(struct binary *binary)
     return binary->dwarf;
 }
 
+// Mangled names are taken for functions of their own: people seldom write aliases for them.
+static bool has_own_body(struct binary *binary, const char *name)
+{
+    if (g_str_has_prefix(name, "_Z") || g_str_has_prefix(name, "_R"))
+        return true;
+    if (!binary->definitions_tried)
+        binary->definitions = definitions_read(binary->dwarf, binary->split);
+    binary->definitions_tried = true;
+    g_autofree char *original = g_strndup(name, demangle_length_without_clone(name));
+    return !binary->definitions || g_hash_table_contains(binary->definitions, original);
+}
+
+// Whether the code is that of several functions of the source, and not one with aliases.
+static bool is_folded(struct binary *binary, uint64_t addr)
+{
+    if (!symbol_index_has_several_names(binary->symbols, addr))
+        return false;
+    g_autoptr(GPtrArray) names = symbol_index_all_names(binary->symbols, addr);
+    const char *first = NULL;
+    for (size_t i = 0; i < names->len; i++) {
+        struct function_name name;
+        if (!has_own_body(binary, names->pdata[i]))
+            continue;
+        demangle(binary->strings, names->pdata[i], &name);
+        if (first && !g_str_equal(first, name.full_name))
+            return true;
+        first = name.full_name;
+    }
+    return false;
+}
+
 static unsigned resolve(struct binary *binary, uint64_t addr,
                         struct source_frame frames[BINARY_MAX_INLINE_DEPTH])
 {
@@ -136,7 +172,7 @@ static unsigned resolve(struct binary *binary, uint64_t addr,
     count = 1;
     frames[0] = (struct source_frame){0};
     // The lines and the inlined calls of folded functions would be those of just one of them.
-    if (binary->debug_info && !symbol_index_is_folded(binary->symbols, addr))
+    if (binary->debug_info && !is_folded(binary, addr))
         count = debug_info_resolve(binary->debug_info, addr, frames);
 
     struct source_frame *real = &frames[count - 1];
@@ -206,6 +242,11 @@ enum symbol_quality binary_quality(struct binary *binary)
     if (binary_dwarf(binary) && binary->files->debug->has_debug_info)
         return SYMBOLS_DEBUG;
     return binary->files->symbols || binary->files->mini ? SYMBOLS_TABLE : SYMBOLS_DYNAMIC;
+}
+
+bool binary_uses_original(const struct binary *binary)
+{
+    return binary->files->has_original;
 }
 
 const char *binary_path(const struct binary *binary)

@@ -42,6 +42,9 @@ bool binary_load_bias(const struct binary *binary, uint64_t runtime_addr, uint64
 
 enum symbol_quality binary_quality(struct binary *binary);
 
+// Whether its names come from a file of another identity: the same program before it was installed.
+bool binary_uses_original(const struct binary *binary);
+
 // The host file that holds the code. For one held only in memory, just a name.
 const char *binary_path(const struct binary *binary);
 

@@ -9,6 +9,7 @@
 #include "host/symbols/find/cache.h"
 #include "host/symbols/find/debug_files.h"
 #include "host/symbols/find/partial_copy.h"
+#include "host/symbols/find/tree_sources.h"
 
 #define DEFAULT_CACHE_LIMIT_BYTES (UINT64_C(2) << 30)
 #define DEFAULT_DEBUG_DIR "/usr/lib/debug"
@@ -76,8 +77,9 @@ static const char *offer_matching(struct file_set *files, const GPtrArray *paths
     return other;
 }
 
-static void look_in_search_paths(struct store *store, const struct store_request *request,
-                                 struct file_set *files)
+// Returns another build of that name, if there is nothing but that.
+static const char *look_in_search_paths(struct store *store, const struct store_request *request,
+                                        struct file_set *files)
 {
     const struct identity *identity = &request->identity;
     g_autofree char *name = g_path_get_basename(request->target_path);
@@ -86,8 +88,12 @@ static void look_in_search_paths(struct store *store, const struct store_request
     if (!is_complete(files))
         offer_matching(files, search_index_by_identity(store->index, identity), identity);
 
-    bool found = files->code || files->symbols || files->debug;
-    if (namesake && !found && g_hash_table_add(store->rejected, g_strdup(namesake)))
+    return files->code || files->symbols || files->debug ? NULL : namesake;
+}
+
+static void reject(struct store *store, const struct store_request *request, const char *namesake)
+{
+    if (namesake && g_hash_table_add(store->rejected, g_strdup(namesake)))
         notifier_say(&store->notifier, NOTICE_WARNING,
                      "ignoring %s: it is not the build that ran as %s. Deploy it again, or pass "
                      "the matching build with -search-dir.",
@@ -219,6 +225,7 @@ static struct binary *add_binary(struct store *store, const struct store_request
 {
     struct debug_search search = {
         .index = store->index,
+        .cache = store->cache,
         .debug_dir = store->debug_dir,
         .server = store->server,
         .notifier = &store->notifier,
@@ -264,14 +271,23 @@ struct binary *store_find(struct store *store, const struct store_request *reque
         return NULL;
     }
     owned(file_set) files = file_set_new();
-    look_in_search_paths(store, request, files);
+    const char *namesake = look_in_search_paths(store, request, files);
     if (!is_complete(files))
         look_on_host(store, request, files);
     if (!files->code)
         ask_server_for_code(store, &request->identity, files);
-    if (!files->code && !fetch_whole_or_parts(store, request, files, error))
-        return NULL;
-    return add_binary(store, request, g_steal_pointer(&files), error);
+    struct binary *binary = files->code || fetch_whole_or_parts(store, request, files, error)
+                                ? add_binary(store, request, g_steal_pointer(&files), error)
+                                : NULL;
+    // It may have turned out to be the same program, from before it was installed.
+    if (!binary || !binary_uses_original(binary))
+        reject(store, request, namesake);
+    return binary;
+}
+
+char *store_find_source(struct store *store, const char *path, bool *is_ambiguous)
+{
+    return tree_sources_find(store->index, path, is_ambiguous);
 }
 
 struct binary *store_find_kernel(struct store *store, const struct identity *identity)
@@ -284,7 +300,7 @@ struct binary *store_find_kernel(struct store *store, const struct identity *ide
 
     struct store_request request = {.identity = *identity, .target_path = "vmlinux"};
     owned(file_set) files = file_set_new();
-    look_in_search_paths(store, &request, files);
+    reject(store, &request, look_in_search_paths(store, &request, files));
     if (!file_set_has_names(files)) {
         owned(elf_file) file = debug_server_get(store->server, SERVED_DEBUG, identity);
         file_set_offer(files, file);

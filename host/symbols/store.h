@@ -45,6 +45,9 @@ DEFINE_OWNED(store)
 // asking again searches again.
 struct binary *store_find(struct store *store, const struct store_request *request, GError **error);
 
+// A source file in the search paths, as tree_sources_find gives it.
+char *store_find_source(struct store *store, const char *path, bool *is_ambiguous);
+
 // The vmlinux with that build ID and a symbol table, from the search paths or debuginfod, or NULL.
 // Its addresses are those of the link, before any KASLR shift. It may be a debug-only file.
 struct binary *store_find_kernel(struct store *store, const struct identity *identity);

@@ -103,6 +103,10 @@ def test_folded_functions_show_both_names(sonde, workload, debug):
     flags = "-O2", debug, "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all"
     sonde("collect", "hotspots", workload("twins.c", *flags, cc="clang"))
     assert sonde.rows()[0]["Function"] == "parse | scan"
+    for name in "parse", "scan":
+        assert list(sonde.seconds("-filter", f"function={name}")) == ["parse | scan"]
+        assert "parse | scan" not in sonde.seconds("-filter", f"function!={name}")
+    assert not sonde.rows("-filter", "function=pars")
 
 
 @pytest.mark.full

@@ -298,3 +298,51 @@ def test_kernel_is_found_by_build_id(builds, tmp_path, form, headers):
         assert store.ask("symbol", "_stex") is None
         chains = [store.frames(addr) for addr in range(start, start + size)]
     assert ["innermost", "middle", "outer"] in [[f.name for f in c if f.line] for c in chains]
+
+
+def test_unpacked_sections_are_cached_and_checked(tmp_path):
+    source, program, cache = tmp_path / "big.c", tmp_path / "big", tmp_path / "cache"
+    filler = "".join(f"int filler_{'x' * 200}_{i};\n" for i in range(1000))
+    source.write_text(filler + "int main(void) { return 0; }\n")
+    compile_workload(program, source, "-g", "-gz")
+
+    def resolve():
+        with Store(program, cache=cache) as store:
+            store.find(program)
+            frame = store.frames(symbols(program)["main"].start)[-1]
+            assert (frame.name, frame.line, store.warnings) == ("main", 1001, [])
+        [entry] = cache.glob("*.section")
+        return entry, entry.stat().st_ino
+
+    entry, first = resolve()
+    assert resolve() == (entry, first)
+    whole = entry.read_bytes()
+    entry.write_bytes(whole.replace(b"main\0", b"evil\0"))
+    assert entry.read_bytes() != whole
+    resolve()
+    assert entry.read_bytes() == whole
+
+
+ALIASED = """static inline __attribute__((always_inline)) int inner(volatile int *p) { return *p; }
+int loop_312(volatile int *p) { return inner(p) * 3; }
+int loop(volatile int *p) __attribute__((alias("loop_312")));
+int twin_a(int n) { return n * 77; }
+int main(void) { return 0; }
+"""
+
+
+@pytest.mark.parametrize("cc, debug", [("gcc", "-g"), ("clang", "-g"), ("clang", "-gsplit-dwarf")])
+def test_an_alias_keeps_its_lines_and_a_folded_function_has_none(tmp_path, cc, debug):
+    (tmp_path / "a.c").write_text(ALIASED)
+    (tmp_path / "b.c").write_text("int twin_b(int n) { return n * 77; }\n")
+    for name in "ab":
+        flags = "-c", "-O2", "-g", debug, "-ffunction-sections", "-fcf-protection=none"
+        compile_workload(tmp_path / f"{name}.o", tmp_path / f"{name}.c", *flags, cc=cc)
+    program = tmp_path / "app"
+    run("clang", *tmp_path.glob("*.o"), "-fuse-ld=lld", "-Wl,--icf=all", "-o", program)
+    with Store(program) as store:
+        store.find(program)
+        frames = store.frames(symbols(program)["loop"].start)
+        assert [(frame.name, frame.line) for frame in frames] == [("inner", 1), ("loop_312", 2)]
+        [frame] = store.frames(symbols(program)["twin_b"].start)
+        assert (frame.name, frame.line) == ("twin_a | twin_b", 0)

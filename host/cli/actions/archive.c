@@ -79,7 +79,7 @@ static size_t copy_sources(struct copier *copier, const struct profile *profile,
     for (size_t i = 1; i < profile->source_files->len && !copier->error; i++) {
         const char *path = profile->source_files->pdata[i];
         g_autofree char *found =
-            looks_like_source(path) ? sources_find(code_files->sources, path) : NULL;
+            looks_like_source(path) ? code_files_source(code_files, path) : NULL;
         g_autofree char *copy = sources_archived_path(copier->result_path, path);
         GMappedFile *file = found ? g_mapped_file_new(found, false, NULL) : NULL;
         if (file)

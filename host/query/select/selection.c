@@ -5,6 +5,18 @@
 #include "host/base/text.h"
 #include "proto/format.h"
 
+// Functions that the linker has folded into one are named like "parse(int) | scan(int)".
+static bool is_among_folded(const char *name, const char *wanted)
+{
+    if (!strstr(name, " | "))
+        return false;
+    g_auto(GStrv) parts = g_strsplit(name, " | ", -1);
+    for (char **part = parts; *part; part++)
+        if (g_str_has_prefix(*part, wanted) && strchr("(", (*part)[strlen(wanted)]))
+            return true;
+    return false;
+}
+
 bool filter_matches(const struct filter *filter, const struct profile *profile,
                     const struct point *point)
 {
@@ -16,7 +28,8 @@ bool filter_matches(const struct filter *filter, const struct profile *profile,
             continue;
         g_autofree char *text = at->text(profile, point);
         g_autofree char *shown = text_printable(text);
-        if (g_str_equal(text, filter->value) || g_str_equal(shown, filter->value))
+        if (g_str_equal(text, filter->value) || g_str_equal(shown, filter->value) ||
+            (filter->dimension == DIMENSION_FUNCTION && is_among_folded(text, filter->value)))
             return true;
     }
     return false;

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 
+#include "host/symbols/dwarf/aranges.h"
 #include "host/symbols/dwarf/die_walk.h"
 #include "host/symbols/dwarf/functions.h"
 #include "host/symbols/dwarf/line_table.h"
@@ -86,6 +87,27 @@ static struct scope *add_child(struct debug_info *info, Dwarf_Die *die, struct s
     return scope;
 }
 
+// Not dwarf_addrdie: before libdw 0.191 it needs .debug_aranges, which clang leaves out.
+static void add_units(struct debug_info *info, Dwarf *dwarf)
+{
+    owned(aranges) aranges = aranges_new(info->file);
+    g_autoptr(GArray) ranges = g_array_new(false, false, sizeof(struct range));
+    Dwarf_Die die;
+    uint8_t type;
+    for (Dwarf_CU *unit = NULL;
+         dwarf_get_units(dwarf, unit, &unit, NULL, &type, &die, NULL) == 0;) {
+        if (!die.addr || type == DW_UT_type) // no address for a version that libdw does not know
+            continue;
+        if (!aranges_of_unit(aranges, dwarf_dieoffset(&die) - dwarf_cuoffset(&die), ranges)) {
+            add_scope(info, &die, &info->units);
+            continue;
+        }
+        struct scope *scope = NULL;
+        for (size_t i = 0; i < ranges->len && info->ranges_left; i++)
+            add_range(info, &die, g_array_index(ranges, struct range, i), &info->units, &scope);
+    }
+}
+
 struct debug_info *debug_info_new(Dwarf *dwarf, const struct elf_file *file,
                                   struct split_files *split, struct symbol_index *symbols,
                                   GStringChunk *strings)
@@ -98,11 +120,7 @@ struct debug_info *debug_info_new(Dwarf *dwarf, const struct elf_file *file,
     info->scopes = g_ptr_array_new_with_free_func(scope_free);
     info->ranges_left = file->status.st_size;
 
-    // Not dwarf_addrdie: before libdw 0.191 it needs .debug_aranges, which clang leaves out.
-    Dwarf_Die die;
-    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
-        if (die.addr) // not for a version that libdw does not know
-            add_scope(info, &die, &info->units);
+    add_units(info, dwarf);
     range_map_seal(&info->units);
     return info;
 }

@@ -174,7 +174,8 @@ static void join_skeleton(struct split_unit *unit, const struct elf_file *file, 
 struct split_unit *split_unit_new(struct elf_file *file, const struct elf_file *skeleton_file,
                                   Dwarf_Die *skeleton)
 {
-    if (!compressed_sections_fit(file) || !compressed_unpack_sections(file))
+    if (!compressed_sections_fit(file) ||
+        !compressed_unpack_sections(file, (struct section_cache){0}))
         return NULL;
     uint64_t id = split_unit_id(skeleton);
     struct cursor parts[PART_COUNT], index = read_named(file, ".debug_cu_index");

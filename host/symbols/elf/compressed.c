@@ -2,6 +2,7 @@
 
 #include <libdeflate.h>
 #include <lzma.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -11,8 +12,18 @@
 enum {
     COMPRESSED_BY_ZSTD = 2, // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
     CHUNK_BYTES = 1 << 16,
+    LEAST_CACHED_BYTES = 128 << 10,
     MAX_MINI_DEBUG_BYTES = 1 << 28,
     MAX_MINI_DEBUG_RATIO = 64, // a symbol table's is under 10
+};
+
+struct unpacking {
+    struct elf_section section;
+    GElf_Chdr header;
+    struct cursor packed;
+    char *cache_name; // or NULL
+    GBytes *bytes; // the contents and then their CRC-32, or NULL if that failed or is yet to come
+    bool was_cached;
 };
 
 static bool inflate_whole(struct cursor in, void *bytes, size_t size)
@@ -25,24 +36,64 @@ static bool inflate_whole(struct cursor in, void *bytes, size_t size)
     return is_whole;
 }
 
-// libelf does not free a buffer that it is handed, so the file does.
-static bool unpack(const struct elf_file *file, struct elf_section *section,
-                   const GElf_Chdr *header)
+static void clear_unpacking(void *data)
 {
-    struct cursor in = elf_file_read_section(file, section);
-    if (!cursor_take(&in, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT)) ||
-        header->ch_size > UINT32_MAX)
+    struct unpacking *unpacking = data;
+    g_free(unpacking->cache_name);
+    g_bytes_unref(unpacking->bytes);
+}
+
+// Uses no libelf, so that it can run on any thread.
+static void *unpack(void *data)
+{
+    struct unpacking *unpacking = data;
+    struct cursor in = unpacking->packed;
+    size_t size = unpacking->header.ch_size;
+    uint32_t crc;
+    g_autofree char *bytes = unpacking->bytes ? NULL : g_try_malloc(size + sizeof crc);
+    if (!bytes || (unpacking->header.ch_type == COMPRESSED_BY_ZSTD
+                       ? ZSTD_decompress(bytes, size, in.next, in.left) != size
+                       : !inflate_whole(in, bytes, size)))
+        return NULL;
+    crc = libdeflate_crc32(0, bytes, size);
+    memcpy(bytes + size, &crc, sizeof crc);
+    unpacking->bytes = g_bytes_new_take(g_steal_pointer(&bytes), size + sizeof crc);
+    return NULL;
+}
+
+// The name says what was packed, since files with one build ID may have different debug data.
+static void look_in_cache(struct unpacking *unpacking, const struct elf_file *file,
+                          struct section_cache cache)
+{
+    size_t size = unpacking->header.ch_size;
+    if (!cache.get || size < LEAST_CACHED_BYTES)
+        return;
+    struct identity identity = elf_file_build_id(file);
+    g_autofree char *build_id = identity_to_text(&identity);
+    unpacking->cache_name =
+        g_strdup_printf("%s-%08x-%zx", build_id,
+                        libdeflate_crc32(0, unpacking->packed.next, unpacking->packed.left),
+                        unpacking->packed.left);
+    g_autoptr(GBytes) bytes = cache.get(cache.context, unpacking->cache_name);
+    uint32_t crc;
+    if (!bytes || g_bytes_get_size(bytes) != size + sizeof crc)
+        return;
+    const char *contents = g_bytes_get_data(bytes, NULL);
+    crc = libdeflate_crc32(0, contents, size);
+    if ((unpacking->was_cached = memcmp(contents + size, &crc, sizeof crc) == 0))
+        unpacking->bytes = g_steal_pointer(&bytes);
+}
+
+// libelf does not free a buffer that it is handed, so the file does.
+static bool replace_section(const struct elf_file *file, struct unpacking *unpacking)
+{
+    struct elf_section *section = &unpacking->section;
+    if (!unpacking->bytes ||
+        !elf_section_replace(section->handle, g_bytes_get_data(unpacking->bytes, NULL),
+                             unpacking->header.ch_size))
         return false;
-    g_autofree void *bytes = g_try_malloc(header->ch_size + 1);
-    if (!bytes ||
-        (header->ch_type == COMPRESSED_BY_ZSTD
-             ? ZSTD_decompress(bytes, header->ch_size, in.next, in.left) != header->ch_size
-             : !inflate_whole(in, bytes, header->ch_size)))
-        return false;
-    if (!elf_section_replace(section->handle, bytes, header->ch_size))
-        return false;
-    g_ptr_array_add(file->buffers, g_steal_pointer(&bytes));
-    section->header.sh_size = header->ch_size;
+    g_ptr_array_add(file->buffers, g_bytes_ref(unpacking->bytes));
+    section->header.sh_size = unpacking->header.ch_size;
     section->header.sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
     return gelf_update_shdr(section->handle, &section->header);
 }
@@ -52,6 +103,8 @@ bool compressed_sections_fit(const struct elf_file *file)
     uint64_t total_bytes = 0;
     for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
         GElf_Chdr header = {0};
+        if (elf_section_is_unused(&section))
+            continue;
         if (section.header.sh_flags & SHF_COMPRESSED) {
             gelf_getchdr(section.handle, &header);
         } else if (g_str_has_prefix(section.name, ".zdebug_")) {
@@ -67,7 +120,7 @@ bool compressed_sections_fit(const struct elf_file *file)
     return !total_bytes || memory_limit_allows(total_bytes);
 }
 
-bool compressed_unpack_sections(const struct elf_file *file)
+static bool list_packed(const struct elf_file *file, GArray *unpackings)
 {
     for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
         if (elf_section_is_unused(&section))
@@ -75,9 +128,47 @@ bool compressed_unpack_sections(const struct elf_file *file)
         if (!(section.header.sh_flags & SHF_COMPRESSED) || section.header.sh_type == SHT_NOBITS ||
             !g_str_has_prefix(section.name, ".debug_"))
             continue;
-        GElf_Chdr header;
-        if (!gelf_getchdr(section.handle, &header) || !unpack(file, &section, &header))
+        struct unpacking each = {section, .packed = elf_file_read_section(file, &section)};
+        if (!gelf_getchdr(section.handle, &each.header) || each.header.ch_size > UINT32_MAX ||
+            !cursor_take(&each.packed, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT)))
             return false;
+        g_array_append_val(unpackings, each);
+    }
+    return true;
+}
+
+static int compare_largest_first(const void *a, const void *b)
+{
+    size_t first = ((const struct unpacking *)a)->packed.left,
+           second = ((const struct unpacking *)b)->packed.left;
+    return (first < second) - (first > second);
+}
+
+bool compressed_unpack_sections(const struct elf_file *file, struct section_cache cache)
+{
+    g_autoptr(GArray) list = g_array_new(false, false, sizeof(struct unpacking));
+    g_array_set_clear_func(list, clear_unpacking);
+    if (!list_packed(file, list))
+        return false;
+    if (!list->len)
+        return true;
+    g_array_sort(list, compare_largest_first);
+    struct unpacking *all = (void *)list->data;
+    for (size_t i = 0; i < list->len; i++)
+        look_in_cache(&all[i], file, cache);
+    // The largest, .debug_info, takes longer than all the others together.
+    GThread *thread = !all->bytes && all->header.ch_size >= LEAST_CACHED_BYTES
+                          ? g_thread_try_new("unpack", unpack, all, NULL)
+                          : NULL;
+    for (size_t i = thread != NULL; i < list->len; i++)
+        unpack(&all[i]);
+    if (thread)
+        g_thread_join(thread);
+    for (size_t i = 0; i < list->len; i++) {
+        if (!replace_section(file, &all[i]))
+            return false;
+        if (all[i].cache_name && !all[i].was_cached)
+            cache.put(cache.context, all[i].cache_name, all[i].bytes);
     }
     return true;
 }

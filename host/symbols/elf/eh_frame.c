@@ -142,13 +142,16 @@ static void read_functions(const struct elf_file *file, struct range_map *functi
 {
     struct table table = find_table(file);
     struct cursor rest = table.bytes;
+    uint64_t cie_offset = UINT64_MAX; // of the last FDE, which most share
+    unsigned encoding = DW_EH_PE_omit;
     for (struct cursor in; (in = take_entry(&rest)).left;) {
         uint64_t offset = in.next - table.bytes.next;
         uint64_t cie_distance = cursor_uint(&in, 4);
         if (!cie_distance)
             continue;
-        struct range fde =
-            read_extent(&table, &in, read_fde_encoding(&table, offset - cie_distance));
+        if (offset - cie_distance != cie_offset)
+            encoding = read_fde_encoding(&table, cie_offset = offset - cie_distance);
+        struct range fde = read_extent(&table, &in, encoding);
         range_map_add(functions, fde.start, fde.end, fde.value);
     }
     range_map_seal(functions);

@@ -86,7 +86,7 @@ struct elf_file *elf_file_new(int fd, const char *path)
     file->fd = fd;
     file->path = g_strdup(path);
     file->segments = g_array_new(false, false, sizeof(GElf_Phdr));
-    file->buffers = g_ptr_array_new_with_free_func(g_free);
+    file->buffers = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     elf_version(EV_CURRENT);
     if (fstat(fd, &file->status) != 0)
         return NULL;

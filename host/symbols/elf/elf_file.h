@@ -22,7 +22,7 @@ struct elf_file {
     unsigned word_size;
     GArray *segments;      // GElf_Phdr
     struct range_map code; // executable sections, or executable segments if there are no sections
-    GPtrArray *buffers;    // unpacked sections, freed with the file
+    GPtrArray *buffers;    // GBytes: unpacked sections, freed with the file
     bool is_debug_only;    // it describes code that it does not hold
     bool is_cached;        // so nothing rewrites it, and mapping it cannot raise SIGBUS
     bool has_code;         // neither debug-only nor cut short

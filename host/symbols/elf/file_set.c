@@ -31,6 +31,11 @@ void file_set_offer(struct file_set *files, struct elf_file *file)
         return;
     if (file->has_code)
         keep_better(&files->code, file);
+    file_set_offer_names(files, file);
+}
+
+void file_set_offer_names(struct file_set *files, struct elf_file *file)
+{
     if (file->has_symtab)
         keep_better(&files->symbols, file);
     if (file->has_debug_info || file->has_debug_frame)

@@ -10,6 +10,7 @@ struct file_set {
     struct elf_file *debug;   // DWARF
     struct elf_file *alt;     // the DWARF that dwz moved out of `debug`
     struct elf_file *mini;    // unpacked from `code` if there are no `symbols`: MiniDebugInfo
+    bool has_original;        // one of them is the program as it was before its RPATH was changed
 };
 
 struct file_set *file_set_new(void);
@@ -21,3 +22,6 @@ void file_set_offer(struct file_set *files, struct elf_file *file);
 
 // Whether there is no better source of names left to look for.
 bool file_set_has_names(const struct file_set *files);
+
+// Like file_set_offer, but never takes the code from `file`, which is not NULL.
+void file_set_offer_names(struct file_set *files, struct elf_file *file);

@@ -1,6 +1,7 @@
 #include "host/symbols/elf/symbol_index.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "host/base/architecture.h"
@@ -30,7 +31,7 @@ struct symbol {
 struct symbol_names {
     const char *raw;
     struct function_name readable;
-    bool is_folded;
+    bool are_several;
 };
 
 struct symbol_index {
@@ -123,6 +124,40 @@ static int compare_symbols(const void *left, const void *right)
     if (!order)
         order = a->length - b->length;
     return order ? order : memcmp(a->text, b->text, a->length);
+}
+
+// A radix sort by address, and then compare_symbols for the few that share one. That is several
+// times faster than comparing all, and a large program has 100,000.
+static void sort_symbols(GArray *symbols)
+{
+    enum {
+        DIGIT_BITS = 11,
+        DIGITS = 1 << DIGIT_BITS
+    };
+    size_t count = symbols->len;
+    struct symbol *all = (void *)symbols->data;
+    g_autofree struct symbol *sorted = g_new(struct symbol, count);
+    uint64_t varying = 0;
+    for (size_t i = 0; i < count; i++)
+        varying |= all[i].addr ^ all[0].addr;
+    for (; varying;) {
+        unsigned shift = __builtin_ctzll(varying);
+        varying &= ~((uint64_t)(DIGITS - 1) << shift);
+        uint32_t places[DIGITS + 1] = {0};
+        for (size_t i = 0; i < count; i++)
+            places[(all[i].addr >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            places[digit] += places[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            sorted[places[(all[i].addr >> shift) % DIGITS]++] = all[i];
+        memcpy(all, sorted, count * sizeof *all);
+    }
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && all[end].addr == all[first].addr;)
+            end++;
+        if (end - first > 1)
+            qsort(all + first, end - first, sizeof *all, compare_symbols);
+    }
 }
 
 // Only reserved names give way. Other functions share an address because their code happens to be
@@ -234,7 +269,7 @@ struct symbol_index *symbol_index_new(const struct file_set *files, const struct
     // Both tables, since a partly stripped .symtab may lack the exports.
     read_table(index, files->symbols ? files->symbols : files->mini, SHT_SYMTAB);
     read_table(index, files->code, SHT_DYNSYM);
-    g_array_sort(index->symbols, compare_symbols);
+    sort_symbols(index->symbols);
     map_symbols(index);
     map_stubs(index);
     range_map_seal(&index->by_addr);
@@ -315,13 +350,27 @@ static uint64_t describe_nameless(struct symbol_index *index, uint64_t addr,
     return start_addr;
 }
 
-// A library's aliases are weak, reserved or obsolete. Any other name at the same address is that of
-// a function with the same code.
+// Most of a library's aliases are weak, reserved or obsolete. Any other name at the same address
+// may be that of a function with the same code.
 static bool is_own_function(const struct symbol *symbol)
 {
     bool is_mangled = symbol->text[0] == '_' && (symbol->text[1] == 'Z' || symbol->text[1] == 'R');
     return symbol->type == STT_FUNC && symbol->size_bytes && !symbol->is_obsolete &&
            (is_mangled || (symbol->binding != STB_WEAK && symbol->text[0] != '_'));
+}
+
+GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t addr)
+{
+    GPtrArray *all = g_ptr_array_new();
+    const struct range *range = range_map_find(&index->by_addr, addr);
+    if (!range || index->is_runtime)
+        return all;
+    uint64_t start = symbol_at(index, range->value)->addr;
+    for (size_t i = range->value; i < index->symbols->len && symbol_at(index, i)->addr == start;
+         i++)
+        if (is_own_function(symbol_at(index, i)))
+            g_ptr_array_add(all, (char *)intern_name(index, symbol_at(index, i)));
+    return all;
 }
 
 static const struct symbol_names *names_of(struct symbol_index *index, const struct range *range)
@@ -336,12 +385,8 @@ static const struct symbol_names *names_of(struct symbol_index *index, const str
         g_str_equal(original, raw) ? NULL : symbol_index_public_name(index, original);
     demangle(index->strings, public_name ? public_name : raw, &names->readable);
 
-    g_autoptr(GPtrArray) all = g_ptr_array_new();
-    uint64_t addr = symbol_at(index, range->value)->addr;
-    for (size_t i = range->value; i < index->symbols->len && symbol_at(index, i)->addr == addr; i++)
-        if (is_own_function(symbol_at(index, i)) && !index->is_runtime)
-            g_ptr_array_add(all, (char *)intern_name(index, symbol_at(index, i)));
-    names->is_folded = folded_name(index->strings, all, &names->readable);
+    g_autoptr(GPtrArray) all = symbol_index_all_names(index, range->start);
+    names->are_several = folded_name(index->strings, all, &names->readable);
     return names;
 }
 
@@ -355,10 +400,10 @@ uint64_t symbol_index_describe(struct symbol_index *index, uint64_t addr,
     return symbol_at(index, range->value)->addr;
 }
 
-bool symbol_index_is_folded(struct symbol_index *index, uint64_t addr)
+bool symbol_index_has_several_names(struct symbol_index *index, uint64_t addr)
 {
     const struct range *range = range_map_find(&index->by_addr, addr);
-    return range && names_of(index, range)->is_folded;
+    return range && names_of(index, range)->are_several;
 }
 
 bool symbol_index_may_have_merged(const struct symbol_index *index)

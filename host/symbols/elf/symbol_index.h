@@ -19,9 +19,12 @@ const char *symbol_index_raw_name(struct symbol_index *index, uint64_t addr);
 uint64_t symbol_index_describe(struct symbol_index *index, uint64_t addr,
                                struct function_name *name);
 
-// Whether the linker has made one function of several with the same code. It then has all their
-// names.
-bool symbol_index_is_folded(struct symbol_index *index, uint64_t addr);
+// Whether the code at `addr` has the names of several functions. They may be aliases, or functions
+// with the same code of which the linker has kept one. symbol_index_describe gives them all.
+bool symbol_index_has_several_names(struct symbol_index *index, uint64_t addr);
+
+// Their raw names, in an array that the caller frees.
+GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t addr);
 
 // Whether a `func@0x...` given so far may stand for functions that the whole file would tell apart.
 bool symbol_index_may_have_merged(const struct symbol_index *index);

@@ -8,12 +8,14 @@
 
 // Unfinished copies have it too, so that those of a killed process are dropped in their turn.
 #define SUFFIX ".elf"
+#define SECTION_SUFFIX ".section"
 
 struct cache {
     char *dir;
     uint64_t limit_bytes;
     const struct notifier *notifier;
     bool warned;
+    GSList *writers; // threads
 };
 
 struct entry {
@@ -33,6 +35,9 @@ void cache_free(struct cache *cache)
 {
     if (!cache)
         return;
+    for (const GSList *writer = cache->writers; writer; writer = writer->next)
+        g_thread_join(writer->data);
+    g_slist_free(cache->writers);
     g_free(cache->dir);
     g_free(cache);
 }
@@ -74,8 +79,8 @@ static void make_room(const struct cache *cache, uint64_t needed_bytes)
     for (const char *name; dir && (name = g_dir_read_name(dir));) {
         g_autofree char *path = g_build_filename(cache->dir, name, NULL);
         struct stat status;
-        bool is_entry =
-            g_str_has_suffix(name, SUFFIX) || g_str_has_suffix(name, SPARSE_FILE_SUFFIX);
+        bool is_entry = g_str_has_suffix(name, SUFFIX) || g_str_has_suffix(name, SECTION_SUFFIX) ||
+                        g_str_has_suffix(name, SPARSE_FILE_SUFFIX);
         if (!is_entry || lstat(path, &status) != 0)
             continue;
         struct entry entry = {g_steal_pointer(&path), status.st_size, status.st_atim};
@@ -171,4 +176,56 @@ void cache_put_parts(struct cache *cache, const char *name, GBytes *saved)
         return;
     g_autofree char *path = g_build_filename(cache->dir, name, NULL);
     keep(cache, path, NULL, saved);
+}
+
+static GBytes *get_section(void *context, const char *name)
+{
+    const struct cache *cache = context;
+    g_autofree char *path = g_strconcat(cache->dir, "/", name, SECTION_SUFFIX, NULL);
+    int fd = elf_file_open_fd(path);
+    if (fd < 0)
+        return NULL;
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, NULL);
+    futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_NOW}, {.tv_nsec = UTIME_OMIT}});
+    close(fd);
+    return file ? g_mapped_file_get_bytes(file) : NULL;
+}
+
+struct writing {
+    const struct cache *cache;
+    char *path;
+    GBytes *bytes;
+};
+
+// A failure costs the next run only a little time, so it is not reported.
+static void *write_section(void *data)
+{
+    struct writing *writing = data;
+    write_entry(writing->cache, writing->path, NULL, writing->bytes);
+    g_bytes_unref(writing->bytes);
+    g_free(writing->path);
+    g_free(writing);
+    return NULL;
+}
+
+static void put_section(void *context, const char *name, GBytes *bytes)
+{
+    struct cache *cache = context;
+    // One large program's debug data must not push out the binaries, which may be the only copies.
+    if (g_bytes_get_size(bytes) > cache->limit_bytes / 16)
+        return;
+    struct writing *writing = g_new(struct writing, 1);
+    *writing = (struct writing){cache, g_strconcat(cache->dir, "/", name, SECTION_SUFFIX, NULL),
+                                g_bytes_ref(bytes)};
+    GThread *thread = g_thread_try_new("cache", write_section, writing, NULL);
+    if (thread)
+        cache->writers = g_slist_prepend(cache->writers, thread);
+    else
+        write_section(writing);
+}
+
+struct section_cache cache_for_sections(struct cache *cache)
+{
+    return cache && cache->dir ? (struct section_cache){get_section, put_section, cache}
+                               : (struct section_cache){0};
 }

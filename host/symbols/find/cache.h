@@ -3,7 +3,7 @@
 #pragma once
 
 #include "host/base/notifier.h"
-#include "host/symbols/elf/elf_file.h"
+#include "host/symbols/elf/compressed.h"
 
 struct cache;
 
@@ -24,3 +24,7 @@ void cache_get_parts(struct cache *cache, const char *name, struct sparse_file *
 
 // `saved` is from sparse_file_save, and replaces the parts that were there.
 void cache_put_parts(struct cache *cache, const char *name, GBytes *saved);
+
+// Unpacked debug sections. They are written in the background, until the cache is freed. `cache`
+// may be NULL.
+struct section_cache cache_for_sections(struct cache *cache);

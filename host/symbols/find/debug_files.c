@@ -105,6 +105,52 @@ static void follow_debuglink(const struct debug_search *search, struct file_set 
                      stale, search->target_path);
 }
 
+static bool has_same_section(const struct elf_file *file, const struct elf_file *other,
+                             const struct elf_section *section)
+{
+    struct elf_section twin;
+    if (!elf_file_find_section(other, section->name, &twin) ||
+        twin.header.sh_addr != section->header.sh_addr ||
+        twin.header.sh_size != section->header.sh_size)
+        return false;
+    struct cursor a = elf_file_read_section(file, section), b = elf_file_read_section(other, &twin);
+    return a.left == section->header.sh_size && a.left == b.left && !memcmp(a.next, b.next, a.left);
+}
+
+// Whether two files have the same code and constants at the same addresses.
+static bool is_same_program(const struct elf_file *file, const struct elf_file *other)
+{
+    bool has_code = false;
+    for (struct elf_section section = {0}; elf_file_next_section(file, &section);) {
+        const GElf_Shdr *header = &section.header;
+        if (header->sh_type != SHT_PROGBITS || !header->sh_size ||
+            !(header->sh_flags & SHF_ALLOC) || header->sh_flags & SHF_WRITE ||
+            g_str_equal(section.name, ".interp"))
+            continue;
+        if (!has_same_section(file, other, &section))
+            return false;
+        has_code |= header->sh_flags & SHF_EXECINSTR;
+    }
+    return has_code && file->header.e_machine == other->header.e_machine;
+}
+
+// Buildroot and CMake change a binary's RPATH when they install it. Without a build ID, its
+// identity then differs from that of the unstripped file in the build directory.
+static void find_before_install(const struct debug_search *search, struct file_set *files)
+{
+    if (!search->identity->is_hash || files->code->sparse)
+        return;
+    g_autoptr(GPtrArray) paths = paths_named_like(search, search->identity, search->target_path);
+    for (size_t i = 0; i < paths->len && !file_set_has_names(files); i++) {
+        owned(elf_file) file = elf_file_open(paths->pdata[i]);
+        if (elf_file_rank(file) > elf_file_rank(files->code) &&
+            is_same_program(files->code, file)) {
+            file_set_offer_names(files, file);
+            files->has_original = true;
+        }
+    }
+}
+
 // The section holds a path, a NUL and a build ID.
 static struct elf_file *open_alt(const struct debug_search *search, const struct elf_file *debug,
                                  struct cursor in)
@@ -154,6 +200,8 @@ void debug_files_complete(const struct debug_search *search, struct file_set *fi
     }
     if (!file_set_has_names(files))
         follow_debuglink(search, files);
+    if (!file_set_has_names(files))
+        find_before_install(search, files);
     if (!file_set_has_names(files)) {
         owned(elf_file) file = debug_server_get(search->server, SERVED_DEBUG, search->identity);
         file_set_offer(files, file);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/symbols/elf/file_set.h"
+#include "host/symbols/find/cache.h"
 #include "host/symbols/find/debug_server.h"
 #include "host/symbols/find/search_index.h"
 
@@ -11,6 +12,7 @@
 
 struct debug_search {
     struct search_index *index;
+    struct cache *cache;         // or NULL
     const char *debug_dir;       // laid out like /usr/lib/debug
     struct debug_server *server; // or NULL
     const struct notifier *notifier;

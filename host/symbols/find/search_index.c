@@ -20,8 +20,11 @@ struct search_index {
 
 // What fills build trees and sysroots. Such a file is opened only if a binary has its very name.
 static const char *const unlikely_suffixes[] = {
-    ".o",    ".a",  ".d",   ".dwo", ".ko",   ".c",   ".h",  ".cc",   ".cpp",   ".hpp", ".rs",
-    ".rlib", ".py", ".pyc", ".txt", ".html", ".png", ".gz", ".json", ".cmake", NULL,
+    ".o",   ".a",    ".d",   ".dwo",  ".ko",    ".c",    ".h",    ".cc", ".cpp",  ".hpp",
+    ".rs",  ".rlib", ".py",  ".pyc",  ".txt",   ".html", ".png",  ".gz", ".json", ".cmake",
+    ".S",   ".s",    ".cmd", ".lo",   ".la",    ".Po",   ".Plo",  ".am", ".in",   ".m4",
+    ".mk",  ".sh",   ".pl",  ".pm",   ".go",    ".js",   ".po",   ".mo", ".md",   ".rst",
+    ".xml", ".yaml", ".dts", ".dtsi", ".patch", ".pc",   ".conf", NULL,
 };
 
 static GHashTable *path_table_new(void)
@@ -201,4 +204,12 @@ const GPtrArray *search_index_by_identity(struct search_index *index,
     g_autofree char *key = identity_to_text(identity);
     const GPtrArray *paths = g_hash_table_lookup(index->by_identity, key);
     return paths ? paths : index->none;
+}
+
+bool search_index_is_root(const struct search_index *index, const char *path, size_t length)
+{
+    for (char **root = index->roots; root && *root; root++)
+        if (strlen(*root) >= length && g_str_has_prefix(path, *root))
+            return true;
+    return false;
 }

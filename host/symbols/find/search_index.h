@@ -16,3 +16,6 @@ void search_index_free(struct search_index *index);
 const GPtrArray *search_index_by_name(struct search_index *index, const char *base_name);
 const GPtrArray *search_index_by_identity(struct search_index *index,
                                           const struct identity *identity);
+
+// Whether the first `length` bytes of an indexed path are a search path, or a directory above one.
+bool search_index_is_root(const struct search_index *index, const char *path, size_t length);
