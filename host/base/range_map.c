@@ -2,6 +2,8 @@
 
 #include <stdbool.h>
 
+#include "host/base/address_sort.h"
+
 static struct range *range_at(GArray *ranges, size_t index)
 {
     return &g_array_index(ranges, struct range, index);
@@ -55,9 +57,11 @@ void range_map_seal(struct range_map *map)
 {
     if (!map->ranges || is_sorted_and_disjoint(map->ranges))
         return;
-    g_autoptr(GArray) ranges = g_steal_pointer(&map->ranges);
-    g_array_sort(ranges, compare_outer_first); // stable
+    address_sort(map->ranges, compare_outer_first);
+    if (is_sorted_and_disjoint(map->ranges))
+        return;
 
+    g_autoptr(GArray) ranges = g_steal_pointer(&map->ranges);
     g_autoptr(GPtrArray) open = g_ptr_array_new();
     uint64_t addr = 0;
     for (size_t i = 0; i < ranges->len; i++) {

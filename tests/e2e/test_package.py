@@ -58,7 +58,8 @@ def test_the_deb_depends_on_each_library(packages):
     program = (packages / "tar/bin/sonde").read_bytes()
     for name in "ssh", "capstone", "sqlite3", "microhttpd", "stdc++":  # loaded on demand
         assert f"[lib{name}.so" not in dynamic
-        needed += ["*/" + re.search(rf"lib{re.escape(name)}\.so\.\d+".encode(), program)[0].decode()]
+        soname = re.search(rf"lib{re.escape(name)}\.so\.\d+".encode(), program)[0]
+        needed.append(f"*/{soname.decode()}")
     owners = subprocess.check_output(["dpkg", "-S", *needed], text=True)
     for pattern in needed:
         suppliers = re.findall(rf"^([^:]+).*/{re.escape(pattern[2:])}$", owners, re.M)

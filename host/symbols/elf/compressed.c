@@ -2,6 +2,7 @@
 
 #include <libdeflate.h>
 #include <lzma.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 enum {
     COMPRESSED_BY_ZSTD = 2, // ELFCOMPRESS_ZSTD, which glibc 2.36 lacks
     CHUNK_BYTES = 1 << 16,
+    HUGE_PAGE_BYTES = 2 << 20,
     LEAST_CACHED_BYTES = 128 << 10,
     MAX_MINI_DEBUG_BYTES = 1 << 28,
     MAX_MINI_DEBUG_RATIO = 64, // a symbol table's is under 10
@@ -43,6 +45,17 @@ static void clear_unpacking(void *data)
     g_bytes_unref(unpacking->bytes);
 }
 
+// Faulting in small pages would add a third to the time of unpacking.
+static void *allocate(size_t size)
+{
+    if (size < HUGE_PAGE_BYTES)
+        return g_try_malloc(size);
+    void *bytes = NULL;
+    if (posix_memalign(&bytes, HUGE_PAGE_BYTES, size) == 0)
+        madvise(bytes, size, MADV_HUGEPAGE);
+    return bytes;
+}
+
 // Uses no libelf, so that it can run on any thread.
 static void *unpack(void *data)
 {
@@ -50,7 +63,7 @@ static void *unpack(void *data)
     struct cursor in = unpacking->packed;
     size_t size = unpacking->header.ch_size;
     uint32_t crc;
-    g_autofree char *bytes = unpacking->bytes ? NULL : g_try_malloc(size + sizeof crc);
+    g_autofree char *bytes = unpacking->bytes ? NULL : allocate(size + sizeof crc);
     if (!bytes || (unpacking->header.ch_type == COMPRESSED_BY_ZSTD
                        ? ZSTD_decompress(bytes, size, in.next, in.left) != size
                        : !inflate_whole(in, bytes, size)))

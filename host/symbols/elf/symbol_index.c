@@ -1,9 +1,9 @@
 #include "host/symbols/elf/symbol_index.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "host/base/address_sort.h"
 #include "host/base/architecture.h"
 #include "host/symbols/elf/arm_starts.h"
 #include "host/symbols/elf/plt.h"
@@ -64,8 +64,10 @@ static void set_text(struct symbol *symbol, const char *text)
 
 static const char *intern_name(const struct symbol_index *index, const struct symbol *symbol)
 {
-    g_autofree char *name =
-        g_strdup_printf("%.*s%s", symbol->length, symbol->text, symbol->is_stub ? "@plt" : "");
+    static const char stub_suffix[] = "@plt";
+    char name[MAX_NAME_BYTES + sizeof stub_suffix];
+    g_strlcpy(mempcpy(name, symbol->text, symbol->length), symbol->is_stub ? stub_suffix : "",
+              sizeof stub_suffix);
     return g_string_chunk_insert_const(index->strings, name);
 }
 
@@ -124,40 +126,6 @@ static int compare_symbols(const void *left, const void *right)
     if (!order)
         order = a->length - b->length;
     return order ? order : memcmp(a->text, b->text, a->length);
-}
-
-// A radix sort by address, and then compare_symbols for the few that share one. That is several
-// times faster than comparing all, and a large program has 100,000.
-static void sort_symbols(GArray *symbols)
-{
-    enum {
-        DIGIT_BITS = 11,
-        DIGITS = 1 << DIGIT_BITS
-    };
-    size_t count = symbols->len;
-    struct symbol *all = (void *)symbols->data;
-    g_autofree struct symbol *sorted = g_new(struct symbol, count);
-    uint64_t varying = 0;
-    for (size_t i = 0; i < count; i++)
-        varying |= all[i].addr ^ all[0].addr;
-    for (; varying;) {
-        unsigned shift = __builtin_ctzll(varying);
-        varying &= ~((uint64_t)(DIGITS - 1) << shift);
-        uint32_t places[DIGITS + 1] = {0};
-        for (size_t i = 0; i < count; i++)
-            places[(all[i].addr >> shift) % DIGITS + 1]++;
-        for (size_t digit = 1; digit < DIGITS; digit++)
-            places[digit] += places[digit - 1];
-        for (size_t i = 0; i < count; i++)
-            sorted[places[(all[i].addr >> shift) % DIGITS]++] = all[i];
-        memcpy(all, sorted, count * sizeof *all);
-    }
-    for (size_t first = 0, end; first < count; first = end) {
-        for (end = first + 1; end < count && all[end].addr == all[first].addr;)
-            end++;
-        if (end - first > 1)
-            qsort(all + first, end - first, sizeof *all, compare_symbols);
-    }
 }
 
 // Only reserved names give way. Other functions share an address because their code happens to be
@@ -269,7 +237,7 @@ struct symbol_index *symbol_index_new(const struct file_set *files, const struct
     // Both tables, since a partly stripped .symtab may lack the exports.
     read_table(index, files->symbols ? files->symbols : files->mini, SHT_SYMTAB);
     read_table(index, files->code, SHT_DYNSYM);
-    sort_symbols(index->symbols);
+    address_sort(index->symbols, compare_symbols);
     map_symbols(index);
     map_stubs(index);
     range_map_seal(&index->by_addr);
