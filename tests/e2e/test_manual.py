@@ -8,7 +8,7 @@ from harness import BUILD, ROOT
 def test_the_vtune_tables_are_current(tmp_path):
     """To renew them: build/package/sonde-describe vtune docs/vtune.md"""
     page = (ROOT / "docs/vtune.md").read_text()
-    rows = [line for line in page.splitlines(True) if "`-report-width`" in line or "`hs`" in line]
+    rows = [line for line in page.splitlines(True) if "report-width" in line or "| `hs`" in line]
     assert len(rows) == 2 and page.count("<!-- table: ") == 4
     (tmp_path / "stale.md").write_text(page.replace(rows[0], "").replace(rows[1], "| stale |\n"))
     command = [BUILD / "package/sonde-describe", "vtune", tmp_path / "stale.md"]
