@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "host/base/address_sort.h"
 #include "host/base/architecture.h"
 #include "host/base/memory_limit.h"
 #include "host/symbols/elf/arm_starts.h"
@@ -31,7 +32,7 @@ struct symbol {
 struct symbol_names {
     const char *raw;
     struct function_name readable;
-    bool is_folded;
+    bool are_several;
 };
 
 struct symbol_index {
@@ -65,8 +66,10 @@ static void set_text(struct symbol *symbol, const char *text)
 
 static const char *intern_name(const struct symbol_index *index, const struct symbol *symbol)
 {
-    g_autofree char *name =
-        g_strdup_printf("%.*s%s", symbol->length, symbol->text, symbol->is_stub ? "@plt" : "");
+    static const char stub_suffix[] = "@plt";
+    char name[MAX_NAME_BYTES + sizeof stub_suffix];
+    g_strlcpy(mempcpy(name, symbol->text, symbol->length), symbol->is_stub ? stub_suffix : "",
+              sizeof stub_suffix);
     return g_string_chunk_insert_const(index->strings, name);
 }
 
@@ -236,7 +239,7 @@ struct symbol_index *symbol_index_new(const struct file_set *files, const struct
     // Both tables, since a partly stripped .symtab may lack the exports.
     read_table(index, files->symbols ? files->symbols : files->mini, SHT_SYMTAB);
     read_table(index, files->code, SHT_DYNSYM);
-    g_array_sort(index->symbols, compare_symbols);
+    address_sort(index->symbols, compare_symbols);
     map_symbols(index);
     map_stubs(index);
     range_map_seal(&index->by_addr);
@@ -323,13 +326,27 @@ static uint64_t describe_nameless(struct symbol_index *index, uint64_t addr,
     return start_addr;
 }
 
-// A library's aliases are weak, reserved or obsolete. Any other name at the same address is that of
-// a function with the same code.
+// Most of a library's aliases are weak, reserved or obsolete. Any other name at the same address
+// may be that of a function with the same code.
 static bool is_own_function(const struct symbol *symbol)
 {
     bool is_mangled = symbol->text[0] == '_' && (symbol->text[1] == 'Z' || symbol->text[1] == 'R');
     return symbol->type == STT_FUNC && symbol->size_bytes && !symbol->is_obsolete &&
            (is_mangled || (symbol->binding != STB_WEAK && symbol->text[0] != '_'));
+}
+
+GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t addr)
+{
+    GPtrArray *all = g_ptr_array_new();
+    const struct range *range = range_map_find(&index->by_addr, addr);
+    if (!range || index->is_runtime)
+        return all;
+    uint64_t start = symbol_at(index, range->value)->addr;
+    for (size_t i = range->value; i < index->symbols->len && symbol_at(index, i)->addr == start;
+         i++)
+        if (is_own_function(symbol_at(index, i)))
+            g_ptr_array_add(all, (char *)intern_name(index, symbol_at(index, i)));
+    return all;
 }
 
 static const struct symbol_names *names_of(struct symbol_index *index, const struct range *range)
@@ -344,12 +361,8 @@ static const struct symbol_names *names_of(struct symbol_index *index, const str
         g_str_equal(original, raw) ? NULL : symbol_index_public_name(index, original);
     demangle(index->strings, public_name ? public_name : raw, &names->readable);
 
-    g_autoptr(GPtrArray) all = g_ptr_array_new();
-    uint64_t addr = symbol_at(index, range->value)->addr;
-    for (size_t i = range->value; i < index->symbols->len && symbol_at(index, i)->addr == addr; i++)
-        if (is_own_function(symbol_at(index, i)) && !index->is_runtime)
-            g_ptr_array_add(all, (char *)intern_name(index, symbol_at(index, i)));
-    names->is_folded = folded_name(index->strings, all, &names->readable);
+    g_autoptr(GPtrArray) all = symbol_index_all_names(index, range->start);
+    names->are_several = folded_name(index->strings, all, &names->readable);
     return names;
 }
 
@@ -363,10 +376,10 @@ uint64_t symbol_index_describe(struct symbol_index *index, uint64_t addr,
     return symbol_at(index, range->value)->addr;
 }
 
-bool symbol_index_is_folded(struct symbol_index *index, uint64_t addr)
+bool symbol_index_has_several_names(struct symbol_index *index, uint64_t addr)
 {
     const struct range *range = range_map_find(&index->by_addr, addr);
-    return range && names_of(index, range)->is_folded;
+    return range && names_of(index, range)->are_several;
 }
 
 bool symbol_index_may_have_merged(const struct symbol_index *index)
