@@ -35,8 +35,8 @@ sonde_probe(sonde-probe ${sources})
 set_source_files_properties(heap.c PROPERTIES COMPILE_OPTIONS -O2)
 sonde_probe(sonde-probe-itt attach.c itt.c link.c lookup.c memory.c system.c itt_only/stand_ins.c)
 target_compile_options(sonde-probe-itt PRIVATE -ffunction-sections)
-# It travels with every first upload.
-if(SONDE_CROSS)
+# It travels with every first upload, and arm64's has both of these.
+if(SONDE_CROSS AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)$")
   target_compile_options(sonde-probe-itt PRIVATE -Oz -flto)
   target_link_options(sonde-probe-itt PRIVATE -flto)
 endif()

@@ -30,14 +30,20 @@ def share(stacks, *names):
     )
 
 
-def assert_known_split(sonde, line="MIXING"):
+def assert_known_split(sonde, is_emulated=False):
+    """Emulated, the switches to the runtime's monitor thread can take most of the time. And QEMU
+    takes an interrupt only where a block of instructions starts."""
     stacks = [stack for stack in sonde.stacks() if set(stack[0]) & set(SPLIT)]
     samples = sum(count for _, count in stacks)
-    assert samples > 0.7 * sonde.summary()["cpu_s"] * 1000
+    assert is_emulated or samples > 0.7 * sonde.summary()["cpu_s"] * 1000
+    everything = sonde.stacks()
+    assert share(everything, "main.main", "main.mix") > 0.98 * share(everything, "main.mix")
+    assert samples > 500
     for name, percent in SPLIT.items():
         found = share(stacks, "runtime.goexit", "main.main", name)
         assert abs(found - percent) < share_bound(percent, samples)
-    assert sonde.rows()[0]["Function"] == "main.mix"
+    assert sonde.rows("-filter", "module=app")[0]["Function"] == "main.mix"
+    line = "for " if is_emulated else "MIXING"
     lines = sonde.rows("-source-object", "function=main.mix")
     assert any(line in row["Source"] and float(row["CPU Time"]) for row in lines)
 
@@ -71,8 +77,7 @@ def test_on_boards(sonde, boards, tmp_path, arch):
     board = boards(arch)
     app = build(tmp_path, "split.go", STRIPPED, GOARCH=GO_NAMES.get(arch, arch))
     sonde("collect", "hotspots", *board.options, board.put(app, "/tmp/app"), 4)
-    # QEMU takes an interrupt only where a block of instructions starts.
-    assert_known_split(sonde, "for ")
+    assert_known_split(sonde, is_emulated=True)
 
 
 @pytest.mark.full

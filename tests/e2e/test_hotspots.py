@@ -1,5 +1,6 @@
 """Known answers: a 60/30/10 split, and CPU time as the program's own clock has it."""
 
+import os
 import re
 
 import pytest
@@ -187,3 +188,28 @@ def test_the_agent_keeps_up_at_10_khz(sonde, workload, threads):
     assert summary["samples"] > 2000 and summary["lost_samples"] == 0
     assert "backup-samples" not in sonde.findings()
     assert "sampler" not in sonde.findings()
+
+
+@needs_root
+def test_the_kernels_names_are_kept_for_the_next_run(sonde, tmp_path):
+    """A file that others could have written, or that is of another boot, is made again."""
+
+    def collect():
+        command = "dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=40000"
+        sonde("collect", "hotspots", *command, env={"XDG_CACHE_HOME": str(tmp_path / "own")})
+        assert any("vfs_read" in frames for frames, _ in sonde.stacks())
+        [path] = tmp_path.glob("own/sonde/kernel-names-*")
+        assert path.stat().st_mode & 0o777 == 0o600 and path.stat().st_uid == 0
+        return path, path.stat().st_mtime_ns
+
+    path, written = collect()
+    assert collect() == (path, written)
+    whole = path.read_bytes()
+    for spoil in (
+        lambda: os.chown(path, 65534, -1),
+        lambda: path.write_bytes(b"x" + whole[1:]),
+        lambda: path.write_bytes(whole[:-1]),
+    ):
+        spoil()
+        collect()
+        assert path.read_bytes() == whole

@@ -55,3 +55,6 @@ target_link_options(fuzz_agent PRIVATE
                     LINKER:--wrap=channel_new,--wrap=files_new,--wrap=pb__start__unpack)
 sonde_fuzzer(probe_ring fuzz_machine fuzz_agent_code)
 sonde_fuzzer(jit_files fuzz_agent_code)
+sonde_fuzzer(walk fuzz_agent_code)
+sonde_fuzzer(side fuzz_agent_code)
+target_link_options(fuzz_side PRIVATE LINKER:--wrap=tasks_code)

@@ -4,6 +4,7 @@ import struct
 import sys
 from pathlib import Path
 
+import agent_inputs
 import recordings
 from encode import Batch, message, packets, sized, varints
 from go_program import MAGICS, go_program
@@ -275,6 +276,8 @@ def main(top):
         "exidx": exidx(programs),
         "starts": starts(programs),
         "go": go(),
+        "walk": agent_inputs.walk(top / "seeds"),
+        "side": agent_inputs.side(),
         "certificate": certificate(),
         "parts": parts(programs),
         "fetch": fetch(),

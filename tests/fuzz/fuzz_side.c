@@ -1,0 +1,53 @@
+// The readers of Python's and Go's frames. The input is a process's memory from address 0. Its
+// first byte chooses the version of Python and the size of a word.
+#include <unistd.h>
+
+#include "agent/sources/side/go.h"
+#include "agent/sources/side/python.h"
+#include "tests/fuzz/fuzz.h"
+
+enum {
+    CODE_TYPE_ADDR = 1,
+    TEXT_TYPE_ADDR = 2,
+    CALL_ADDR = 0x20,
+    STATE_ADDR = 0x40,
+};
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+const struct address_space *__wrap_tasks_code(const struct thread *thread);
+
+const struct address_space *__wrap_tasks_code(const struct thread *thread)
+{
+    (void)thread;
+    static struct address_space code;
+    address_space_map(&code, &(struct mapping){0x400000, 0x10000, 0, 1});
+    return &code;
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct thread thread;
+    static struct sample sample;
+    static uint32_t round;
+    uint8_t choice = size ? *data : 0;
+    struct side_reader reader = {side_frames_new(), &thread, fuzz_file(data, size),
+                                 choice & 4 ? 4 : 8, round += 2};
+    struct python_thread python = {{8 + choice % 4, 0, CODE_TYPE_ADDR, TEXT_TYPE_ADDR},
+                                   .state_addr = STATE_ADDR};
+    struct cursor stack = cursor_over(data, size, false);
+    struct side_reading reading = {0};
+    sample.user.word_size = reader.word_size;
+    // The second reading has what the sample has taught.
+    for (int i = 0; i < 2 && python.state_addr; i++) {
+        python_read(&reader, &python, &reading);
+        FUZZ_CHECK(reading.frame <= SIDE_FRAMES);
+        python_learn(&reader, &python, &sample, stack, &reading);
+    }
+    reading = (struct side_reading){0};
+    go_read(&reader, go_find_call(&reader, &sample, stack) ?: CALL_ADDR, &reading);
+    FUZZ_CHECK(reading.frame <= SIDE_FRAMES);
+    side_frames_free(reader.frames);
+    close(reader.memory_fd);
+    return 0;
+}
