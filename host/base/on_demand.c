@@ -12,8 +12,9 @@ void *on_demand_find(void *_Atomic *known, const char *library, const char *func
     if (address)
         return address;
     void *handle = dlopen(library, RTLD_LAZY);
-    if (handle && (address = dlsym(handle, function)))
-        return *known = address;
+    *known = address = handle ? dlsym(handle, function) : NULL;
+    if (address)
+        return address;
     dprintf(STDERR_FILENO, "sonde: cannot load %s: %s. Install the package that has it.\n", library,
             dlerror());
     _exit(SONDE_ERROR_FAILED);

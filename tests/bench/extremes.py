@@ -79,12 +79,12 @@ TREES += [["export", name] for name in ("folded", "flamegraph", "pprof", "trace"
 
 
 def measure_depth(rig, thicket, seconds):
-    """The distinct stack nodes, and the most memory that any command takes."""
+    """The distinct stack nodes, inlined calls included, and the most memory of any command."""
     result = ["-r", f"deep{seconds}"]
     rig.sonde("collect", "hotspots", *result, thicket, seconds)
     peaks = [rig.time(rig.sonde.program, *words, *result).peak_bytes for words in TREES]
     peaks.append(rig.time(rig.sonde.program, "finalize", *result).peak_bytes)
-    rig.sonde("export", "sqlite", *result, "-inline-mode", "off", "-o", "deep.db")
+    rig.sonde("export", "sqlite", *result, "-o", "deep.db")
     [[nodes]] = sqlite3.connect(rig.dir / "deep.db").execute("SELECT count(*) FROM stacks")
     return nodes, max(peaks)
 

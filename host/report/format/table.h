@@ -74,7 +74,7 @@ struct row *table_add_row(struct table *table, unsigned depth);
 
 // The same for a row that the table does not store.
 struct row *row_new(const struct table *table);
-void row_free(void *row);
+void row_free(void *data);
 
 // Visits the stored rows and their descendants. Returns how many of those the limit left out.
 size_t table_each_row(const struct table *table, row_visitor *visit, void *context);

@@ -55,7 +55,7 @@ char *tree_sources_find(struct search_index *index, const char *path, bool *is_a
         if (count < most || strstr(file, "/recipe-sysroot-native/") ||
             !g_file_test(file, G_FILE_TEST_IS_REGULAR))
             continue;
-        *is_ambiguous = count == most && (*is_ambiguous || !have_same_contents(best, file));
+        *is_ambiguous = best && count == most && (*is_ambiguous || !have_same_contents(best, file));
         best = file;
         most = count;
     }
