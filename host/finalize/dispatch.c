@@ -146,7 +146,7 @@ static bool place(const struct dispatch *dispatch, struct unwound *unwound)
     };
     if (unwound->side_stack) {
         unwound->place.stack = unwound->side_stack;
-        return true;
+        return false;
     }
     for (uint32_t i = sample->kernel_count; i-- > 0;)
         unwound->place.stack = stacks_push_kernel(context->stacks, unwound->place.stack,

@@ -11,7 +11,7 @@ enum {
 
 struct side_frame {
     uint32_t stack; // 0 for a function
-    bool is_python;
+    bool is_python, is_truncated;
     struct source_frame function;
 };
 
@@ -79,8 +79,10 @@ static struct side_frame read_frame(struct side_stacks *side, const struct trace
         return (struct side_frame){
             stacks_push_script(stacks, caller, MODULE_NAME_PYTHON, &function), .is_python = true};
     if (record->values[3] && process->locate(process->context, record->values[3] - 1, &frame.place))
-        return (struct side_frame){.stack = stacks_push_user(stacks, caller, &frame)};
-    return (struct side_frame){.stack = stacks_push_marker(stacks, 0, FUNCTION_TRUNCATED)};
+        return (struct side_frame){stacks_push_user(stacks, caller, &frame),
+                                   .is_truncated = frame_at(side, record->values[1])->is_truncated};
+    return (struct side_frame){stacks_push_marker(stacks, 0, FUNCTION_TRUNCATED),
+                               .is_truncated = true};
 }
 
 void side_stacks_take_record(struct side_stacks *side, const struct trace_record *record,
@@ -171,11 +173,15 @@ uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
     const struct side_frame *frame = record.kind == TRACE_SIDE_STACK && record.tid == sample->tid
                                          ? frame_at(side, record.values[0])
                                          : NULL;
-    if (frame && frame->is_python)
-        return join_python(side, &record, sample, user);
+    if (frame && frame->is_python) {
+        uint32_t stack = join_python(side, &record, sample, user);
+        user->whole |= stack;
+        return stack;
+    }
     // Go's own unwinding ends there.
     if (!user->count || !calls_c(&user->frames[user->count - 1].place))
         return 0;
-    user->whole = frame && frame->stack && record.values[2];
-    return user->whole ? push_native(side, frame->stack, sample, user, user->count, UINT32_MAX) : 0;
+    bool is_joined = frame && frame->stack && record.values[2];
+    user->whole = is_joined && !frame->is_truncated;
+    return is_joined ? push_native(side, frame->stack, sample, user, user->count, UINT32_MAX) : 0;
 }

@@ -13,6 +13,7 @@ void side_stacks_free(struct side_stacks *side);
 void side_stacks_take_record(struct side_stacks *side, const struct trace_record *record,
                              const struct unwind_process *process);
 
-// For each sample, in order. Returns the stack that it is to have, or 0 for its own.
+// For each sample, in order. Returns the stack that it is to have, or 0 for its own. A call
+// from Go into C stays whole only if it gets its callers.
 uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
                           struct unwind_stack *user);

@@ -105,7 +105,8 @@ def assert_crossing(sonde, least_share):
     stacks = sonde.stacks()
     for native, own in ("for_first", "first"), ("for_second", "second"), ("brief", "many"):
         joined, total = share(stacks, "main.main", f"main.{own}", native), share(stacks, native)
-        assert joined + share(stacks, "[truncated]", native) == pytest.approx(total)
+        callers = {tuple(f[1:3]) for f, _ in stacks if native in f and f"main.{own}" not in f}
+        assert callers <= {("[truncated]", "runtime.asmcgocall")}
         assert native == "brief" or joined >= least_share * total > 0
     assert share(stacks, "brief") > 0.5 * share(stacks, "for_first")
     assert (

@@ -4,7 +4,7 @@ import pytest
 
 from board import Board
 from harness import assert_split, cross_cc, strip
-from test_latency import ALL_CAUSES, FLAGS, VERDICTS, check_cycles, collect_on
+from test_latency import ALL_CAUSES, CONTROL, FLAGS, SPACING, VERDICTS, check_cycles, collect_on
 from test_running_heap import assert_leak
 
 pytestmark = [pytest.mark.full, pytest.mark.alone]
@@ -45,6 +45,12 @@ def test_each_cause_of_a_late_cycle(sonde, old_board, static):
     verdicts = [
         tuple({"retry": "usleep"}.get(word, word) for word in row) for row in VERDICTS.values()
     ]
+    # If ksoftirqd delivers the request, the server that it wakes keeps it from delivering the reply.
+    tcp = ALL_CAUSES.index("tcp")
+    steps = sonde.rows(*CONTROL, "-filter", f"cycle={SPACING * (tcp + 1)}", report="critical-path")
+    longest = max(steps, key=lambda step: float(step["Duration"]))
+    if longest["Delayed Thread"].startswith("ksoftirqd/"):
+        verdicts[tcp] = "preempted", *verdicts[tcp][1:]
     check_cycles(sonde, output, 0.05, verdicts)
 
 

@@ -57,6 +57,7 @@ struct side_stacks {
     int timer_fd; // -1 until a thread is followed
     uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns, go_search_ns;
     uint32_t round, random;
+    bool has_python;
 };
 
 static bool is_python(const struct side_thread *thread)
@@ -112,6 +113,7 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
         side->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
         own_process_wake_promptly(side->start);
     }
+    side->has_python |= runtime.is_python;
     drop_thread(slot);
     *slot = must_alloc(sizeof **slot);
     **slot = (struct side_thread){thread->id,
@@ -322,7 +324,9 @@ static int poll_threads(void *state, const struct poll_context *context)
     uint64_t cpu_ns = is_due ? clock_read_ns(CLOCK_THREAD_CPUTIME_ID) : 0;
     uint64_t period_ns = read_threads(side, is_due, now_ns);
     if (is_due) {
-        side->cost_ns = (15 * side->cost_ns + clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns) / 16;
+        uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+        // When Python is read next must not depend on what it was last found doing.
+        side->cost_ns = side->has_python ? (15 * side->cost_ns + cost_ns) / 16 : cost_ns;
         schedule(side, period_ns);
     }
     for (size_t i = 0; i < MAX_THREADS; i++)
