@@ -37,7 +37,11 @@ sonde_probe(sonde-probe-itt attach.c itt.c link.c lookup.c memory.c system.c itt
 target_compile_options(sonde-probe-itt PRIVATE -ffunction-sections)
 # It travels with every first upload, and arm64's has both of these.
 if(SONDE_CROSS AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)$")
-  target_compile_options(sonde-probe-itt PRIVATE -Oz -flto)
+  target_compile_options(sonde-probe-itt PRIVATE -flto)
   target_link_options(sonde-probe-itt PRIVATE -flto)
+endif()
+# On 32-bit ARM this would call the library for a division.
+if(SONDE_CROSS AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  target_compile_options(sonde-probe-itt PRIVATE -Oz)
 endif()
 target_link_options(sonde-probe-itt PRIVATE LINKER:--gc-sections)

@@ -235,11 +235,12 @@ static void reduce(struct recorder *recorder, struct thread *thread, struct samp
         (thread->role == ROLE_CHOSEN || !(recorder->start->sources & AGENT_BYSTANDERS));
     rules->kept_registers = user->word_size == 4 && arch.registers.kept_32 ? arch.registers.kept_32
                                                                            : arch.registers.kept;
-    const void *copy = stack.next;
-    stack_gaps_fill(thread, sample, &stack, missing_bytes, recorder->batch);
-    // The host must judge what was added to a copy.
-    if (stack.next == copy && walk(recorder, thread, user, stack))
+    // First, since filling a gap waits while the application changes its mappings.
+    if (walk(recorder, thread, user, stack)) {
+        stack_gaps_forget(thread);
         return;
+    }
+    stack_gaps_fill(thread, sample, &stack, missing_bytes, recorder->batch);
     scrub_snapshot(rules, user, stack.next, stack.left, recorder->words, &thread->notes.ceiling);
     if (user->word_size == 4 && !rules->keep_all)
         return_addrs_filter(recorder->files, rules, user, recorder->words);

@@ -11,6 +11,9 @@ enum {
     PAGE_BYTES = 4096,          // or a part of a larger page
     MAIN_STACK_BYTES = 8 << 20, // what lies further below its start may be another mapping
     HIDDEN_ADDR = 1,
+    // A new thread's first copies often end early. Reading it then would wait for its siblings'
+    // stacks to be mapped.
+    DOUBTED_SIGHTINGS = 2,
     MAX_TOUCHES = 32, // in a thread's life, since coroutines change its stack all the time
 };
 
@@ -35,9 +38,10 @@ static void read_rest(struct thread *thread, uintptr_t gap_addr)
 static void touch_rest(struct thread *thread, uintptr_t gap_addr, void *room, size_t size)
 {
     struct stack_gap *gap = &thread->gap;
-    if (gap_addr == gap->addr || gap->touches == MAX_TOUCHES)
-        return;
+    gap->sightings = gap_addr == gap->addr ? gap->sightings + 1 : 0;
     gap->addr = gap_addr;
+    if (gap->sightings != DOUBTED_SIGHTINGS || gap->touches == MAX_TOUCHES)
+        return;
     gap->touches++;
     process_vm_readv(thread->id.tid, &(struct iovec){room, size}, 1,
                      &(struct iovec){(void *)gap_addr, size}, 1, 0);

@@ -11,3 +11,9 @@
 // the next call.
 void stack_gaps_fill(struct thread *thread, const struct sample *sample, struct cursor *stack,
                      size_t missing_bytes, struct batch *batch);
+
+// For a copy that has reached the root, so that what was read may have changed since.
+static inline void stack_gaps_forget(struct thread *thread)
+{
+    thread->gap.addr = 0;
+}

@@ -22,7 +22,7 @@ struct head {
 
 static void make_path(char path[PATH_MAX], const char *dir)
 {
-    snprintf(path, PATH_MAX, "%s/kernel-names-1-%u", dir, (unsigned)geteuid());
+    snprintf(path, PATH_MAX, "%s/sonde-kernel-names-1-%u", dir, (unsigned)geteuid());
 }
 
 static bool read_part(int fd, struct buffer *part, size_t size)

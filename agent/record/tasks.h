@@ -63,7 +63,7 @@ struct stack_gap {
     uintptr_t stack_addr, addr; // the first is the stack's start
     struct buffer rest;
     uint64_t read_ns;
-    unsigned touches;
+    unsigned touches, sightings;
 };
 
 // Valid until tasks_purge.

@@ -1,6 +1,7 @@
 #include "host/analysis/runtimes.h"
 
 #include "host/base/choice.h"
+#include "proto/clock.h"
 #include "proto/format.h"
 
 static bool is_mentioned(const Pb__Start *start, const char *pattern)
@@ -85,7 +86,7 @@ void runtimes_find(const struct query *query, GPtrArray *findings)
             : was_launched ? "For Java, add -knob runtimes=java."
                            : "For Java, run jcmd PID Compiler.perfmap before attaching. Callers "
                              "also need it to be started with -XX:+PreserveFramePointer.");
-    if (findings_cpu_ns_where(query, "function", "_PyEval_EvalFrameDefault") > total_ns / 100 &&
+    if (total_ns > NS_PER_S / 10 && has_function(profile, "_PyEval_EvalFrameDefault") &&
         !has_function(profile, "py::"))
         findings_add(
             findings, "nameless-python",

@@ -186,8 +186,8 @@ static void walk_from(struct unwinder *unwinder, const struct unwind_process *pr
         stack->whole = landmark_is_root_name(binary_symbol_at(last->binary, last->addr));
 }
 
-static void follow_chain(const struct unwind_process *process, const struct snapshot *snapshot,
-                         struct unwind_stack *stack)
+static void follow_chain(struct unwinder *unwinder, const struct unwind_process *process,
+                         const struct snapshot *snapshot, struct unwind_stack *stack)
 {
     for (stack->count = 0; stack->count < snapshot->chain_count; stack->count++) {
         struct unwind_frame *frame = &stack->frames[stack->count];
@@ -196,6 +196,10 @@ static void follow_chain(const struct unwind_process *process, const struct snap
         if (!process->locate(process->context, frame->runtime_addr, &frame->place))
             break;
     }
+    // This fetches the code around the PC, which a listing of its instructions will need.
+    const struct code_place *leaf = &stack->frames[0].place;
+    if (stack->count && leaf->binary && binary_sparse_file(leaf->binary))
+        rule_cache_get(unwinder->cache, process->arch, leaf, false);
     stack->helper = NULL;
     stack->whole = stack->count == snapshot->chain_count;
     stack->met_missing = stack->is_from_wild_call = false;
@@ -205,7 +209,7 @@ void unwinder_walk(struct unwinder *unwinder, const struct unwind_process *proce
                    const struct snapshot *snapshot, struct unwind_stack *stack)
 {
     if (snapshot->chain_count)
-        follow_chain(process, snapshot, stack);
+        follow_chain(unwinder, process, snapshot, stack);
     else
         walk_from(unwinder, process, snapshot, enter_first, stack);
 }

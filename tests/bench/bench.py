@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import console
+import emulated
 import extremes
 import latency
 import machine
@@ -19,11 +20,19 @@ from rig import Rig
 def print_sampling(rig):
     print("| Measure | sonde | Peer | Ratio | Aim |\n|---|---|---|---|---|")
     sampling.print_rows(rig)
+
+
+def print_extremes(rig):
+    print("\n| Measure | sonde | Peer | Ratio | Aim |\n|---|---|---|---|---|")
+    sampling.print_growth(rig)
+    sampling.print_ptrace(rig)
     extremes.print_rows(rig)
 
 
 TABLES = {
     "sampling": print_sampling,
+    "extremes": print_extremes,
+    "board": emulated.print_table,
     "memory": lambda rig: tracing.print_memory(rig.sonde, rig.repeat),
     "threading": lambda rig: tracing.print_threading(rig.sonde),
     "latency": latency.print_table,

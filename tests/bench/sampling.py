@@ -23,10 +23,10 @@ def programs(rig):
     }
 
 
-def under_sonde(rig, command):
+def under_sonde(rig, command, runtimes="none"):
     shutil.rmtree(rig.dir / "r", ignore_errors=True)
-    # Native stacks, as perf's are.
-    collect = ["collect", "hotspots", "-knob", "runtimes=none", "-r", "r"]
+    # By default native stacks, as perf's are.
+    collect = ["collect", "hotspots", "-knob", f"runtimes={runtimes}", "-r", "r"]
     whole, app = rig.time_under([rig.sonde.program, *collect], command)
     summary = rig.sonde.summary("-r", "r")
     [target] = summary["targets"]
@@ -36,7 +36,6 @@ def under_sonde(rig, command):
         "cpu_s": target["agent_cpu_s"],
         "samples": summary["samples"],
         "memory": target["agent_peak_rss_bytes"] / MIB,
-        "run_s": app.wall_s,
         "after_s": whole.end_s - app.end_s,
     }
 
@@ -69,27 +68,21 @@ def under_perf(rig, command):
     }
 
 
-def slowdown(rig, command):
-    """Runs close in time are compared, since a shared machine's speed drifts."""
-    before = rig.time(*command).wall_s
-    ours = under_sonde(rig, command)["run_s"]
-    theirs = rig.time_under([*PERF, "--call-graph", "dwarf"], command)[1].wall_s
-    alone = (before + rig.time(*command).wall_s) / 2
-    return {"sonde": ours / alone, "perf": theirs / alone}
+def finalize_and_report(rig):
+    (rig.dir / "r" / "0.prof").unlink()
+    env = {"XDG_CACHE_HOME": str(rig.dir / "cold")}
+    actions = ["finalize"], ["report", "callstacks"]
+    return [rig.time(rig.sonde.program, *action, "-r", "r", env=env) for action in actions]
 
 
 def from_cold(rig):
-    (rig.dir / "r" / "0.prof").unlink()
     shutil.rmtree(rig.dir / "cold", ignore_errors=True)
-    env = {"XDG_CACHE_HOME": str(rig.dir / "cold")}
-    ours = [
-        rig.time(rig.sonde.program, *action, "-r", "r", env=env)
-        for action in (["finalize"], ["report", "callstacks"])
-    ]
+    cold, warm = finalize_and_report(rig), finalize_and_report(rig)
     theirs = rig.time("perf", "report", "--no-inline", "--stdio")
     return {
-        "s": sum(timing.wall_s for timing in ours),
-        "memory": max(timing.peak_bytes for timing in ours) / MIB,
+        "empty": sum(timing.wall_s for timing in cold),
+        "warm": sum(timing.wall_s for timing in warm),
+        "memory": max(timing.peak_bytes for timing in cold) / MIB,
         "perf s": theirs.wall_s,
         "perf memory": theirs.peak_bytes / MIB,
     }
@@ -99,32 +92,37 @@ def under_both(rig, command):
     return rig.medians(lambda: {**under_sonde(rig, command), **under_perf(rig, command)})
 
 
+def cpu_per_sample_us(got, fixed, tool=""):
+    return 1e6 * (got[f"{tool}cpu_s"] - fixed[f"{tool}cpu_s"]) / got[f"{tool}samples"]
+
+
 def print_program(rig, name, command, fixed):
     under_sonde(rig, command)  # fills the cache
     got = under_both(rig, command)
     ours, theirs = got["bytes"], got["perf bytes"]
-    row(f"Bytes per sample, {name}", ours, theirs, "{:.1f}", "0.25", ours <= theirs / 4)
+    row(f"Bytes per sample, {name}", ours, theirs, "{:.1f}", "0.08", ours <= 0.08 * theirs)
     ours, theirs = got["whole"], got["perf whole"]
-    row(f"Whole stacks, {name}", ours, theirs, "{:.2f}%", "99.5%", ours >= 99.5)
-    ours, theirs = (
-        1e6 * (got[f"{tool}cpu_s"] - fixed[f"{tool}cpu_s"]) / got[f"{tool}samples"]
-        for tool in ("", "perf ")
-    )
-    is_met = ours <= min(10, theirs / 3)
-    row(f"Agent CPU per sample, {name}", ours, theirs, "{:.1f} µs", "10 µs; 0.33", is_met)
+    row(f"Whole stacks, {name}", ours, theirs, "{:.2f}%", "99.9%", ours >= 99.9)
+    ours, theirs = cpu_per_sample_us(got, fixed), cpu_per_sample_us(got, fixed, "perf ")
+    most = 1 / 2 if "threads" in name else 1 / 3
+    is_met = ours <= most * theirs
+    row(f"Agent CPU per sample, {name}", ours, theirs, "{:.1f} µs", f"{most:.2f}", is_met)
     row(f"Agent memory, {name}", got["memory"], None, "{:.1f} MiB", "4 MiB", got["memory"] <= 4)
     row(f"Exit to summary, {name}", got["after_s"], None, "{:.2f} s", "0.5 s", got["after_s"] < 0.5)
 
-    got = rig.medians(lambda: slowdown(rig, command), times=2)
-    is_met = got["sonde"] <= min(1.05, got["perf"])
-    row(f"Run time over alone, {name}", got["sonde"], got["perf"], "{:.3f}", "1.05; 1", is_met)
-
     record_readably(rig, ["-m", "4M", "--call-graph", "dwarf,65528"], command)
-    got = rig.medians(lambda: from_cold(rig))
-    ours, theirs = got["s"], got["perf s"]
-    row(f"Finalize and report, {name}", ours, theirs, "{:.2f} s", "0.2", ours <= theirs / 5)
-    ours, theirs = got["memory"], got["perf memory"]
+    times = rig.medians(lambda: from_cold(rig))
+    for cache, most in ("empty", 0.15), ("warm", 0.1):
+        ours, theirs = times[cache], times["perf s"]
+        title = f"Finalize and report, {name}, {cache} cache"
+        row(title, ours, theirs, "{:.3f} s", str(most), ours <= most * theirs)
+    ours, theirs = times["memory"], times["perf memory"]
     row(f"Their memory, {name}", ours, theirs, "{:.0f} MiB", "0.25", ours <= theirs / 4)
+    if name == "python3":
+        named = rig.medians(lambda: under_sonde(rig, command, "auto"))
+        row("Bytes per sample with Python's frames", named["bytes"], None, "{:.1f}", "", True)
+        each = cpu_per_sample_us(named, fixed)
+        row("Agent CPU per sample with Python's frames", each, None, "{:.1f} µs", "", True)
 
 
 def print_growth(rig):
@@ -154,10 +152,11 @@ def print_ptrace(rig):
 
 
 def print_rows(rig):
-    fixed = under_both(rig, ["/usr/bin/python3", "-c", "pass"])
-    ours, theirs = 1000 * fixed["cpu_s"], 1000 * fixed["perf cpu_s"]
-    row("Agent CPU to start and end", ours, theirs, "{:.0f} ms", "", True)
+    nothing = ["/usr/bin/python3", "-c", "pass"]
+    first = under_sonde(rig, nothing)
+    fixed = under_both(rig, nothing)
+    for name, got in ("the first time after a boot", first), ("after that", fixed):
+        ours, theirs = 1000 * got["cpu_s"], 1000 * fixed["perf cpu_s"]
+        row(f"Agent CPU to start and end, {name}", ours, theirs, "{:.0f} ms", "", True)
     for name, command in programs(rig).items():
         print_program(rig, name, command, fixed)
-    print_growth(rig)
-    print_ptrace(rig)

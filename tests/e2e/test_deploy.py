@@ -31,8 +31,9 @@ class Place:
         return ["-t", f"exec:{command}", "-target-tmp-dir", self.parent]
 
     def files(self):
-        """Without the probes, which the agent unpacks."""
-        return sorted(set(self.private.iterdir()) - set(self.private.glob("sonde-probe-*.so")))
+        """Without the probes, which the agent unpacks, and the kernel's names."""
+        own = {*self.private.glob("sonde-probe-*.so"), *self.private.glob("sonde-kernel-names-*")}
+        return sorted(set(self.private.iterdir()) - own)
 
     def holds_only(self, agent):
         """The probes follow the agent in its file."""

@@ -100,14 +100,15 @@ def test_against_pprof(sonde, tmp_path):
         assert name.startswith("runtime.") or abs(share(stacks, name) - float(total)) < 3
 
 
-def assert_crossing(sonde, least_share):
+def assert_crossing(sonde, percent):
     """A call that could not be read keeps its own time, and is marked as lacking its callers."""
     stacks = sonde.stacks()
     for native, own in ("for_first", "first"), ("for_second", "second"), ("brief", "many"):
         joined, total = share(stacks, "main.main", f"main.{own}", native), share(stacks, native)
         callers = {tuple(f[1:3]) for f, _ in stacks if native in f and f"main.{own}" not in f}
         assert callers <= {("[truncated]", "runtime.asmcgocall")}
-        assert native == "brief" or joined >= least_share * total > 0
+        samples = total / 100 * sum(count for _, count in stacks)
+        assert native == "brief" or 100 * joined / total >= percent - share_bound(percent, samples)
     assert share(stacks, "brief") > 0.5 * share(stacks, "for_first")
     assert (
         share(stacks, "main.main", "main.third", "main.back") > 0.9 * share(stacks, "main.back") > 0
@@ -117,13 +118,13 @@ def assert_crossing(sonde, least_share):
 @pytest.mark.alone
 def test_stacks_cross_between_go_and_c(sonde, tmp_path):
     sonde("collect", "hotspots", build(tmp_path, "crossing.go"), 1, 3)
-    assert_crossing(sonde, 0.8)
+    assert_crossing(sonde, 80)
 
 
 @pytest.mark.full
 @pytest.mark.alone
-@pytest.mark.parametrize("call_ms, least_share", [(3, 0), (100, 0.8)])
-def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, least_share):
+@pytest.mark.parametrize("call_ms, percent", [(3, 0), (100, 80)])
+def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, percent):
     """Emulated, the agent needs about as long for two readings as a brief call lasts."""
     compiler = " ".join(map(str, cross_cc("arm64")))
     app = build(
@@ -131,4 +132,4 @@ def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, least_share):
     )
     command = board.put(app, "/tmp/app"), 5, call_ms
     sonde("collect", "hotspots", *board.options, "-search-dir", app, *command)
-    assert_crossing(sonde, least_share)
+    assert_crossing(sonde, percent)

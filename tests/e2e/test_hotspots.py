@@ -198,7 +198,7 @@ def test_the_kernels_names_are_kept_for_the_next_run(sonde, tmp_path):
         command = "dd", "if=/dev/zero", "of=/dev/null", "bs=64k", "count=40000"
         sonde("collect", "hotspots", *command, env={"XDG_CACHE_HOME": str(tmp_path / "own")})
         assert any("vfs_read" in frames for frames, _ in sonde.stacks())
-        [path] = tmp_path.glob("own/sonde/kernel-names-*")
+        [path] = tmp_path.glob("own/sonde/sonde-kernel-names-*")
         assert path.stat().st_mode & 0o777 == 0o600 and path.stat().st_uid == 0
         return path, path.stat().st_mtime_ns
 

@@ -78,7 +78,8 @@ def test_debug_data_that_claims_a_terabyte(sonde, workload, tmp_path):
 @pytest.mark.slow
 def test_a_binary_that_makes_libdw_take_gigabytes(sonde, workload):
     greedy = workload("greedy.c", "-O2")
-    done = sonde("collect", "hotspots", greedy, env={"SONDE_MEMORY_MB": "100"}, status=1)
+    on_host = "-knob", "stack-data=full"
+    done = sonde("collect", "hotspots", *on_host, greedy, env={"SONDE_MEMORY_MB": "100"}, status=1)
     assert "stopped at 700 MB of memory" in done.stderr and sonde.results() == ["r000hs"]
 
 

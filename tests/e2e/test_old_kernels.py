@@ -45,7 +45,7 @@ def test_each_cause_of_a_late_cycle(sonde, old_board, static):
     verdicts = [
         tuple({"retry": "usleep"}.get(word, word) for word in row) for row in VERDICTS.values()
     ]
-    # If ksoftirqd delivers the request, the server that it wakes keeps it from delivering the reply.
+    # If ksoftirqd delivers the request, the server then keeps it from delivering the reply.
     tcp = ALL_CAUSES.index("tcp")
     steps = sonde.rows(*CONTROL, "-filter", f"cycle={SPACING * (tcp + 1)}", report="critical-path")
     longest = max(steps, key=lambda step: float(step["Duration"]))

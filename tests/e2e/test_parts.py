@@ -239,11 +239,13 @@ def test_a_slow_link_and_then_a_fast_one(sonde, hidden):
     assert sorted(sonde.stacks()) == stacks
 
     # What is shown of a function is true, and it is said when that is not all.
-    function = "__libc_start_main"
+    function = sonde.rows("-filter", "module=libc.so.6")[0]["Function"]
     partly = assembly(sonde, function)
     wholly = assembly(sonde, function, "-search-dir", hidden.files)
     assert len(partly.stdout.splitlines()) > 1 and "only parts of" not in wholly.stderr
-    assert set(partly.stdout.splitlines()) <= set(wholly.stdout.splitlines())
+    # A call that was only passed through need not have been fetched.
+    shown = {line for line in partly.stdout.splitlines() if ",,,0.000000," not in line}
+    assert len(shown) > 1 and shown <= set(wholly.stdout.splitlines())
     assert (partly.stdout != wholly.stdout) <= ("only parts of" in partly.stderr)
 
     assert "only the parts that were fetched" in sonde("archive").stderr
@@ -331,7 +333,8 @@ def test_the_time_left_is_shown(hidden):
 @needs_root
 def test_a_link_that_breaks_among_the_parts(sonde, hidden):
     """The cache has only what a run needed that never left main()."""
-    hidden.collect(1e9, hidden.app, 0.6)
+    # With that knob the host finds all frames.
+    hidden.collect(1e9, "-knob", "stack-data=full", hidden.app, 0.6)
     whole = sorted(sonde.stacks())
     libc = hidden.files / "libc.so.6"
     [cached] = [f for f in hidden.cache.glob("sonde/*") if f.stat().st_size == libc.stat().st_size]

@@ -1,5 +1,5 @@
-"""bursts.py SECONDS: wakes every millisecond, and runs three functions for about 0.2 ms in all, as a
-service does. It prints its PID, and at the end each function's CPU time."""
+"""bursts.py SECONDS: wakes every millisecond, and runs three functions for about 0.2 ms in all, as
+a service does. It prints its PID, and at the end each function's CPU time."""
 
 import hashlib
 import os

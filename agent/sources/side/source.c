@@ -21,6 +21,7 @@
 #define BUSY_NS (3 * NS_PER_S)      // for which a thread is read after its last sample
 #define YIELDING_NS (NS_PER_S / 4)  // after which it gives its place to another
 #define EXPECTING_NS (NS_PER_S / 4) // from the start, for which a first sample is watched for
+#define CREDIT_NS (10 * NS_PER_MS)
 #define GO_SEARCH_NS (5 * NS_PER_MS)
 
 enum {
@@ -55,7 +56,7 @@ struct side_stacks {
     struct buffer runtimes;
     struct side_thread *threads[MAX_THREADS];
     int timer_fd; // -1 until a thread is followed
-    uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns, go_search_ns;
+    uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns, repaid_ns, go_search_ns;
     uint32_t round, random;
     bool has_python;
 };
@@ -299,6 +300,14 @@ static void schedule(struct side_stacks *side, uint64_t period_ns)
                     &(struct itimerspec){.it_value = {gap_ns / NS_PER_S, gap_ns % NS_PER_S}}, NULL);
 }
 
+// A round that finds a new call costs more than those that see it go on, so it may borrow from
+// them. Returns the cost that must be made up for at once.
+static uint64_t borrow(struct side_stacks *side, uint64_t cost_ns, uint64_t now_ns)
+{
+    side->repaid_ns = MAX(side->repaid_ns, now_ns) + COST_FACTOR * cost_ns;
+    return (MAX(side->repaid_ns - now_ns, CREDIT_NS) - CREDIT_NS) / COST_FACTOR;
+}
+
 static int poll_threads(void *state, const struct poll_context *context)
 {
     struct side_stacks *side = state;
@@ -326,7 +335,8 @@ static int poll_threads(void *state, const struct poll_context *context)
     if (is_due) {
         uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
         // When Python is read next must not depend on what it was last found doing.
-        side->cost_ns = side->has_python ? (15 * side->cost_ns + cost_ns) / 16 : cost_ns;
+        side->cost_ns =
+            side->has_python ? (15 * side->cost_ns + cost_ns) / 16 : borrow(side, cost_ns, now_ns);
         schedule(side, period_ns);
     }
     for (size_t i = 0; i < MAX_THREADS; i++)
