@@ -31,12 +31,13 @@ struct tasks {
     bool owns_python_maps;
     uint32_t visit;
     uint64_t chosen_cpu_ns;
+    size_t first_bucket, end_bucket; // of those ever used. A program's numbers lie close together.
     struct process *processes[BUCKETS];
     struct thread *threads[BUCKETS];
 };
 
 #define EACH(type, item, table)                                                                    \
-    for (size_t bucket = 0; bucket < BUCKETS; bucket++)                                            \
+    for (size_t bucket = tasks->first_bucket; bucket < tasks->end_bucket; bucket++)                \
         for (struct type * (item) = (table)[bucket]; item; (item) = (item)->next)
 
 struct tasks *tasks_new(struct batch *batch, struct files *files, bool owns_python_maps)
@@ -53,6 +54,14 @@ void tasks_free(struct tasks *tasks)
     if (tasks)
         tasks_forget_all(tasks);
     free(tasks);
+}
+
+static void use_bucket(struct tasks *tasks, size_t bucket)
+{
+    if (!tasks->end_bucket || bucket < tasks->first_bucket)
+        tasks->first_bucket = bucket;
+    if (bucket >= tasks->end_bucket)
+        tasks->end_bucket = bucket + 1;
 }
 
 // The newest entry of a reused number stands first, and hides the old one until that is purged.
@@ -86,6 +95,7 @@ static struct process *add_process(struct tasks *tasks, uint32_t pid, const char
     process->pid = pid;
     process->jit_files.removes_map = tasks->owns_python_maps;
     snprintf(process->name, sizeof process->name, "%s", name);
+    use_bucket(tasks, pid % BUCKETS);
     process->next = tasks->processes[pid % BUCKETS];
     return tasks->processes[pid % BUCKETS] = process;
 }
@@ -100,6 +110,7 @@ static struct thread *add_thread(struct tasks *tasks, struct process *process, u
     snprintf(thread->name, sizeof thread->name, "%s", name);
     process->thread_count++;
     process->living_count++;
+    use_bucket(tasks, tid % BUCKETS);
     thread->next = tasks->threads[tid % BUCKETS];
     return tasks->threads[tid % BUCKETS] = thread;
 }
@@ -366,7 +377,7 @@ void tasks_forget_all(struct tasks *tasks)
 
 void tasks_purge(struct tasks *tasks)
 {
-    for (size_t bucket = 0; bucket < BUCKETS; bucket++)
+    for (size_t bucket = tasks->first_bucket; bucket < tasks->end_bucket; bucket++)
         for (struct thread **link = &tasks->threads[bucket], *thread; (thread = *link);) {
             if (thread->ended) {
                 cpu_time_tell(&thread->cpu, thread->id.tid, tasks->batch);
@@ -379,7 +390,7 @@ void tasks_purge(struct tasks *tasks)
                 link = &thread->next;
             }
         }
-    for (size_t bucket = 0; bucket < BUCKETS; bucket++)
+    for (size_t bucket = tasks->first_bucket; bucket < tasks->end_bucket; bucket++)
         for (struct process **link = &tasks->processes[bucket], *process; (process = *link);) {
             if (!process->thread_count) {
                 *link = process->next;

@@ -15,7 +15,7 @@ PERF = """linux-perf libbabeltrace1 libbz2-1.0 libcap2 libcrypt1 libdw1 libelf1 
 libglib2.0-0 liblzma5 libnuma1 libopencsd1 libpcre2-8-0 libperl5.36 libpython3.11 libslang2
 libstdc++6 libunwind8 libuuid1 libzstd1 zlib1g""".split()
 RECORD = "perf record -z -B -N --no-bpf-event -e cpu-clock -c 1000000 -o /tmp/perf.data"
-ROUNDS = 40000
+ROUNDS = 140000  # about 10 s
 
 
 def install_perf(board):
@@ -45,7 +45,8 @@ def print_depth(rig, board, program, depth, fixed):
     alone_s = printed(board.run(f"/tmp/work {depth} {ROUNDS}", timeout=600), "took")
     ours = under_sonde(rig, board, program, *words)
     theirs, bare = under_perf(board, "--call-graph dwarf", *words), under_perf(board, "", *words)
-    name, added = f"{depth} frames", [100 * (run[0] / alone_s - 1) for run in (ours, theirs, bare)]
+    name = "deep stacks" if depth > 1 else "shallow stacks"
+    added = [100 * (run[0] / alone_s - 1) for run in (ours, theirs, bare)]
     row(f"Slowdown, {name}", *added[:2], "{:.2f}%", "", True)
     is_met = added[0] <= 1.2 * added[2]
     row("The same, beside perf without stacks", *added[::2], "{:.2f}%", "1.2", is_met)
