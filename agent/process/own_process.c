@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "agent/os/system.h"
+#include "proto/format.h"
 
 enum {
     SHORTEST_SLICE_NS = 100000
@@ -68,7 +69,9 @@ void own_process_wake_promptly(const Pb__Start *start)
     if (syscall(SYS_sched_getattr, 0, &attr, sizeof attr, 0) != 0 || attr.policy != SCHED_OTHER)
         return;
     if (!attr.slice_ns) {
-        own_process_hurry(start);
+        // At real-time priority it would cause the waits that it records.
+        if (!(start->sources & AGENT_WAITS))
+            own_process_hurry(start);
         return;
     }
     attr.slice_ns = SHORTEST_SLICE_NS;

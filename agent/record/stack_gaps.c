@@ -38,10 +38,13 @@ static void read_rest(struct thread *thread, uintptr_t gap_addr)
 static void touch_rest(struct thread *thread, uintptr_t gap_addr, void *room, size_t size)
 {
     struct stack_gap *gap = &thread->gap;
-    gap->sightings = gap_addr == gap->addr ? gap->sightings + 1 : 0;
-    gap->addr = gap_addr;
-    if (gap->sightings != DOUBTED_SIGHTINGS || gap->touches == MAX_TOUCHES)
+    if (gap->sightings < DOUBTED_SIGHTINGS) {
+        gap->sightings++;
         return;
+    }
+    if (gap_addr == gap->addr || gap->touches == MAX_TOUCHES)
+        return;
+    gap->addr = gap_addr;
     gap->touches++;
     process_vm_readv(thread->id.tid, &(struct iovec){room, size}, 1,
                      &(struct iovec){(void *)gap_addr, size}, 1, 0);

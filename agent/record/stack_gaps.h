@@ -15,5 +15,6 @@ void stack_gaps_fill(struct thread *thread, const struct sample *sample, struct 
 // For a copy that has reached the root, so that what was read may have changed since.
 static inline void stack_gaps_forget(struct thread *thread)
 {
-    thread->gap.addr = 0;
+    if (thread->id.pid == thread->id.tid)
+        thread->gap.addr = 0;
 }

@@ -17,12 +17,13 @@ enum {
 };
 
 // A line lies within a page, so it comes whole or not at all. Where the kernel cannot say whether
-// a read would wait, a slow one is followed by a rest.
+// a read would wait, a slow one is followed by a rest. Linux 5.9 and 5.10 can give 0 for "not yet".
 static bool fill(struct cached_file *file, uint64_t offset, void *line)
 {
     struct iovec room = {line, FILE_CACHE_LINE_BYTES};
     ssize_t got = syscall(SYS_preadv2, file->fd, &room, 1, offset, 0, NO_WAIT);
-    uint64_t begin_ns = got < 0 && errno != EAGAIN ? clock_now_ns() : 0;
+    uint64_t begin_ns = !got || (got < 0 && errno != EAGAIN) ? clock_now_ns() : 0;
+    got = got ?: -1;
     if (begin_ns > file->cache->resume_ns) {
         got = pread(file->fd, line, FILE_CACHE_LINE_BYTES, offset);
         uint64_t taken_ns = clock_now_ns() - begin_ns;

@@ -73,6 +73,15 @@ static bool is_within_given(const struct code_files *code_files, const char *pat
     return false;
 }
 
+bool code_files_is_named_like_source(const char *path)
+{
+    g_autofree char *plain = g_canonicalize_filename(path, "/");
+    return g_regex_match_simple(
+        "(/include/.*|\\.(c|cc|cpp|cxx|c\\+\\+|h|hh|hpp|hxx|tcc|inl|ipp|inc|def|s|asm|cu|cl|"
+        "f|for|f[0-9]{2}|rs|go|zig|d|ad[bs]|m|mm|y|l|swift|nim|pas|py|pyx))$",
+        plain, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
+
 char *code_files_source(struct code_files *code_files, const char *path)
 {
     g_autofree char *found =
@@ -80,8 +89,11 @@ char *code_files_source(struct code_files *code_files, const char *path)
     // A cross build's /usr is the target's, so the host's file of that name is the last resort.
     if (found && !(g_str_equal(found, path) && g_str_has_prefix(path, "/usr/")))
         return g_steal_pointer(&found);
-    bool is_ambiguous;
-    g_autofree char *in_tree = store_find_source(code_files->store, path, &is_ambiguous);
+    // A build's output also holds the target's keys and passwords.
+    bool is_ambiguous = false;
+    g_autofree char *in_tree = code_files_is_named_like_source(path)
+                                   ? store_find_source(code_files->store, path, &is_ambiguous)
+                                   : NULL;
     if (in_tree && (!code_files->is_confined || is_within_given(code_files, in_tree)))
         return g_steal_pointer(&in_tree);
     return is_ambiguous ? NULL : g_steal_pointer(&found);

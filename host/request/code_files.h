@@ -31,3 +31,6 @@ struct binary *code_files_binary(struct code_files *code_files, const struct pro
 char *code_files_source(struct code_files *code_files, const char *path);
 
 struct code_finder code_files_finder(struct code_files *code_files);
+
+// By its extension, or by lying under `include`. A binary may name any path as its source.
+bool code_files_is_named_like_source(const char *path);

@@ -81,3 +81,14 @@ def test_names_and_sources(sonde, tmp_path, layout):
     shutil.rmtree(output)
     sonde("finalize")
     assert hottest_line().endswith("the target's")
+
+
+@pytest.mark.parametrize("claimed", ["/etc/board/key", "/include/../etc/board/key"])
+def test_a_key_in_the_output_does_not_pass_for_a_source(sonde, tmp_path, claimed):
+    put(tmp_path / "output/target/etc/board/key", "hunter2\n" * 9)
+    source = put(tmp_path / "main.c", f'#line 1 "{claimed}"\n{SOURCE}')
+    program = compile_workload(tmp_path / "output/app", source, "-g")
+    sonde("collect", "hotspots", "-search-dir", tmp_path / "output", program)
+    assert {row["Source"] for row in sonde.rows("-source-object", "function=main")} == {""}
+    sonde("archive")
+    assert not list(sonde.cwd.rglob("key"))

@@ -66,7 +66,8 @@ def test_each_c_library(tmp_path, arch):
     libc = libc_of(arch)
     first = check(libc, tmp_path, libc)
     assert first["missing_rules"] == first["missing_names"] == 0
-    if arch in ("armhf", "armel"):
+    # Their functions have no unwind entries, and so are told apart by reading all the code.
+    if arch in ("armhf", "armel", "mipsel"):
         assert first["merged_names"] > 0 and "may stand for several" in first["gaps"]
     else:
         assert_equal_to_whole(first)

@@ -28,6 +28,14 @@ def test_in_a_second_thread(sonde, workload):
     assert_callers(sonde, root="in_thread")
 
 
+def test_a_thread_that_is_seldom_below_a_gap(sonde, workload):
+    sonde("collect", "hotspots", workload("gaps.c", *FLAGS), 0.6, "rarely")
+    below = [(frames, count) for frames, count in sonde.stacks() if "visit_below" in frames]
+    whole = sum(count for frames, count in below if "rarely" in frames)
+    # The first two copies that end early are let pass, and the third leads to the cure.
+    assert whole > 20 and sum(count for _, count in below) - whole <= 6
+
+
 def test_a_gap_at_the_stack_pointer(sonde, workload):
     sonde("collect", "hotspots", workload("gaps.c", *FLAGS), 1, "leaf")
     assert_callers(sonde, "spin_in_leaf")

@@ -62,15 +62,6 @@ static void copy_binaries(struct copier *copier, const struct profile *profile,
     }
 }
 
-// A binary may name any path as its source, so only what is named like a source file is taken.
-static bool looks_like_source(const char *path)
-{
-    return g_regex_match_simple(
-        "(/include/.*|\\.(c|cc|cpp|cxx|c\\+\\+|h|hh|hpp|hxx|tcc|inl|ipp|inc|def|s|asm|cu|cl|"
-        "f|for|f[0-9]{2}|rs|go|zig|d|ad[bs]|m|mm|y|l|swift|nim|pas|pyx))$",
-        path, G_REGEX_CASELESS | G_REGEX_RAW, 0);
-}
-
 // Returns how many were not found.
 static size_t copy_sources(struct copier *copier, const struct profile *profile,
                            struct code_files *code_files, const struct notifier *notifier)
@@ -79,7 +70,7 @@ static size_t copy_sources(struct copier *copier, const struct profile *profile,
     for (size_t i = 1; i < profile->source_files->len && !copier->error; i++) {
         const char *path = profile->source_files->pdata[i];
         g_autofree char *found =
-            looks_like_source(path) ? code_files_source(code_files, path) : NULL;
+            code_files_is_named_like_source(path) ? code_files_source(code_files, path) : NULL;
         g_autofree char *copy = sources_archived_path(copier->result_path, path);
         GMappedFile *file = found ? g_mapped_file_new(found, false, NULL) : NULL;
         if (file)

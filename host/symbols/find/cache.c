@@ -63,8 +63,13 @@ struct elf_file *cache_get(struct cache *cache, const struct identity *identity)
     return g_steal_pointer(&file);
 }
 
-static int compare_newest_first(const void *left, const void *right)
+// Sections come last, since they can be made again.
+static int compare_dearest_first(const void *left, const void *right)
 {
+    int order = g_str_has_suffix(((const struct entry *)left)->path, SECTION_SUFFIX) -
+                g_str_has_suffix(((const struct entry *)right)->path, SECTION_SUFFIX);
+    if (order)
+        return order;
     const struct timespec *a = &((const struct entry *)left)->used;
     const struct timespec *b = &((const struct entry *)right)->used;
     if (a->tv_sec != b->tv_sec)
@@ -86,7 +91,7 @@ static void make_room(const struct cache *cache, uint64_t needed_bytes)
         struct entry entry = {g_steal_pointer(&path), status.st_size, status.st_atim};
         g_array_append_val(entries, entry);
     }
-    g_array_sort(entries, compare_newest_first);
+    g_array_sort(entries, compare_dearest_first);
     uint64_t total_bytes = needed_bytes;
     for (size_t i = 0; i < entries->len; i++) {
         struct entry *entry = &g_array_index(entries, struct entry, i);

@@ -128,7 +128,8 @@ static char *identifier(struct parser *parser)
     while (length && length <= parser->length && g_ascii_isdigit(parser->text[parser->at]))
         length = length * 10 + (parser->text[parser->at++] - '0');
     eat(parser, '_');
-    parser->failed |= length > parser->length - parser->at;
+    // Decoding takes quadratic time.
+    parser->failed |= length > parser->length - parser->at || (is_punycode && length > 1024);
     if (parser->failed)
         return g_strdup("");
     g_autofree char *text = g_strndup(parser->text + parser->at, length);
