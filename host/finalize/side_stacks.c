@@ -52,7 +52,8 @@ static struct side_frame *frame_at(struct side_stacks *side, uint64_t number)
     return &side->frames[number <= SIDE_FRAMES ? number : 0];
 }
 
-// Before Python 3.11 a method's name lacks its class, so only the line tells two apart.
+// Before Python 3.11 a method's name lacks its class, so only the line tells two apart. Many files
+// are named __init__.py.
 static struct side_frame read_function(const struct side_stacks *side,
                                        const struct trace_record *record)
 {
@@ -62,7 +63,8 @@ static struct side_frame read_function(const struct side_stacks *side,
     const char *file = builder_text(builder, newline + !!*newline);
     *newline = '\0';
     g_autofree char *name = g_strconcat(FUNCTION_PYTHON, text, NULL),
-                    *full_name = g_strdup_printf("%s (line %u)", name, (uint32_t)record->values[1]);
+                    *full_name =
+                        g_strdup_printf("%s (%s:%u)", name, file, (uint32_t)record->values[1]);
     return (struct side_frame){
         .function = {builder_text(builder, name), builder_text(builder, full_name), file, file}};
 }

@@ -204,9 +204,10 @@ def test_a_kernel_panic_leaves_names_and_whole_stacks(sonde, tmp_path, limit):
         options = [*board.options, *limit, "-reconnect-grace", 0]
         process = sonde.start("collect", "hotspots", *options, "sh", "-c", script)
         sonde.await_state("running")
-        # BusyBox and the C library, which are that large, are fetched in spare time.
+        # BusyBox and the C library, which are that large, are fetched in spare time. A file
+        # named `partial-` is still being written.
         fetched = tmp_path / "cache" / "sonde"
-        wait_until(lambda: sum(map(os.path.getsize, fetched.glob("*.elf"))) > 2.5e6, 90)
+        wait_until(lambda: sum(map(os.path.getsize, fetched.glob("[!p]*.elf"))) > 2.5e6, 90)
         time.sleep(2)
         process.communicate("\n", timeout=60)
     summary = sonde.summary()

@@ -93,11 +93,15 @@ def test_against_pprof(sonde, tmp_path):
     rows = re.findall(r"^ *\S+ +([\d.]+)% +\S+ +\S+ +([\d.]+)% +(\S+)", listing, re.M)
     seconds, stacks = sonde.seconds(), sonde.stacks()
     user = [([f for f in frames if "." in f] or ["kernel"], n) for frames, n in stacks]
+    # Totals are compared within main, since Go's own timers miss part of its garbage collector.
+    [in_main] = [float(total) for _, total, name in rows if name == "main.main"]
+    scale = in_main / share(stacks, "main.main")
     for own, total, name in rows[:25]:
         found = 100 * sum(n for frames, n in user if frames[-1] == name) / sum(n for _, n in user)
-        print(name, own, round(found, 1), total, round(share(stacks, name), 1))
+        within = scale * share(stacks, name)
+        print(name, own, round(found, 1), total, round(within, 1))
         assert name in seconds and abs(found - float(own)) < 3
-        assert name.startswith("runtime.") or abs(share(stacks, name) - float(total)) < 3
+        assert name.startswith("runtime.") or abs(within - float(total)) < 3
 
 
 def assert_crossing(sonde, percent):
@@ -105,8 +109,8 @@ def assert_crossing(sonde, percent):
     stacks = sonde.stacks()
     for native, own in ("for_first", "first"), ("for_second", "second"), ("brief", "many"):
         joined, total = share(stacks, "main.main", f"main.{own}", native), share(stacks, native)
-        callers = {tuple(f[1:3]) for f, _ in stacks if native in f and f"main.{own}" not in f}
-        assert callers <= {("[truncated]", "runtime.asmcgocall")}
+        unjoined = [f for f, _ in stacks if native in f and f"main.{own}" not in f]
+        assert all(f[1] == "[truncated]" and "main._Cfunc" not in str(f) for f in unjoined)
         samples = total / 100 * sum(count for _, count in stacks)
         assert native == "brief" or 100 * joined / total >= percent - share_bound(percent, samples)
     assert share(stacks, "brief") > 0.5 * share(stacks, "for_first")

@@ -118,15 +118,22 @@ static uint32_t intern_frames(const struct side_reader *reader, uint64_t addr,
     return frame;
 }
 
+bool go_extend(const struct side_reader *reader, struct side_reading *reading)
+{
+    uint64_t now_ns = system_now_ns();
+    if (reading->stamp && reading->stamp == read_stamp(reader, reading->record_addr))
+        reading->until_ns = now_ns;
+    else
+        reading->stamp = 0;
+    return reading->stamp;
+}
+
 void go_read(const struct side_reader *reader, uintptr_t call_addr, struct side_reading *reading)
 {
     static uint64_t stack[STACK_BYTES / 8];
-    uint64_t saved[2], goroutine[G_WORDS], again[G_WORDS], now_ns = system_now_ns();
-    if (reading->stamp && reading->stamp == read_stamp(reader, reading->record_addr)) {
-        reading->until_ns = now_ns;
+    uint64_t saved[2], goroutine[G_WORDS], again[G_WORDS];
+    if (go_extend(reader, reading))
         return;
-    }
-    reading->stamp = 0;
     side_read(reader, call_addr, saved, sizeof saved);
     struct saved_call call = call_at(saved);
     side_read(reader, call.goroutine_addr, goroutine, sizeof goroutine);
@@ -140,7 +147,7 @@ void go_read(const struct side_reader *reader, uintptr_t call_addr, struct side_
     uint64_t begin_ns = system_now_ns();
     size_t size = side_read(reader, *fp, stack, MIN(high - *fp, sizeof stack));
     side_read(reader, call.goroutine_addr, again, sizeof again);
-    now_ns = system_now_ns();
+    uint64_t now_ns = system_now_ns();
     size_t saved_bytes = sizeof again - G_THREAD * sizeof *again;
     if (memcmp(goroutine + G_THREAD, again + G_THREAD, saved_bytes) != 0 ||
         stamp != read_stamp(reader, goroutine[G_THREAD]))

@@ -14,6 +14,8 @@ bool go_may_call_c(const struct sample *sample, struct cursor stack);
 uintptr_t go_find_call(const struct side_reader *reader, const struct sample *sample,
                        struct cursor stack);
 
-// Extends `reading` if the thread is still in its call, and replaces it if the thread is in another
-// that was saved at `call_addr`.
+// Returns whether the thread is still in the call of `reading`, which then lasts until now.
+bool go_extend(const struct side_reader *reader, struct side_reading *reading);
+
+// The same, but replaces `reading` if the thread is in another call that was saved at `call_addr`.
 void go_read(const struct side_reader *reader, uintptr_t call_addr, struct side_reading *reading);

@@ -195,6 +195,8 @@ static void inspect_go(struct side_stacks *side, struct side_thread *thread,
         return;
     thread->sampled_ns = sample->time_ns;
     if (has_witness(call, sample, stack)) {
+        if (sample->time_ns > call->until_ns)
+            go_extend(&thread->reader, &thread->call);
         if (call->frame && call->time_ns <= sample->time_ns && sample->time_ns <= call->until_ns)
             tell(side, sample, call, call);
     } else if (sample->time_ns >= side->go_search_ns) {

@@ -206,8 +206,10 @@ static bool stands_in(const struct profile *profile, const struct site *site,
 {
     int64_t length_ns = wait->end_ns - wait->begin_ns;
     int64_t step_ns = last ? wait->due_ns - last->due_ns : site->period_ns;
+    // The kernel's own waits at a thread's exit have no stack either.
     if (wait->stack && profile_is_unsampled(profile, wait->stack))
-        return step_ns >= site->period_ns / 100 * (100 - STEADY_PERCENT) &&
+        return wait->is_forced == WAIT(site->waits, 0)->is_forced &&
+               step_ns >= site->period_ns / 100 * (100 - STEADY_PERCENT) &&
                (site->has_timer && WAIT(site->waits, 0)->has_timer
                     ? wait->has_timer
                     : length_ns >= site->usual_ns / 2);
@@ -231,6 +233,13 @@ static GArray *gather(const struct profile *profile, const struct site *site, co
     for (size_t i = 0, next = 0; i < waits->len; i++) {
         const struct wait *wait = WAIT(waits, i);
         struct wait *last = regular->len ? WAIT(regular, regular->len - 1) : NULL;
+        // With PREEMPT_RT, the timer that has ended a wait may show only once its thread runs.
+        if (last && !last->has_timer && !wait->stack && wait->due_ns <= last->end_ns &&
+            last->end_ns - wait->due_ns <= site->period_ns / 10) {
+            last->due_ns = wait->due_ns;
+            last->has_timer = true;
+            continue;
+        }
         // One that a signal has cut short is not on the grid.
         if (regular->len > 1 && !last->has_timer && last[-1].has_timer && !wait->stack)
             last--;
