@@ -76,6 +76,13 @@ def test_repeated_bursts(sonde, machine):
     assert crunched == pytest.approx(0.2 * (printed(output, "used") // 0.2), rel=0.05)
 
 
+def test_an_agent_that_is_held_up_between_two_clocks(sonde, periodic):
+    """It changes clocks soon after a launch. Here that takes a third of the run."""
+    slow = "exec:strace -o /dev/null -e trace=ioctl -e inject=ioctl:delay_exit=30000 sh"
+    sonde("collect", "hotspots", "-t", slow, periodic, "loop", 0.4, 40000)
+    assert sonde.seconds().get("[unsampled]", 0) < 0.15 * sonde.summary()["cpu_s"]
+
+
 def test_no_scheduler_event_is_lost(sonde, machine):
     output = machine.collect("threading", "relay", machine.burst_s)
     blocks = sum(map(int, re.findall(r"^blocks (\d+)", output, re.M)))

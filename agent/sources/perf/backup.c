@@ -59,19 +59,23 @@ static void take(struct perf_source *source, struct ring_record *record)
     const struct perf_context *context = source->context;
     struct perf_cpu *cpu = &context->cpus[record->cpu];
     bool is_throttled = record->time_ns < cpu->throttled_ns;
+    bool is_handed_over = record->time_ns > context->handover_begin_ns &&
+                          record->time_ns < context->handover_end_ns &&
+                          record->time_ns > cpu->struck_ns + period_ns(context) / 2;
     // If the kernel suspends this one too, it keeps step with the tick, and nothing can stand in.
     if (record->header.type == PERF_RECORD_THROTTLE)
         cpu->backup_throttled_ns = record->time_ns + THROTTLED_NS;
     if (record->header.type != PERF_RECORD_SAMPLE || record->time_ns < cpu->backup_throttled_ns ||
-        (!is_throttled && !perf_source_is_losing(context->clock, record->cpu)))
+        (!is_throttled && !is_handed_over && !perf_source_is_losing(context->clock, record->cpu)))
         return;
     struct thread *thread = cpu_sample_thread(source, record, CLAIM_BACKUP);
     uint32_t overruns =
         thread ? cpu_sample_overruns(context, thread, record, period_ns(context), 0) : 0;
     // It strikes every new thread at the same moments, which would distort a brief one.
-    if (thread && thread->was_born && thread->cpu.total_ns < MIN_PERIODS * period_ns(context))
+    if (thread && thread->was_born && !is_handed_over &&
+        thread->cpu.total_ns < MIN_PERIODS * period_ns(context))
         return;
-    cpu->backed_ns += is_throttled ? 0 : period_ns(context);
+    cpu->backed_ns += is_throttled || is_handed_over ? 0 : period_ns(context);
     if (!thread)
         return;
     thread->clock.weighed_ns = thread->cpu.total_ns;

@@ -213,6 +213,7 @@ static void take_sample(struct clock_source *source, struct clock_event *event,
     bool is_own = event->base.tid < 0 || (uint32_t)event->base.tid == record->id.tid;
     ++*(is_own ? &event->own_samples : &event->inherited_samples);
     event->samples++;
+    context->cpus[record->cpu].struck_ns = record->time_ns;
     struct thread *thread = cpu_sample_thread(&source->base, record, CLAIM_SAMPLES);
     uint64_t carried_ns = 0;
     if (is_own && record->time_ns >= event->changed_ns) {

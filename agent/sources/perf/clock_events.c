@@ -93,13 +93,19 @@ static bool should_run(const struct clock_source *source, const struct clock_eve
                          (source->fine_period && clock_owner_at(source, event->owner)->is_fine);
 }
 
-// Those that stop go first, so that no time is sampled twice.
+// Those that stop go first, so that no time is sampled twice. If the agent is preempted in
+// between, the backup clock stands in.
 void clock_apply(struct clock_source *source)
 {
+    struct perf_context *context = source->base.context;
+    uint64_t begin_ns = system_now_ns();
     for (int on = 0; on < 2; on++)
         CLOCK_EACH (event, source)
-            if (event->on != on && should_run(source, event) == on)
+            if (event->on != on && should_run(source, event) == on) {
                 perf_event_switch(&event->base, event->on = on);
+                context->handover_begin_ns = begin_ns;
+                context->handover_end_ns = source->on ? system_now_ns() : 0;
+            }
 }
 
 struct survey {

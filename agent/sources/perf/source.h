@@ -31,6 +31,7 @@ struct perf_cpu {
     uint32_t kernel_tid; // of the thread that runs there, as tracepoints number it, or 0
     uint64_t spans_ns;   // the time of all summed spans so far
     uint64_t throttled_ns, backup_throttled_ns; // until when each clock's samples do not count
+    uint64_t struck_ns;                         // by the sampling clock, last
     uint64_t room_ns;   // since when its ring of switches has had room again, or 0
     uint64_t backed_ns; // what backup samples stand for, since the clock last told of a loss
     uint64_t lost[MAX_SOURCES]; // records so far
@@ -48,10 +49,11 @@ struct perf_context {
     enum perf_subject subject;
     uint64_t cycles;  // between samples; 0 samples by the clock
     uint64_t tick_ns; // by which all timers move, or 0 if they are precise
-    const struct perf_source *clock, *switches; // or NULL
-    struct tracepoints *tracepoints;            // that the host named, or NULL
-    struct running_heaps *running_heaps;        // while uprobes follow them, or NULL
-    struct io *io;                              // while I/O is followed, or NULL
+    uint64_t handover_begin_ns, handover_end_ns; // of the last change from some clocks to others
+    const struct perf_source *clock, *switches;  // or NULL
+    struct tracepoints *tracepoints;             // that the host named, or NULL
+    struct running_heaps *running_heaps;         // while uprobes follow them, or NULL
+    struct io *io;                               // while I/O is followed, or NULL
     bool sees_kernel, sees_switches;
     bool is_frugal;         // there are too few descriptors for events that only refine the clock
     bool spares_bystanders; // as the kinds of source ask that do

@@ -241,7 +241,7 @@ static GArray *gather(const struct profile *profile, const struct site *site, co
             continue;
         }
         // One that a signal has cut short is not on the grid.
-        if (regular->len > 1 && !last->has_timer && last[-1].has_timer && !wait->stack)
+        if (last && regular->len > 1 && !last->has_timer && last[-1].has_timer && !wait->stack)
             last--;
         bool is_own = next < site->waits->len && wait->stack &&
                       WAIT(site->waits, next)->begin_ns == wait->begin_ns &&
