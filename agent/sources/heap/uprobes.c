@@ -64,7 +64,8 @@ enum heap_gap uprobes_obstacle(void)
 static void remove_event(unsigned pid)
 {
     int fd = open_list(O_WRONLY);
-    dprintf(fd, "-:" EVENT "%u\n", pid);
+    if (fd >= 0)
+        dprintf(fd, "-:" EVENT "%u\n", pid);
     fd_close(&fd);
 }
 

@@ -129,12 +129,14 @@ static unsigned destination(struct word word)
 static bool find_writer(const struct code *code, uint64_t *addr, unsigned reg, struct word *word)
 {
     for (unsigned i = 0; i < MAX_LOOK_BACK; i++) {
-        *word = word_at(code, *addr -= 4);
+        struct word found = word_at(code, *addr -= 4);
         // A return's delay slot may be what asks.
-        if (!word->valid || (has_delay_slot(*word) && (i > 0 || !is_special(*word, JR))))
+        if (!found.valid || (has_delay_slot(found) && (i > 0 || !is_special(found, JR))))
             return false;
-        if (destination(*word) == reg)
+        if (destination(found) == reg) {
+            *word = found;
             return true;
+        }
     }
     return false;
 }
