@@ -53,7 +53,7 @@ def print_threading(sonde):
         "| Memory to finalize | Report of 10 ms |\n|---|---|---|---|---|---|---|---|"
     )
     script = 'taskset -c 0 "$0" rally "$1" & taskset -c 1 "$0" rally "$1"; wait'
-    for duration in 2, 20:
+    for duration in 2, 200:
         done = sonde("collect", "threading", "sh", "-c", script, waits, duration, timeout=600)
         turns = sum(map(int, re.findall(r"^rally (\d+)", done.stdout, re.M)))
         summary = sonde.summary()

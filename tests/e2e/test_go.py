@@ -30,20 +30,17 @@ def share(stacks, *names):
     )
 
 
-def assert_known_split(sonde, is_emulated=False):
-    """Emulated, the switches to the runtime's monitor thread can take most of the time. And QEMU
-    takes an interrupt only where a block of instructions starts."""
+def assert_known_split(sonde, line="MIXING"):
     stacks = [stack for stack in sonde.stacks() if set(stack[0]) & set(SPLIT)]
     samples = sum(count for _, count in stacks)
-    assert is_emulated or samples > 0.7 * sonde.summary()["cpu_s"] * 1000
+    assert samples > 0.7 * sonde.summary()["cpu_s"] * 1000
     everything = sonde.stacks()
     assert share(everything, "main.main", "main.mix") > 0.98 * share(everything, "main.mix")
     assert samples > 500
     for name, percent in SPLIT.items():
         found = share(stacks, "runtime.goexit", "main.main", name)
         assert abs(found - percent) < share_bound(percent, samples)
-    assert sonde.rows("-filter", "module=app")[0]["Function"] == "main.mix"
-    line = "for " if is_emulated else "MIXING"
+    assert sonde.rows()[0]["Function"] == "main.mix"
     lines = sonde.rows("-source-object", "function=main.mix")
     assert any(line in row["Source"] and float(row["CPU Time"]) for row in lines)
 
@@ -77,7 +74,8 @@ def test_on_boards(sonde, boards, tmp_path, arch):
     board = boards(arch)
     app = build(tmp_path, "split.go", STRIPPED, GOARCH=GO_NAMES.get(arch, arch))
     sonde("collect", "hotspots", *board.options, board.put(app, "/tmp/app"), 4)
-    assert_known_split(sonde, is_emulated=True)
+    # QEMU takes an interrupt only where a block of instructions starts.
+    assert_known_split(sonde, "for ")
 
 
 @pytest.mark.full
@@ -93,15 +91,11 @@ def test_against_pprof(sonde, tmp_path):
     rows = re.findall(r"^ *\S+ +([\d.]+)% +\S+ +\S+ +([\d.]+)% +(\S+)", listing, re.M)
     seconds, stacks = sonde.seconds(), sonde.stacks()
     user = [([f for f in frames if "." in f] or ["kernel"], n) for frames, n in stacks]
-    # Totals are compared within main, since Go's own timers miss part of its garbage collector.
-    [in_main] = [float(total) for _, total, name in rows if name == "main.main"]
-    scale = in_main / share(stacks, "main.main")
     for own, total, name in rows[:25]:
         found = 100 * sum(n for frames, n in user if frames[-1] == name) / sum(n for _, n in user)
-        within = scale * share(stacks, name)
-        print(name, own, round(found, 1), total, round(within, 1))
+        print(name, own, round(found, 1), total, round(share(stacks, name), 1))
         assert name in seconds and abs(found - float(own)) < 3
-        assert name.startswith("runtime.") or abs(within - float(total)) < 3
+        assert name.startswith("runtime.") or abs(share(stacks, name) - float(total)) < 3
 
 
 def assert_crossing(sonde, percent):
@@ -127,9 +121,8 @@ def test_stacks_cross_between_go_and_c(sonde, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.alone
-@pytest.mark.parametrize("call_ms, percent", [(3, 0), (100, 80)])
+@pytest.mark.parametrize("call_ms, percent", [(3, 50), (100, 80)])
 def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, percent):
-    """Emulated, the agent needs about as long for two readings as a brief call lasts."""
     compiler = " ".join(map(str, cross_cc("arm64")))
     app = build(
         tmp_path, "crossing.go", "-buildmode=pie", GOARCH="arm64", CGO_ENABLED="1", CC=compiler

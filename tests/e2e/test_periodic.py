@@ -96,16 +96,10 @@ def check_once(setup, case):
 
 
 def check_repeatedly(setup, case):
-    runs = [(*setup.measure(case), setup.samples, setup.unsampled) for _ in range(RUNS)]
+    runs = [(*setup.measure(case), setup.samples) for _ in range(RUNS)]
     samples, truth = statistics.mean(run[3] for run in runs), runs[0][2]
     is_brief = case.split()[0] in ("forks", "threads")
     allowed = 2 if is_brief and {"user", "ptrace"} & set(setup.how) else 1
-    if "system" in setup.how and case.startswith("loop"):
-        # A CPU's clock cannot strike right after the interrupt that woke the thread, as perf's
-        # cannot. That time is [unsampled], and all of it comes from one of the two functions.
-        unsampled = statistics.mean(run[4] for run in runs)
-        assert unsampled < 0.1
-        allowed += 50 * unsampled
     figures = {}
     for name, share in truth.items():
         errors = [run[0][name] for run in runs]
