@@ -17,7 +17,7 @@ import pytest
 
 from attempts import converse, reach, refusal
 from board import Board
-from harness import assert_split, cross_cc, is_running, needs_root, running, strip, wait_until
+from harness import ROOT, assert_split, cross_cc, is_running, needs_root, running, strip, wait_until
 from recorders import detached
 from sshd import free_port
 from uart import PROMPT, Cable, Console, board_cable, busybox, interject, misread
@@ -261,8 +261,10 @@ def test_a_password_is_not_typed_where_it_would_show(sonde, connect, delay_s):
 
 
 def test_a_boot_loader_gets_no_bare_enter(sonde, connect):
-    qemu = "qemu-system-aarch64 -M virt -cpu cortex-a57 -nodefaults -display none -serial stdio"
-    _, cable = connect(*qemu.split(), "-bios", "/usr/lib/u-boot/qemu_arm64/u-boot.bin")
+    qemu = ROOT / "cross" / "qemu", "arm64"
+    subprocess.run(qemu, check=True)
+    flags = "-cpu cortex-a57 -nodefaults -display none -serial stdio".split()
+    _, cable = connect(*qemu, *flags, "-bios", "/usr/lib/u-boot/qemu_arm64/u-boot.bin")
     cable.expect(b"Hit any key")
     cable.expect(b"=> ", b" ")
     for keys in b"echo again\r", b"\r":
