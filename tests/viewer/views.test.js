@@ -604,12 +604,10 @@ test("a late cycle opens with its path, the CPUs and each step's stack", async (
     steps(folder.rows("critical-path", "-r", "late", ...filters)),
   );
   assert.ok((await page.locator(".path .stacks li a").allTextContents()).includes("retry"));
-  // The scheduler may have put the server on the loop's own CPU.
-  const path = folder.rows("critical-path", "-r", "late", ...filters);
-  const cpus = new Set(path.filter((row) => row.State === "running").map((row) => row.CPU));
-  assert.ok(cpus.size && (await page.locator(".cpus .track").count()) >= cpus.size);
+  assert.ok((await page.locator(".cpus .track").count()) >= 2);
   assert.ok((await page.locator('.cpus .run[title^="server"]').count()) >= 2);
   assert.ok((await page.locator(".arrows line").count()) >= 4);
+  const path = folder.rows("critical-path", "-r", "late", ...filters);
   const other = path.findIndex((row) => row.Function === "ask");
   await page.locator("#scroll-steps tbody tr").nth(other).click();
   const frames = await page.locator(".path .stacks li a").allTextContents();

@@ -139,20 +139,30 @@ static json_t *describe_steps(const struct query *query, GArray *steps)
                      (int)(steps->len - json_array_size(all)), "time_s", rest_ns / 1e9);
 }
 
+// Each is thinned by itself, so that a bystander cannot hide a brief run of the path.
+enum layer {
+    LAYER_BYSTANDERS,
+    LAYER_PATH,
+    LAYER_INTERRUPTS,
+    LAYERS,
+};
+
 struct drawing {
     const struct profile *profile;
+    const bool *is_on_path; // by thread
     struct history *history;
     int64_t begin_ns, end_ns; // of the part that is in view
     int64_t bin_ns;
     json_t *runs, *arrows;
-    int64_t free_ns[MAX_CPUS][2]; // of each CPU's threads and interrupts
+    int64_t free_ns[MAX_CPUS][LAYERS];
 };
 
 // Of those that end in one bin, the first is enough to draw.
 static void add_run(struct drawing *drawing, uint32_t cpu, const struct slice *run,
-                    bool is_interrupt)
+                    enum layer layer)
 {
-    int64_t *free_ns = &drawing->free_ns[cpu - 1][is_interrupt];
+    bool is_interrupt = layer == LAYER_INTERRUPTS;
+    int64_t *free_ns = &drawing->free_ns[cpu - 1][layer];
     if (run->end_ns < *free_ns)
         return;
     *free_ns = run->end_ns + drawing->bin_ns;
@@ -169,17 +179,18 @@ static void add_cpu(struct drawing *drawing, uint32_t cpu)
         const struct state_row *row = &g_array_index(rows, struct state_row, i);
         if (row->begin_ns < drawing->end_ns)
             add_run(drawing, cpu,
-                    &(struct slice){row->begin_ns, row->end_ns, .thread = row->thread}, false);
+                    &(struct slice){row->begin_ns, row->end_ns, .thread = row->thread},
+                    drawing->is_on_path[row->thread] ? LAYER_PATH : LAYER_BYSTANDERS);
     }
     static const Pb__Journal__Kind kinds[] = {PB__JOURNAL__KIND__INTERRUPT,
                                               PB__JOURNAL__KIND__SOFTIRQ};
     for (size_t kind = 0; kind < G_N_ELEMENTS(kinds); kind++) {
         const GArray *slices = history_slices(drawing->history, kinds[kind], cpu);
-        drawing->free_ns[cpu - 1][true] = 0;
+        drawing->free_ns[cpu - 1][LAYER_INTERRUPTS] = 0;
         for (size_t i = spans_find(slices, drawing->begin_ns);
              i < slices->len && g_array_index(slices, struct slice, i).begin_ns < drawing->end_ns;
              i++)
-            add_run(drawing, cpu, &g_array_index(slices, struct slice, i), true);
+            add_run(drawing, cpu, &g_array_index(slices, struct slice, i), LAYER_INTERRUPTS);
     }
 }
 
@@ -194,12 +205,12 @@ static const struct state_row *next_run(const struct drawing *drawing, uint32_t 
 }
 
 // From where each thread of the path was woken to where it then ran.
-static void add_arrows(struct drawing *drawing, const bool *is_on_path)
+static void add_arrows(struct drawing *drawing)
 {
     const GArray *rows = history_rows(drawing->history);
     for (size_t i = 0; i < rows->len && json_array_size(drawing->arrows) < BINS; i++) {
         const struct state_row *wait = &g_array_index(rows, struct state_row, i);
-        if (wait->state != STATE_BLOCKED || !is_on_path[wait->thread] ||
+        if (wait->state != STATE_BLOCKED || !drawing->is_on_path[wait->thread] ||
             wait->end_ns < drawing->begin_ns || wait->end_ns >= drawing->end_ns)
             continue;
         const struct state_row *from = wait->waker
@@ -224,6 +235,7 @@ static json_t *describe_cpus(const struct query *query, const struct loop *loop,
     int64_t margin_ns = cycle_ns(cycle) / MARGIN_SHARE + 1;
     int64_t begin_ns = MAX(cycle->begin_ns - margin_ns, 0), end_ns = cycle->end_ns + margin_ns;
     struct drawing drawing = {profile,
+                              is_on_path,
                               paths_history(latency_of(query)->paths, loop->thread),
                               .end_ns = begin_ns,
                               .bin_ns = (end_ns - begin_ns) / (2 * BINS) + 1,
@@ -236,7 +248,7 @@ static json_t *describe_cpus(const struct query *query, const struct loop *loop,
         drawing.end_ns = history_look(drawing.history, drawing.begin_ns, end_ns);
         for (uint32_t cpu = 1; cpu <= cpu_count; cpu++)
             add_cpu(&drawing, cpu);
-        add_arrows(&drawing, is_on_path);
+        add_arrows(&drawing);
     }
     return json_pack("{sf sf si so so}", "begin_s", begin_ns / 1e9, "end_s", end_ns / 1e9,
                      "cpu_count", cpu_count, "runs", drawing.runs, "arrows", drawing.arrows);
