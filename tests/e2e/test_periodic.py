@@ -198,6 +198,21 @@ def test_threads_keep_their_samples_when_they_get_clocks_of_their_own(sonde, per
     assert seconds.get("[unsampled]", 0) < 0.03 * used_s
 
 
+@pytest.mark.parametrize("policy", ["normal", "fifo"])
+def test_threads_that_take_quick_turns(sonde, periodic, policy):
+    """Timers of their own would be restarted at each turn, and a third would be unsampled.
+
+    At real-time priority they keep the agent from running, and the backup clock stands in.
+    """
+    command = "taskset", "-c", 0, periodic, "turns", 1, 5, policy
+    output = sonde("collect", "hotspots", "-agent-cpu", 0, *command).stdout
+    seconds, summary = sonde.seconds(*OWN), sonde.summary()
+    assert summary["cpu_s"] == pytest.approx(printed(output, "used"), rel=0.05)
+    assert seconds.get("[unsampled]", 0) < 0.1 * summary["cpu_s"]
+    assert summary["lost_samples"] == 0
+    assert policy == "normal" or "backup-samples" in sonde.findings()
+
+
 def test_no_function_gains_from_threads_too_brief_to_sample(sonde, periodic):
     if not can_sample_as_user():
         pytest.skip("this kernel forbids perf events to other users")

@@ -4,6 +4,7 @@
 //   loop     sleeps to each period, then spends a tenth of it in sense and a tenth in steer
 //   forks    one process after another, each 60/30/10
 //   threads  the same with threads
+//   turns    two threads take turns, each 60/30/10. With `fifo`, the second half is real-time.
 //
 //   thread   does it in a second thread       wait  first prints a line and reads one
 //   fifo     under SCHED_FIFO                 private  not dumpable
@@ -14,6 +15,7 @@
 // Prints the CPU time that the kernel has counted for all of it, by the program's own clocks.
 #include <pthread.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -31,7 +33,7 @@ enum {
 };
 
 static int64_t period_ns, period_steps, count;
-static int is_timed;
+static int is_timed, is_fifo;
 static int64_t counted_ns, spent_ns[7]; // by each function's number
 static int64_t *before_exits_ns;        // shared with the children
 
@@ -84,11 +86,45 @@ static void *split_once(void *unused)
     return unused;
 }
 
+static bool become_real_time(void)
+{
+    return sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){50}) == 0;
+}
+
 static void count_steps(void)
 {
     int64_t start_ns = read_ns(CLOCK_THREAD_CPUTIME_ID);
     calibrate(TRIAL_STEPS, 0);
     period_steps = TRIAL_STEPS * period_ns / (read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+}
+
+static void *take_turns(void *pipes)
+{
+    const int *fds = pipes;
+    int64_t start_ns = read_ns(CLOCK_MONOTONIC), run_ns = count * period_ns, taken_ns;
+    bool may_rise = is_fifo;
+    for (char token; read(fds[0], &token, 1) > 0 &&
+                     (taken_ns = read_ns(CLOCK_MONOTONIC) - start_ns) < run_ns;) {
+        if (may_rise && taken_ns > run_ns / 2)
+            may_rise = !become_real_time();
+        split_once(NULL);
+        if (write(fds[1], &token, 1) < 0)
+            break;
+    }
+    close(fds[1]);
+    return NULL;
+}
+
+static bool run_turns(void)
+{
+    int there[2], back[2];
+    pthread_t thread;
+    if (pipe(there) != 0 || pipe(back) != 0 || write(there[1], "", 1) < 0)
+        return false;
+    int others[] = {there[0], back[1]};
+    pthread_create(&thread, NULL, take_turns, others);
+    take_turns((int[]){back[0], there[1]});
+    return pthread_join(thread, NULL) == 0;
 }
 
 static void *work(void *mode)
@@ -158,9 +194,11 @@ int main(int argc, char **argv)
         getchar();
         before_s = used_s();
     }
-    if (has_option(argv, "fifo") &&
-        sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){50}) != 0)
+    is_fifo = has_option(argv, "fifo");
+    bool takes_turns = strcmp(argv[1], "turns") == 0;
+    if (takes_turns ? !run_turns() : is_fifo && !become_real_time())
         return 1;
+    count = takes_turns ? 0 : count;
     if (has_option(argv, "private"))
         prctl(PR_SET_DUMPABLE, 0);
     pthread_t thread;

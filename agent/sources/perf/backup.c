@@ -19,6 +19,11 @@ enum {
     MIN_PERIODS = 8,
 };
 
+struct backup_event {
+    struct perf_event base;
+    bool on;
+};
+
 static uint64_t period_ns(const struct perf_context *context)
 {
     return context->tick_ns
@@ -43,15 +48,51 @@ static void prepare(struct perf_source *source)
     source->attr.exclude_idle = 1;
 }
 
+static bool add(struct perf_source *source, int tid, int cpu)
+{
+    struct perf_event_attr attr = source->attr;
+    if (tid < 0)
+        attr.inherit = attr.inherit_thread = attr.enable_on_exec = 0;
+    struct backup_event *event = perf_source_add(source, &attr, tid, cpu);
+    if (event)
+        event->on = attr.enable_on_exec;
+    return event;
+}
+
 static bool open_for(struct perf_source *source, int tid)
 {
     PERF_EACH_CPU (cpu, source->context) {
         const struct perf_cpu *state = &source->context->cpus[*cpu];
-        if (state->is_sampled && !(tid < 0 && state->is_spared) &&
-            !perf_source_add(source, &source->attr, tid, *cpu) && errno != ENODEV)
+        if (state->is_sampled && !(tid < 0 && state->is_spared) && !add(source, tid, *cpu) &&
+            errno != ENODEV)
             return false;
     }
     return true;
+}
+
+// Where threads take turns often, the CPU's own event replaces theirs.
+static void set_on(struct perf_source *source, bool on)
+{
+    const struct perf_context *context = source->context;
+    PERF_EACH_CPU (cpu, context) {
+        struct perf_cpu *state = &context->cpus[*cpu];
+        if (state->is_switching && !state->has_own_backup)
+            state->has_own_backup = add(source, -1, *cpu);
+    }
+    for (size_t i = 0; i < perf_source_count(source); i++) {
+        struct backup_event *event = perf_source_event(source, i);
+        const struct perf_cpu *state = &context->cpus[event->base.cpu];
+        bool runs = on && (context->subject == PERF_ALL_TASKS ||
+                           (event->base.tid < 0) == (state->is_switching && state->has_own_backup));
+        if (runs != event->on)
+            perf_event_switch(&event->base, event->on = runs);
+    }
+}
+
+static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_last)
+{
+    (void)until_ns;
+    set_on(source, source->context->on && !is_last);
 }
 
 static void take(struct perf_source *source, struct ring_record *record)
@@ -91,11 +132,13 @@ static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t
 
 const struct perf_source_kind perf_backup_source = {
     .size = sizeof(struct perf_source),
-    .event_size = sizeof(struct perf_event),
+    .event_size = sizeof(struct backup_event),
     .ring_bytes = 1 << 20,
     .is_wanted = is_wanted,
     .prepare = prepare,
     .open = open_for,
+    .set_on = set_on,
+    .after_drain = after_drain,
     .take = take,
     .lose = lose,
 };

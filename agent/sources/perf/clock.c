@@ -39,6 +39,7 @@ enum {
     BUSY_IN_OVERVIEW = 10,
     BUSY_WITH_TOO_BRIEF = 4,
     NEVER_BUSY = 100,
+    MANY_TURNS = 2, // in an interval
 };
 
 static uint64_t interval_ns(const struct clock_source *source)
@@ -332,18 +333,35 @@ static unsigned review_owners(struct clock_source *source, uint64_t now_ns)
     return busy;
 }
 
+// The kernel stops one thread's timers and starts the next one's at each turn.
+static bool is_switching(const struct clock_source *source, int number, uint64_t now_ns)
+{
+    const struct perf_cpu *cpu = &source->base.context->cpus[number];
+    uint32_t turns = cpu->occupancy.turns - source->cpus[number].turns_then;
+    return cpu->is_sampled && source->base.context->subject != PERF_ALL_TASKS &&
+           has_been_busy(source, number, now_ns, BUSY >> cpu->is_switching) &&
+           turns * interval_ns(source) >
+               (now_ns - source->reviewed_ns) * (MANY_TURNS >> cpu->is_switching);
+}
+
 // A CPU's clock runs on from one thread to the next, so it sees their beginnings at no extra cost.
 static void review_cpus(struct clock_source *source, unsigned busy, uint64_t now_ns)
 {
     const struct perf_context *context = source->base.context;
     PERF_EACH_CPU (number, context) {
         struct clock_cpu *cpu = &source->cpus[*number];
-        bool wants = source->may_use_cpus && busy != NEVER_BUSY &&
-                     has_been_busy(source, *number, now_ns, cpu->has_own_clock ? busy / 2 : busy);
+        struct perf_cpu *state = &context->cpus[*number];
+        bool switches = is_switching(source, *number, now_ns);
+        bool wants =
+            source->may_use_cpus &&
+            (switches || (busy != NEVER_BUSY &&
+                          has_been_busy(source, *number, now_ns, busy >> cpu->has_own_clock)));
         if (wants && !cpu->has_own_clock)
             wants = source->may_use_cpus = clock_open_cpu(source, *number);
         cpu->has_own_clock = wants;
-        cpu->busy_then_ns = context->cpus[*number].occupancy.busy_ns;
+        state->is_switching = wants && switches;
+        cpu->busy_then_ns = state->occupancy.busy_ns;
+        cpu->turns_then = state->occupancy.turns;
     }
 }
 

@@ -17,6 +17,7 @@ void occupancy_charge(struct occupancy *cpu, struct tasks *tasks, uint64_t time_
 void occupancy_switch(struct occupancy *cpu, struct tasks *tasks, uint32_t tid, uint64_t time_ns)
 {
     occupancy_charge(cpu, tasks, time_ns);
+    cpu->turns += tid && cpu->left_tid && tid != cpu->left_tid;
     cpu->left_tid = tid ? 0 : cpu->tid ?: cpu->left_tid;
     cpu->tid = tid;
     cpu->paid_ns = time_ns;

@@ -12,6 +12,7 @@ struct occupancy {
     uint64_t charged_ns; // the thread's CPU time is counted up to here
     uint64_t paid_ns;    // and samples stand for it up to here
     uint64_t busy_ns;    // so far, with any of ours
+    uint32_t turns;      // so far, where one of ours followed another
 };
 
 // Charges the present thread up to a time.

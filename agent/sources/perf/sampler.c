@@ -1,7 +1,4 @@
-// Samples with perf events: a launched application, running processes, or everything. It opens the
-// sources that the run needs, and hands each the records of its rings.
-#include <errno.h>
-#include <sched.h>
+// Samples with perf events. It sizes the rings for the run, and hands each source its records.
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -11,8 +8,7 @@
 #include "agent/os/procfs.h"
 #include "agent/process/own_process.h"
 #include "agent/sources/blocked_poll.h"
-#include "agent/sources/perf/pmu.h"
-#include "agent/sources/perf/source.h"
+#include "agent/sources/perf/subjects.h"
 #include "agent/sources/perf/timer.h"
 #include "agent/sources/perf/tracepoints.h"
 #include "agent/sources/source.h"
@@ -28,73 +24,12 @@ enum {
     RING_BYTES_AT_HIGH_RATE = 4 * PERF_RING_BYTES,
     SIDE_RING_BYTES = 1 << 20, // the most for small records, unless they are the subject
     RING_NS = 6400000,         // the least that a ring holds: 4 MiB at 10 kHz, with whole stacks
-    ATTACH_ROUNDS = 4,
     DRAIN_MS = 50,
     LOOK_MS = 7, // between looks at blocked threads, where switches bring no stacks
     SMALL_RECORD_BYTES = 64,
     USUAL_EVENTS = 7, // for each thread and CPU
     IO_EVENTS = 12,
 };
-
-struct perf_sampler {
-    struct sampler base;
-    struct perf_context context;
-    struct perf_source *sources[MAX_SOURCES];
-    unsigned source_count;
-    struct probes *probes;
-    bool awaits_names; // by looking in /proc, since it may not watch the whole machine
-    char online_cpus[256];
-    uint64_t rescan_ns;
-};
-
-#define EACH_SOURCE(source, sampler)                                                               \
-    for (struct perf_source * (source), *const *at_ = (sampler)->sources;                          \
-         at_ < (sampler)->sources + (sampler)->source_count && ((source) = *at_); at_++)
-
-static void close_sources(struct perf_sampler *sampler)
-{
-    EACH_SOURCE (source, sampler) {
-        for (size_t i = 0; i < perf_source_count(source); i++)
-            fd_close(&((struct perf_event *)perf_source_event(source, i))->fd);
-        if (source->kind->release)
-            source->kind->release(source);
-        buffer_release(&source->events);
-        free(source);
-    }
-    sampler->source_count = 0;
-    sampler->context.clock = sampler->context.switches = NULL;
-}
-
-static void prepare_sources(struct perf_sampler *sampler, enum perf_subject subject)
-{
-    close_sources(sampler);
-    sampler->context.subject = subject;
-    for (size_t i = 0; i < MAX_SOURCES; i++) {
-        const struct perf_source_kind *kind = source_table[i].perf;
-        if (!kind || !kind->is_wanted(&sampler->context))
-            continue;
-        struct perf_source *source = must_alloc(kind->size);
-        *source = (struct perf_source){kind, &sampler->context, .index = sampler->source_count};
-        sampler->sources[sampler->source_count++] = source;
-        source->kind->prepare(source);
-    }
-}
-
-// For one thread, or for all with -1. Fails with errno.
-static bool open_sources(struct perf_sampler *sampler, int tid)
-{
-    // An isolated CPU is left alone until something profiled may run there.
-    cpu_set_t allowed;
-    if (tid > 0 && sched_getaffinity(tid, sizeof allowed, &allowed) == 0)
-        PERF_EACH_CPU (cpu, &sampler->context)
-            sampler->context.cpus[*cpu].is_spared &= !CPU_ISSET(*cpu, &allowed);
-    EACH_SOURCE (source, sampler)
-        if ((!sampler->context.spares_bystanders || source->kind->spares_bystanders == (tid > 0)) &&
-            !(source->kind->open ? source->kind->open(source, tid)
-                                 : perf_source_add_each(source, tid, false)))
-            return false;
-    return true;
-}
 
 static void switch_sources(struct perf_sampler *sampler, bool on)
 {
@@ -106,143 +41,6 @@ static void switch_sources(struct perf_sampler *sampler, bool on)
             for (size_t j = 0; j < perf_source_count(source); j++)
                 perf_event_switch(perf_source_event(source, j), on);
     }
-}
-
-// Returns how many threads were new, or -1 with errno.
-static int attach_new_threads(struct perf_sampler *sampler, uint32_t pid, struct buffer *attached)
-{
-    struct buffer tids = procfs_list(pid);
-    int count = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&tids, uint32_t) && count >= 0; i++) {
-        uint32_t tid = BUFFER_ITEMS(&tids, uint32_t)[i];
-        size_t known = 0;
-        while (known < BUFFER_COUNT(attached, uint32_t) &&
-               BUFFER_ITEMS(attached, uint32_t)[known] != tid)
-            known++;
-        if (known < BUFFER_COUNT(attached, uint32_t))
-            continue;
-        buffer_append(attached, &tid, sizeof tid);
-        tasks_discover_new(sampler->context.tasks, (struct task_id){pid, tid});
-        perf_assign_role(&sampler->context, tasks_find(sampler->context.tasks, tid),
-                         system_now_ns());
-        count++;
-        if (open_sources(sampler, tid))
-            continue;
-        count = errno == ESRCH ? count : -1;
-        tasks_exit(sampler->context.tasks, system_now_ns(), (struct task_id){pid, tid});
-    }
-    buffer_release(&tids);
-    return count;
-}
-
-// A thread that is not yet attached can start another, so the list is read until it holds no news.
-static bool attach(struct perf_sampler *sampler, uint32_t pid, struct problem *problem)
-{
-    struct buffer attached = {0};
-    int count = 1;
-    for (int round = 0; round < ATTACH_ROUNDS && count > 0; round++)
-        count = attach_new_threads(sampler, pid, &attached);
-    int cause = errno;
-    buffer_release(&attached);
-    // For what it mapped while its threads were being attached.
-    tasks_read_mappings(sampler->context.tasks, pid);
-    if (count < 0 && cause == EACCES)
-        return problem_set(problem,
-                           "process %u is another user's, or privileged. Rerun with -sudo.", pid);
-    return count >= 0 || perf_explain(cause, 2, problem);
-}
-
-// Fails with errno.
-static bool open_for_all_tasks(struct perf_sampler *sampler)
-{
-    system_read_field(SYSTEM_ONLINE_CPUS, "", sampler->online_cpus, sizeof sampler->online_cpus);
-    prepare_sources(sampler, PERF_ALL_TASKS);
-    return open_sources(sampler, -1);
-}
-
-// For more threads than there are descriptors for. The scope then picks their samples out.
-static bool attach_by_cpus(struct perf_sampler *sampler, const struct buffer *pids)
-{
-    close_sources(sampler);
-    tasks_forget_all(sampler->context.tasks);
-    PERF_EACH_CPU (cpu, &sampler->context)
-        sampler->context.cpus[*cpu].is_spared = false;
-    for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++) {
-        uint32_t pid = BUFFER_ITEMS(pids, uint32_t)[i];
-        struct buffer tids = procfs_list(pid);
-        for (size_t j = 0; j < BUFFER_COUNT(&tids, uint32_t); j++)
-            tasks_discover(sampler->context.tasks,
-                           (struct task_id){pid, BUFFER_ITEMS(&tids, uint32_t)[j]});
-        buffer_release(&tids);
-    }
-    return open_for_all_tasks(sampler);
-}
-
-static bool open_events(struct perf_sampler *sampler, const struct sampler_setup *setup,
-                        struct problem *problem)
-{
-    const Pb__Start *start = setup->start;
-    struct perf_context *context = &sampler->context;
-    bool by_names = start->observes && start->n_process_names;
-    bool needs_all = start->system_wide || by_names, has_all = start->sources & AGENT_BYSTANDERS;
-    context->spares_bystanders = has_all && !needs_all && !context->is_frugal;
-    sampler->base.started.sees_bystanders = has_all;
-    if ((has_all |= needs_all) && !(has_all = open_for_all_tasks(sampler))) {
-        if (start->system_wide || (errno != EACCES && errno != EPERM))
-            return perf_explain(errno, 0, problem);
-        sampler->base.started.sees_bystanders = context->spares_bystanders = false;
-        sampler->awaits_names = by_names;
-    }
-    if (has_all && !context->spares_bystanders)
-        return true;
-    if (!has_all)
-        prepare_sources(sampler, setup->app_pid ? PERF_FROM_EXEC : PERF_RUNNING);
-    if (setup->app_pid)
-        return open_sources(sampler, setup->app_pid) || perf_explain(errno, 2, problem);
-    // Tried on the agent first, so that a kernel's refusal is not blamed on a process.
-    if (!has_all && !open_sources(sampler, 0))
-        return perf_explain(errno, 2, problem);
-    if (!has_all)
-        prepare_sources(sampler, PERF_RUNNING);
-    for (size_t i = 0; i < BUFFER_COUNT(setup->pids, uint32_t); i++)
-        if (!attach(sampler, BUFFER_ITEMS(setup->pids, uint32_t)[i], problem) &&
-            !sampler->awaits_names)
-            return sampler->context.is_frugal && attach_by_cpus(sampler, setup->pids);
-    return true;
-}
-
-// Only if that works on every CPU, whatever PMU each has, and their time can be measured.
-static bool open_by_cycles(struct perf_sampler *sampler, const struct sampler_setup *setup,
-                           struct problem *problem)
-{
-    struct perf_context *context = &sampler->context;
-    if (!(context->cycles = perf_pmu_period(sampler->base.started.interval_ns, problem)))
-        return false;
-    if (context->sees_switches && context->sees_kernel && open_events(sampler, setup, problem)) {
-        sampler->base.started.sampler = "perf-cycles";
-        return true;
-    }
-    context->cycles = 0;
-    return problem_set(problem,
-                       "cycles cannot be sampled on every CPU and in the kernel too. Try -sudo.");
-}
-
-static bool open_best(struct perf_sampler *sampler, const struct sampler_setup *setup,
-                      struct problem *problem)
-{
-    const Pb__Start *start = setup->start;
-    uint64_t tick_ns = start->interval_ns ? sampler->context.tick_ns : 0;
-    if ((start->hardware || tick_ns) && open_by_cycles(sampler, setup, problem))
-        return true;
-    if (start->hardware)
-        sampler_note(&sampler->base, "The clock stood in for sampling-mode=hw, because %s",
-                     problem->text);
-    if (tick_ns) {
-        sampler->base.started.tick_ns = tick_ns;
-        sampler->base.started.interval_ns = MAX(sampler->base.started.interval_ns, tick_ns);
-        recorder_set_interval(setup->recorder, sampler->base.started.interval_ns);
-    }
-    return open_events(sampler, setup, problem);
 }
 
 static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)
@@ -328,7 +126,7 @@ static void attach_to_new_names(struct perf_sampler *sampler)
     struct problem ignored;
     scope_find(sampler->context.scope, &pids, &ignored);
     for (size_t i = 0; i < BUFFER_COUNT(&pids, uint32_t); i++)
-        attach(sampler, BUFFER_ITEMS(&pids, uint32_t)[i], &ignored);
+        perf_attach(sampler, BUFFER_ITEMS(&pids, uint32_t)[i], &ignored);
     if (pids.size)
         switch_sources(sampler, true);
     buffer_release(&pids);
@@ -338,7 +136,7 @@ static void reopen_for_chosen(void *context, struct thread *thread)
 {
     struct perf_sampler *sampler = context;
     if (sampler->context.spares_bystanders && thread->role == ROLE_CHOSEN)
-        open_sources(sampler, thread->id.tid);
+        perf_open_sources(sampler, thread->id.tid);
 }
 
 // A task's events follow it onto a CPU that comes online. A whole CPU's must be opened again.
@@ -350,8 +148,8 @@ static void follow_online_cpus(struct perf_sampler *sampler)
         return;
     memcpy(sampler->online_cpus, online, sizeof online);
     set_on(&sampler->base, false);
-    prepare_sources(sampler, PERF_ALL_TASKS);
-    open_sources(sampler, -1);
+    perf_prepare_sources(sampler, PERF_ALL_TASKS);
+    perf_open_sources(sampler, -1);
     tasks_each(sampler->context.tasks, reopen_for_chosen, sampler);
     // What ran on the new CPU until now went unreported.
     tasks_forget_all(sampler->context.tasks);
@@ -407,7 +205,7 @@ static void finish(struct sampler *base)
 static void release(struct sampler *base)
 {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
-    close_sources(sampler);
+    perf_close_sources(sampler);
     perf_rings_free(sampler->context.rings);
     free(sampler->context.cpus);
     free(sampler->context.tracepoints);
@@ -543,7 +341,7 @@ struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct probl
          !problem_set(problem, "its kernel does not record context switches. Linux 4.3 does.")) ||
         (!start->interval_ns && start->sources & AGENT_CPU &&
          !problem_set(problem, "no sampling interval was given.")) ||
-        !make_rings(sampler, problem) || !open_best(sampler, setup, problem)) {
+        !make_rings(sampler, problem) || !perf_open_best(sampler, setup, problem)) {
         sampler_free(&sampler->base);
         return NULL;
     }

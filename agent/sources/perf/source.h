@@ -23,7 +23,9 @@ struct perf_timer {
 
 struct perf_cpu {
     bool is_sampled;
-    bool is_spared;           // it is isolated, and nothing profiled has come there yet
+    bool is_spared;    // it is isolated, and nothing profiled has come there yet
+    bool is_switching; // so often that the threads' own timers would slow them
+    bool has_own_backup;
     struct perf_timer *timer; // whose function runs there,
     uint32_t timer_tid;       // on top of this thread
     uint32_t sender_tid;      // of the last packet to this machine

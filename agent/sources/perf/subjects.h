@@ -1,0 +1,35 @@
+// Opens the perf sampler's sources on what is to be sampled: a launched application, running
+// processes, or everything.
+#pragma once
+
+#include "agent/sources/perf/source.h"
+
+struct perf_sampler {
+    struct sampler base;
+    struct perf_context context;
+    struct perf_source *sources[MAX_SOURCES];
+    unsigned source_count;
+    struct probes *probes;
+    bool awaits_names; // by looking in /proc, since it may not watch the whole machine
+    char online_cpus[256];
+    uint64_t rescan_ns;
+};
+
+#define EACH_SOURCE(source, sampler)                                                               \
+    for (struct perf_source * (source), *const *at_ = (sampler)->sources;                          \
+         at_ < (sampler)->sources + (sampler)->source_count && ((source) = *at_); at_++)
+
+// By cycles where those are asked for or needed, and otherwise by the clock.
+bool perf_open_best(struct perf_sampler *sampler, const struct sampler_setup *setup,
+                    struct problem *problem);
+
+// Closes all sources, and makes new ones without events.
+void perf_prepare_sources(struct perf_sampler *sampler, enum perf_subject subject);
+
+// For one thread, or for all with -1. Fails with errno.
+bool perf_open_sources(struct perf_sampler *sampler, int tid);
+
+// For each thread of a process.
+bool perf_attach(struct perf_sampler *sampler, uint32_t pid, struct problem *problem);
+
+void perf_close_sources(struct perf_sampler *sampler);
