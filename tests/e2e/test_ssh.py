@@ -247,6 +247,7 @@ NAMED = "-h -n 127.0.0.1"
         ("ed25519", NAMED, "@cert-authority * {ca}\n* {ca}", True),  # stale, of another type
         ("ed25519", NAMED, "* {key}\n# \0\n@revoked * {key}", False),
         ("ed25519", NAMED, "\0\0\n* {key}", True),
+        ("ed25519", NAMED, "*.caf?.b\xfc {stale}\n* {key}", True),
     ],
 )
 def test_host_certificates(sonde, configure, tmp_path, kind, terms, lines, accepted):
@@ -254,7 +255,7 @@ def test_host_certificates(sonde, configure, tmp_path, kind, terms, lines, accep
     stale = generate_key(tmp_path / "stale")
     signing = ["ssh-keygen", "-q", "-s", "ca", "-I", "board", *terms.split(), "key.pub"]
     subprocess.run(signing, cwd=tmp_path, check=True)
-    (tmp_path / "known").write_text(lines.format(key=key, ca=ca, stale=stale))
+    (tmp_path / "known").write_text(lines.format(key=key, ca=ca, stale=stale), "latin-1")
     with Sshd(f"HostKey {tmp_path}/key\nHostCertificate {tmp_path}/key-cert.pub") as server:
         options = configure(server.client_config(UserKnownHostsFile=tmp_path / "known"))
         assert agrees_with_openssh(sonde, options) == accepted

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <linux/major.h>
 #include <signal.h>
 #include <stdio.h>
@@ -61,7 +62,7 @@ static bool has_open(const char *process_dir, const char *wanted)
     for (const char *name; fds && (name = g_dir_read_name(fds));) {
         g_autofree char *link = g_build_filename(fd_dir, name, NULL),
                         *path = g_file_read_link(link, NULL);
-        if (path && g_pattern_match_simple(wanted, path))
+        if (path && fnmatch(wanted, path, 0) == 0)
             return true;
     }
     return false;

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "host/link/ssh/patterns.h"
 #include "proto/cursor.h"
 
 enum {
@@ -40,7 +41,7 @@ static bool names_host(struct cursor principals, const char *host)
     bool is_new = has_new_principals(), is_named = !principals.left && !is_new;
     while (principals.left && !principals.failed && !is_named) {
         g_autofree char *name = take_text(&principals);
-        is_named = name && (is_new ? g_pattern_match_simple(name, host) : g_str_equal(name, host));
+        is_named = name && (is_new ? patterns_match_one(name, host) : g_str_equal(name, host));
     }
     return is_named;
 }

@@ -2,6 +2,14 @@
 
 #include <glib.h>
 
+// GLib aborts on what is no UTF-8.
+bool patterns_match_one(const char *pattern, const char *text)
+{
+    g_autofree char *valid_pattern = g_utf8_make_valid(pattern, -1),
+                    *valid_text = g_utf8_make_valid(text, -1);
+    return g_pattern_match_simple(valid_pattern, valid_text);
+}
+
 bool patterns_match(char *const *patterns, const char *text)
 {
     g_autofree char *folded_text = g_ascii_strdown(text, -1);
@@ -9,7 +17,7 @@ bool patterns_match(char *const *patterns, const char *text)
     for (; *patterns; patterns++) {
         bool negated = **patterns == '!';
         g_autofree char *pattern = g_ascii_strdown(*patterns + negated, -1);
-        if (!g_pattern_match_simple(pattern, folded_text))
+        if (!patterns_match_one(pattern, folded_text))
             continue;
         if (negated)
             return false;

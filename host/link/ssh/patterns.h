@@ -6,3 +6,6 @@
 
 bool patterns_match(char *const *patterns, const char *text); // NULL-terminated
 bool patterns_match_list(const char *comma_separated, const char *text);
+
+// With wildcards only: case counts, and ! is not special.
+bool patterns_match_one(const char *pattern, const char *text);
