@@ -30,10 +30,10 @@ def share(stacks, *names):
     )
 
 
-def assert_known_split(sonde, line="MIXING"):
+def assert_known_split(sonde, line="MIXING", kernel_s=0):
     stacks = [stack for stack in sonde.stacks() if set(stack[0]) & set(SPLIT)]
     samples = sum(count for _, count in stacks)
-    assert samples > 0.7 * sonde.summary()["cpu_s"] * 1000
+    assert samples > 0.7 * (sonde.summary()["cpu_s"] - kernel_s) * 1000
     everything = sonde.stacks()
     assert share(everything, "main.main", "main.mix") > 0.98 * share(everything, "main.mix")
     assert samples > 500
@@ -74,8 +74,11 @@ def test_on_boards(sonde, boards, tmp_path, arch):
     board = boards(arch)
     app = build(tmp_path, "split.go", STRIPPED, GOARCH=GO_NAMES.get(arch, arch))
     sonde("collect", "hotspots", *board.options, board.put(app, "/tmp/app"), 4)
+    # On MIPS, Go's monitor thread wakes 2,500 times a second. It takes 29% of the CPU time without
+    # any profiler, and switching to it takes more.
+    kernel_s = sum(sonde.seconds("-filter", "module=vmlinux").values()) if arch == "mipsel" else 0
     # QEMU takes an interrupt only where a block of instructions starts.
-    assert_known_split(sonde, "for ")
+    assert_known_split(sonde, "for ", kernel_s)
 
 
 @pytest.mark.full
