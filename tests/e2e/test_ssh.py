@@ -86,6 +86,32 @@ def test_login_by_ssh_agent(sonde, sshd, configure, tmp_path):
             agent.terminate()
 
 
+@pytest.mark.parametrize("configured", ["wanted", "wanted.pub"])
+def test_identities_only_hides_the_agents_other_keys(sonde, configure, tmp_path, configured):
+    keys = [tmp_path / "other", tmp_path / "wanted"]
+    with Sshd() as server:
+        env = {"SSH_AUTH_SOCK": str(server.dir / "agent")}
+        command = ["ssh-agent", "-D", "-a", env["SSH_AUTH_SOCK"]]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as agent:
+            try:
+                agent.stdout.readline()
+                other, wanted = (generate_key(key) for key in keys)
+                subprocess.run(["ssh-add", "-q", *keys], env=os.environ | env, check=True)
+                lock = ["ssh-keygen", "-q", "-p", "-a", "1", "-N", "sesame", "-f", keys[1]]
+                subprocess.run(lock, check=True, capture_output=True)
+                if configured == "wanted":
+                    (tmp_path / "wanted.pub").unlink()
+                options = configure(
+                    server.client_config(IdentityFile=tmp_path / configured, IdentitiesOnly="yes")
+                )
+                server.authorize(other)
+                assert "refused by the server" in refusal(sonde, *options, env=env)
+                server.authorize(wanted)
+                assert "with ssh-agent" in reach(sonde, "-v", *options, env=env)
+            finally:
+                agent.terminate()
+
+
 def test_passphrase_is_asked_for(sonde, sshd, configure, tmp_path):
     sshd.authorize(generate_key(tmp_path / "key", passphrase="sesame"))
     options = [*configure(sshd.client_config(IdentityFile="none")), "-identity", tmp_path / "key"]

@@ -31,7 +31,9 @@ static void load(struct key_file *file)
         return;
     g_autofree char *public_path =
         g_strconcat(file->path, g_str_has_suffix(file->path, ".pub") ? "" : ".pub", NULL);
-    ssh_pki_import_pubkey_file(public_path, &file->public_key);
+    // OpenSSH's own format has the public half in the clear.
+    if (ssh_pki_import_pubkey_file(public_path, &file->public_key) != SSH_OK && file->locked)
+        ssh_pki_import_pubkey_file(file->path, &file->public_key);
     if (!file->locked)
         file->problem = "not a private key in OpenSSH or PEM format";
 }

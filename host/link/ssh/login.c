@@ -1,8 +1,10 @@
 #include "host/link/ssh/login.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "host/base/error.h"
+#include "host/link/ssh/agent_filter.h"
 #include "host/link/ssh/session.h"
 #include "host/link/stream/stderr_tail.h"
 
@@ -131,17 +133,32 @@ static void try_keys(struct login *login, bool before_agent)
     }
 }
 
-// libssh cannot choose among the agent's keys. So under IdentitiesOnly the agent is used only when
-// it may hold a key whose file we cannot use directly.
-static bool is_agent_wanted(const struct login *login)
+// The configured keys whose files cannot be used directly, in base64.
+static GPtrArray *list_keys_for_agent(const struct login *login)
 {
+    GPtrArray *keys = g_ptr_array_new_with_free_func(free);
     GArray *files = login->keyring->files;
     for (guint i = 0; i < files->len; i++) {
         const struct key_file *file = &g_array_index(files, struct key_file, i);
-        if (file->locked || (file->public_key && !file->private_key))
-            return true;
+        char *text = NULL;
+        if (file->public_key && !file->private_key &&
+            ssh_pki_export_pubkey_base64(file->public_key, &text) == SSH_OK)
+            g_ptr_array_add(keys, text);
     }
-    return !host_config_is(login->config, HOST_IDENTITIES_ONLY, "yes");
+    return keys;
+}
+
+// Lets the session see only those of the agent's keys. NULL if there are none, or no agent.
+static struct agent_filter *narrow_agent(const struct login *login, const char *path)
+{
+    g_autoptr(GPtrArray) keys = list_keys_for_agent(login);
+    int fd;
+    owned(agent_filter) filter =
+        keys->len ? agent_filter_new(path, g_steal_pointer(&keys), &fd) : NULL;
+    if (!filter || ssh_set_agent_socket(login->session, fd) == SSH_OK)
+        return g_steal_pointer(&filter);
+    close(fd);
+    return NULL;
 }
 
 static char *agent_socket(const struct host_config *config)
@@ -157,7 +174,11 @@ static char *agent_socket(const struct host_config *config)
 static void try_agent(struct login *login)
 {
     g_autofree char *path = agent_socket(login->config);
-    if (!path || !*path || !can_try(login, SSH_AUTH_METHOD_PUBLICKEY) || !is_agent_wanted(login))
+    if (!path || !*path || !can_try(login, SSH_AUTH_METHOD_PUBLICKEY))
+        return;
+    bool is_narrow = host_config_is(login->config, HOST_IDENTITIES_ONLY, "yes");
+    owned(agent_filter) filter = is_narrow ? narrow_agent(login, path) : NULL;
+    if (is_narrow && !filter)
         return;
     ssh_options_set(login->session, SSH_OPTIONS_IDENTITY_AGENT, path);
     note_tried(login, "ssh-agent", NULL);
