@@ -24,6 +24,7 @@ struct translation {
     uint64_t lost_records, lost_samples, throttled, idle_samples;
     bool damaged;
     struct perf_stack stack;
+    struct timespec written; // the file, which was when the run ended
 };
 
 static void translation_free(struct translation *translation)
@@ -130,7 +131,7 @@ static uint64_t interval_ns(const struct perf_event *clock)
     return clock ? perf_event_period(clock) : 0;
 }
 
-static struct recording *start_recording(const struct translation *translation, int fd,
+static struct recording *start_recording(const struct translation *translation,
                                          const struct result *result, Pb__Header header,
                                          GError **error)
 {
@@ -154,9 +155,7 @@ static struct recording *start_recording(const struct translation *translation, 
     header.argv = (char **)survey->argv->pdata;
     header.n_argv = survey->argv->len;
     header.interval_ns = interval_ns(translation->clock);
-    // The file was last written when the run ended.
-    struct stat status;
-    uint64_t written_ns = fstat(fd, &status) == 0 ? status.st_mtime * NS_PER_S : 0;
+    uint64_t written_ns = translation->written.tv_sec * NS_PER_S;
     header.host_ns = survey->first_ns;
     header.host_wall_ns = written_ns - MIN(written_ns, survey->last_ns - survey->first_ns);
     return recording_new(result, &header, error);
@@ -242,7 +241,8 @@ static uint64_t translate(struct translation *translation, struct perf_file *fil
     const struct perf_survey *survey = translation->survey;
     translation->batcher = batcher_new(recording, survey->first_ns);
     translation->tasks = perf_tasks_new(translation->batcher);
-    translation->binaries = perf_binaries_new(survey, header, translation->batcher);
+    translation->binaries =
+        perf_binaries_new(survey, header, translation->batcher, translation->written);
     translation->kernel = perf_kernel_new(survey, translation->batcher);
     owned(perf_order) order = perf_order_new(take_record, translation);
     for (struct perf_record record; perf_file_next(file, &record);)
@@ -260,13 +260,16 @@ static struct recording *convert(int fd, const struct result *result, Pb__Header
         return NULL;
     owned(translation) translation = g_new0(struct translation, 1);
     translation->survey = survey;
+    struct stat status;
+    if (fstat(fd, &status) == 0)
+        translation->written = status.st_mtim;
     translation->metrics = perf_events_assign_metrics(survey->events, &translation->clock);
     if (translation->metrics->len > MAX_IMPORTED_METRICS) {
         error_fail(error, "it has %u events, and a result holds at most %d. Record fewer.",
                    translation->metrics->len, MAX_IMPORTED_METRICS);
         return NULL;
     }
-    struct recording *recording = start_recording(translation, fd, result, *header, error);
+    struct recording *recording = start_recording(translation, result, *header, error);
     if (!recording)
         return NULL;
     if (!write_opening(translation, recording, error) ||

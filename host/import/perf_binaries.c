@@ -4,6 +4,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@ enum {
 
 struct mapped_file {
     char *guess; // the file that was taken for it, unverified
+    char *stale; // the file at its path, which is another
     bool used;
 };
 
@@ -23,15 +25,16 @@ struct perf_binaries {
     const struct perf_survey *survey;
     const Pb__Header *header;
     struct batcher *batcher;
-    GHashTable *numbers; // by build ID and path
-    GArray *files;       // by number
+    GHashTable *numbers;     // by build ID, inode and path
+    GArray *files;           // by number
+    struct timespec written; // the perf.data file
 };
 
 struct perf_binaries *perf_binaries_new(const struct perf_survey *survey, const Pb__Header *header,
-                                        struct batcher *batcher)
+                                        struct batcher *batcher, struct timespec written)
 {
     struct perf_binaries *binaries = g_new0(struct perf_binaries, 1);
-    *binaries = (struct perf_binaries){survey, header, batcher, NULL, NULL};
+    *binaries = (struct perf_binaries){survey, header, batcher, NULL, NULL, written};
     binaries->numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     binaries->files = g_array_set_size(g_array_new(false, true, sizeof(struct mapped_file)), 1);
     return binaries;
@@ -46,8 +49,10 @@ void perf_binaries_free(struct perf_binaries *binaries)
 {
     if (!binaries)
         return;
-    for (size_t i = 0; i < binaries->files->len; i++)
+    for (size_t i = 0; i < binaries->files->len; i++) {
         g_free(file_at(binaries, i)->guess);
+        g_free(file_at(binaries, i)->stale);
+    }
     g_array_unref(binaries->files);
     g_hash_table_unref(binaries->numbers);
     g_free(binaries);
@@ -79,8 +84,8 @@ static bool try_path(const struct perf_binaries *binaries, const char *path, str
 }
 
 // A search path may be a copy of the target's root, the file's directory, or the file.
-static char *guess_by_path(const struct perf_binaries *binaries, const char *path,
-                           struct identity *id)
+static char *search_by_path(const struct perf_binaries *binaries, const char *path,
+                            struct identity *id)
 {
     g_autofree char *name = g_path_get_basename(path);
     for (size_t i = 0; i < binaries->header->n_search_paths; i++) {
@@ -94,7 +99,29 @@ static char *guess_by_path(const struct perf_binaries *binaries, const char *pat
             if (try_path(binaries, candidates[j], id))
                 return g_strdup(candidates[j]);
     }
-    return try_path(binaries, path, id) ? g_strdup(path) : NULL;
+    return NULL;
+}
+
+// An overlay file system may add bits at the top of an inode's number.
+static bool is_other_file(const struct perf_binaries *binaries, const struct perf_mapping *mapping)
+{
+    struct stat status;
+    const struct timespec *written = &binaries->written;
+    return stat(mapping->path, &status) == 0 &&
+           ((mapping->inode && (uint32_t)mapping->inode != (uint32_t)status.st_ino) ||
+            (status.st_mtim.tv_sec == written->tv_sec ? status.st_mtim.tv_nsec > written->tv_nsec
+                                                      : status.st_mtim.tv_sec > written->tv_sec));
+}
+
+static void guess_by_path(const struct perf_binaries *binaries, const struct perf_mapping *mapping,
+                          struct mapped_file *mapped, struct identity *id)
+{
+    if ((mapped->guess = search_by_path(binaries, mapping->path, id)))
+        return;
+    if (is_other_file(binaries, mapping))
+        mapped->stale = g_strdup(mapping->path);
+    else if (try_path(binaries, mapping->path, id))
+        mapped->guess = g_strdup(mapping->path);
 }
 
 // This process's vDSO stands in for the recorded one if it has its build ID or, failing one, if
@@ -131,7 +158,7 @@ static void announce(struct perf_binaries *binaries, const struct perf_mapping *
         offer_own_vdso(binaries->survey, &id, &file) && !verified)
         mapped.guess = g_strdup("this machine's [vdso]");
     if (!id.size && g_path_is_absolute(mapping->path))
-        mapped.guess = guess_by_path(binaries, mapping->path, &id);
+        guess_by_path(binaries, mapping, &mapped, &id);
     file.id = binaries->files->len;
     file.path = (char *)mapping->path;
     file.identity = (ProtobufCBinaryData){id.size, id.bytes};
@@ -154,7 +181,8 @@ uint32_t perf_binaries_number(struct perf_binaries *binaries, const struct perf_
     if (is_anonymous(mapping->path))
         return 0;
     g_autofree char *id = perf_cache_key(&mapping->build_id);
-    g_autofree char *key = g_strconcat(id, " ", mapping->path, NULL);
+    g_autofree char *key =
+        g_strdup_printf("%s %" G_GUINT64_FORMAT " %s", id, mapping->inode, mapping->path);
     uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(binaries->numbers, key));
     if (number)
         return number;
@@ -169,20 +197,38 @@ void perf_binaries_use(struct perf_binaries *binaries, uint32_t number)
     file_at(binaries, number)->used = true;
 }
 
-char *perf_binaries_warning(const struct perf_binaries *binaries)
+// Of the files in use that are stale, or else guessed. NULL if there are none.
+static char *list_files(const struct perf_binaries *binaries, bool of_stale)
 {
     g_autoptr(GString) names = g_string_new("");
     unsigned count = 0;
     for (size_t i = 0; i < binaries->files->len; i++) {
         const struct mapped_file *file = file_at(binaries, i);
-        if (file->used && file->guess && count++ < MAX_NAMES)
-            g_string_append_printf(names, "%s%s", names->len ? ", " : "", file->guess);
+        const char *name = of_stale ? file->stale : file->guess;
+        if (file->used && name && count++ < MAX_NAMES)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
     }
     if (count > MAX_NAMES)
         g_string_append_printf(names, " and %u more", count - MAX_NAMES);
-    return count ? g_strdup_printf("These were taken by path and not verified, because perf "
-                                   "recorded no build ID for them: %s. If they are not the builds "
-                                   "that ran, names are wrong. Record with --buildid-mmap.",
-                                   names->str)
-                 : NULL;
+    return count ? g_strdup(names->str) : NULL;
+}
+
+char *perf_binaries_warning(const struct perf_binaries *binaries)
+{
+    g_autofree char *guessed = list_files(binaries, false), *stale = list_files(binaries, true);
+    if (!guessed && !stale)
+        return NULL;
+    GString *text = g_string_new("");
+    if (stale)
+        g_string_append_printf(text,
+                               "These are not the files that ran, so their functions have no "
+                               "names: %s. Import again with the right ones under -search-dir. ",
+                               stale);
+    if (guessed)
+        g_string_append_printf(text,
+                               "These were taken by path and not verified, because perf recorded "
+                               "no build ID for them: %s. If they are not the builds that ran, "
+                               "names are wrong. ",
+                               guessed);
+    return g_string_free(g_string_append(text, "Record with --buildid-mmap."), false);
 }

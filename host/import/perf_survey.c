@@ -55,8 +55,12 @@ bool perf_mapping_read(const struct perf_record *record, struct perf_mapping *ma
                               .path = change.name};
     size_t size = cursor_uint(&change.file, 1);
     cursor_take(&change.file, 3);
-    if (record->misc & MISC_HAS_BUILD_ID)
+    if (record->misc & MISC_HAS_BUILD_ID) {
         mapping->build_id = make_identity(cursor_take(&change.file, BUILD_ID_BYTES), size);
+    } else {
+        cursor_take(&change.file, 4); // the rest of the device's number
+        mapping->inode = cursor_uint(&change.file, 8);
+    }
     unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     bool is_code = !(record->misc & PERF_RECORD_MISC_MMAP_DATA);
     mapping->is_user_code = is_code && mode == PERF_RECORD_MISC_USER;

@@ -35,6 +35,7 @@ struct perf_mapping {
     uint32_t pid, tid;
     struct mapping range;
     struct identity build_id;
+    uint64_t inode;   // 0 if it is not given
     const char *path; // in the record
     bool is_user_code, is_kernel_code;
 };

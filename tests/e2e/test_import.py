@@ -241,6 +241,24 @@ def test_other_machines(sonde, workload, home, machine, arch, order, word, pc, s
     assert stacks == {("far", "run_part", "sixty"): 6, ("far", "run_part", "thirty"): 3}
 
 
+@needs_root
+@pytest.mark.parametrize("change", ["overwritten", "replaced"])
+def test_another_build_at_the_same_path_gives_no_names(sonde, perf, framed, split, home, change):
+    program = shutil.copy(framed, home / "app")
+    perf.record("--no-buildid", program, "plain", "0.1")
+    if change == "replaced":
+        os.replace(shutil.copy2(framed, home / "older"), program)
+    else:
+        shutil.copy(split, program)
+        # The clock of files may not have ticked since perf ended.
+        os.utime(program, ns=(0, perf.file.stat().st_mtime_ns + 10**6))
+    assert re.search(f"not the files that ran.*{program}", sonde("import", perf.file).stderr)
+    assert next(iter(sonde.seconds())) == "[app]"
+    shutil.copy(framed, program)
+    sonde("import", perf.file, "-search-dir", home)
+    assert "sixty" in sonde.seconds()
+
+
 def test_stack_data_is_scrubbed(sonde, home):
     data = PerfData("x86_64", fields=perf_data.SNAPSHOT, registers=0x180)
     data.map(1, 0x1000, 0x1000, 0, "//anon")
