@@ -149,6 +149,28 @@ static void add_knobs(const struct analysis *analysis, GPtrArray *knobs, Pb__Sta
         }
 }
 
+// Those of the analysis and of all the header's sources, at their defaults.
+static GPtrArray *start_knobs(const struct analysis *analysis, Pb__Start *start,
+                              const Pb__Header *header)
+{
+    GPtrArray *knobs = g_ptr_array_new();
+    for (size_t i = 0; i < header->n_sources; i++)
+        add_knobs(i ? analysis_of(header->sources[i]) : analysis, knobs, start);
+    return knobs;
+}
+
+GPtrArray *analysis_knobs(const struct analysis *analysis)
+{
+    Pb__Start start = PB__START__INIT;
+    Pb__Header header = PB__HEADER__INIT;
+    add_source(source_named(analysis->source), analysis->events, &start, &header);
+    GPtrArray *knobs = start_knobs(analysis, &start, &header);
+    analysis_release(&start, &header);
+    if (!g_ptr_array_find(knobs, &knob_analyze_openmp, NULL))
+        g_ptr_array_add(knobs, (void *)&knob_analyze_openmp);
+    return knobs;
+}
+
 static bool apply_setting(const struct analysis *analysis, const GPtrArray *knobs,
                           const char *setting, Pb__Start *start, Pb__Header *header,
                           const struct notifier *notifier, GError **error)
@@ -190,9 +212,7 @@ bool analysis_configure(const struct analysis *analysis, struct analysis_choices
     add_source(source_named(analysis->source), analysis->events, start, header);
     if (!add_further_sources(choices.further_sources, start, header, error))
         return false;
-    g_autoptr(GPtrArray) knobs = g_ptr_array_new();
-    for (size_t i = 0; i < header->n_sources; i++)
-        add_knobs(i ? analysis_of(header->sources[i]) : analysis, knobs, start);
+    g_autoptr(GPtrArray) knobs = start_knobs(analysis, start, header);
     for (char *const *setting = choices.settings; *setting; setting++)
         if (!apply_setting(analysis, knobs, *setting, start, header, notifier, error))
             return false;

@@ -30,6 +30,9 @@ const char *analysis_fallback(const struct analysis *analysis, const struct knob
 
 bool analysis_takes_knob(const struct analysis *analysis, const char *name);
 
+// All that it accepts without -with. The default of analyze-openmp holds only if it is its own.
+GPtrArray *analysis_knobs(const struct analysis *analysis);
+
 // NULL-terminated.
 extern const struct analysis *const analyses[];
 

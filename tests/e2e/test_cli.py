@@ -1,6 +1,7 @@
 """The command line's grammar, its errors, and result directories."""
 
 import os
+import re
 import shutil
 import stat
 import subprocess
@@ -163,3 +164,15 @@ def test_installed_tree_is_relocatable(sonde, tmp_path):
     assert sonde("collect", "hotspots", "echo", "ran").stdout.startswith("ran\n")
     shutil.rmtree(tmp_path / "there" / "libexec")
     assert "agent" in sonde("collect", "hotspots", "true", status=1).stderr
+
+
+def test_help_lists_every_knob(sonde):
+    def knobs(text):
+        return set(re.findall(r"^  ([a-z][\w-]+)", text.split("\nKnobs", 1)[1], re.M))
+
+    rare = {"mem-object-size-min-thres", "analyze-openmp", "sampling-mode", "event-config"}
+    for words in [], ["io"], ["memory-consumption"]:
+        assert rare <= knobs(sonde("help", "collect", *words).stdout.split("\nOptions")[0])
+    # It takes these from the waits that it records.
+    own = sonde("help", "collect", "performance-snapshot").stdout.split("\nKnobs that")[0]
+    assert knobs(own) & rare == {"analyze-openmp", "sampling-mode"} and "tracepoints" in knobs(own)

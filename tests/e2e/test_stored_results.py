@@ -35,7 +35,7 @@ def opened(sonde, stored):
 
 def test_every_analysis_is_kept_in_this_format(sonde):
     [number] = re.findall(r"RESULT_FORMAT = (\d+)", (ROOT / "proto/format.h").read_text())
-    listed = sonde("help", "collect").stdout.split("TYPE:")[1].split("Options:")[0]
+    listed = sonde("help", "collect").stdout.split("TYPE:")[1].split("Knobs")[0]
     kept = {path.name for path in STORED if path.parent.name == f"format-{number}"}
     assert kept == {*re.findall(r"^  (\S+)", listed, re.M), "flight-recorder"}
 

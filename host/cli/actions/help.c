@@ -51,6 +51,26 @@ static void describe_sonde(GString *out)
                     "short.\n");
 }
 
+static void add_knob(GString *out, const struct knob *knob, const char *fallback)
+{
+    g_autofree char *text = knob_describe(knob, fallback);
+    add_entry(out, knob->name, text);
+}
+
+// Those of all analyses that are not among the `listed`.
+static void add_other_knobs(GString *out, const char *heading, GPtrArray *listed)
+{
+    size_t before = listed->len;
+    for (size_t i = 0; analyses[i]; i++)
+        for (const struct knob *const *knob = analyses[i]->knobs; *knob; knob++) {
+            if (g_ptr_array_find(listed, *knob, NULL))
+                continue;
+            g_string_append(out, listed->len == before ? heading : "");
+            g_ptr_array_add(listed, (void *)*knob);
+            add_knob(out, *knob, (*knob)->fallback);
+        }
+}
+
 static bool describe_analysis(GString *out, const char *name, GError **error)
 {
     const struct analysis *analysis = analysis_find(name, error);
@@ -58,10 +78,13 @@ static bool describe_analysis(GString *out, const char *name, GError **error)
         return false;
     g_string_append_printf(out, "\n%s: %s.\n\nKnobs (-knob NAME=VALUE):\n", analysis->name,
                            analysis->description);
-    for (const struct knob *const *knob = analysis->knobs; *knob; knob++) {
-        g_autofree char *text = knob_describe(*knob, analysis_fallback(analysis, *knob));
-        add_entry(out, (*knob)->name, text);
+    g_autoptr(GPtrArray) knobs = analysis_knobs(analysis);
+    for (size_t i = 0; i < knobs->len; i++) {
+        const struct knob *knob = knobs->pdata[i];
+        bool is_off = knob == &knob_analyze_openmp && !analysis_takes_knob(analysis, knob->name);
+        add_knob(out, knob, is_off ? "false" : analysis_fallback(analysis, knob));
     }
+    add_other_knobs(out, "\nKnobs that come with other sources (-with):\n", knobs);
     return true;
 }
 
@@ -83,6 +106,10 @@ static bool describe_names(GString *out, int action, const char *name, GError **
         g_string_append_printf(out, "\n%s:\n", options[action].value);
     for (size_t i = 0; records(action) && analyses[i]; i++)
         add_entry(out, analyses[i]->name, analyses[i]->description);
+    g_autoptr(GPtrArray) knobs = g_ptr_array_new();
+    if (records(action))
+        add_other_knobs(out, "\nKnobs (-knob NAME=VALUE), of which each analysis has some:\n",
+                        knobs);
     for (size_t i = 0; action == ACTION_REPORT && reports[i]; i++)
         if (!report || report == reports[i])
             add_entry(out, reports[i]->name, reports[i]->description);
