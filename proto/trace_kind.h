@@ -37,8 +37,8 @@ enum trace_kind {
     TRACE_CODE = 22,
     // Those with a stack follow a STACK_OF_PROBE.
     TRACE_REGION_BEGIN = 23, // an address in its body or its opener, and a key; may have a stack
-    TRACE_REGION_END = 24, // threads, their work, their imbalance, whether it had tasks, its length
-    TRACE_GPU_QUEUE = 25,  // its ID, compute units, MHz, memory, largest group; the device as text
+    TRACE_REGION_END = 24,   // threads, their work, their imbalance, enum region_flaw, its length
+    TRACE_GPU_QUEUE = 25,   // its ID, compute units, MHz, memory, largest group; the device as text
     TRACE_GPU_COMMAND = 26, // its ID, queue, enum gpu_command, when it was queued, and its bytes or
                             // a kernel's preferred group size. A kernel has "NAME GLOBAL LOCAL" as
                             // text, each size as "HEX,HEX,".
@@ -225,6 +225,12 @@ enum span_kind {
     SPAN_FRAME = 1,
 };
 
+// Why a region's imbalance cannot be told.
+enum region_flaw {
+    REGION_HAS_TASKS = 1,
+    REGION_LACKS_CPUS = 2, // its threads may run on fewer than their number
+};
+
 enum gpu_command {
     GPU_KERNEL,
     GPU_WRITE,
@@ -232,4 +238,5 @@ enum gpu_command {
     GPU_COPY,
     GPU_FILL,
     GPU_MAP,
+    GPU_SHARED_COPY,
 };

@@ -1,6 +1,8 @@
 // Carries the probe into a program that is started with other variables, as by a start script that
 // sets LD_PRELOAD anew. That program then sees the variables that it was meant to have, so a script
-// that checks them and starts itself again does not loop.
+// that checks them and starts itself again does not loop. Keeps the probe from a program whose
+// loader could not read it, and would say so on the application's standard error.
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 
@@ -24,6 +26,7 @@ enum {
 extern char **environ;
 
 static const char *own_path;
+static bool has_other_rights; // its user or its root directory may have changed
 
 // What follows the prefix, or NULL.
 static const char *after(const char *text, const char *prefix)
@@ -76,6 +79,17 @@ static bool lacks_probe(char *const *variables)
            SYSTEM_CALL(faccessat, AT_FDCWD, own_path, READABLE) == 0;
 }
 
+static bool has_unreadable_probe(char *const *variables)
+{
+    if (!has_other_rights || !own_path || !contains(value_of(variables, PRELOAD), own_path))
+        return false;
+    struct link *link = link_get();
+    if (link && link->heap)
+        link_ask(link);
+    long result = SYSTEM_CALL(faccessat, AT_FDCWD, own_path, READABLE);
+    return result == -EACCES || result == -ENOENT;
+}
+
 // Every way to start a program takes its variables last.
 struct start {
     long (*function)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
@@ -92,14 +106,47 @@ static int call(struct start *start, char *const *variables)
     return start->function(words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
-static int start_with_probe(struct start *start, char *const *variables)
+static size_t count_of(char *const *variables)
 {
-    if (!lacks_probe(variables))
-        return call(start, variables);
-    const char *preloads = value_of(variables, PRELOAD), *options = value_of(variables, SANITIZER);
     size_t count = 0;
     while (variables && variables[count])
         count++;
+    return count;
+}
+
+static int start_without_probe(struct start *start, char *const *variables)
+{
+    const char *preloads = value_of(variables, PRELOAD);
+    size_t count = count_of(variables);
+    if (count > MAX_VARIABLES || length_of(preloads) > MAX_VALUE_BYTES)
+        return call(start, variables);
+    char preload[sizeof PRELOAD + length_of(preloads)];
+    char *first = join(preload, PRELOAD, "", "") + length_of(PRELOAD), *end = first;
+    while (*preloads) {
+        const char *rest = after(preloads, own_path);
+        if (rest)
+            preloads = rest + (*rest == ':');
+        else
+            *end++ = *preloads++;
+    }
+    *end = '\0';
+    char *all[count + 2], **next_one = all;
+    for (size_t i = 0; i < count; i++)
+        if (!after(variables[i], PRELOAD))
+            *next_one++ = variables[i];
+    *next_one++ = *first ? preload : NULL;
+    *next_one = NULL;
+    return call(start, all);
+}
+
+static int start_with_probe(struct start *start, char *const *variables)
+{
+    if (has_unreadable_probe(variables))
+        return start_without_probe(start, variables);
+    if (!lacks_probe(variables))
+        return call(start, variables);
+    const char *preloads = value_of(variables, PRELOAD), *options = value_of(variables, SANITIZER);
+    size_t count = count_of(variables);
     if (count > MAX_VARIABLES || length_of(preloads) + length_of(options) > MAX_VALUE_BYTES)
         return call(start, variables);
     char preload[sizeof PRELOAD + length_of(own_path) + 1 + length_of(preloads)];
@@ -134,6 +181,23 @@ __attribute__((constructor)) static void restore_variables(void)
             *variable = *environ;
 }
 
+static int refuse(void)
+{
+    return -1;
+}
+
+#define WRAP_RIGHTS(name)                                                                          \
+    WRAPPER(int, name, #name, uintptr_t a, uintptr_t b, uintptr_t c)                               \
+    {                                                                                              \
+        has_other_rights = true;                                                                   \
+        return NEXT(name, refuse)(a, b, c);                                                        \
+    }
+
+WRAP_RIGHTS(setuid)
+WRAP_RIGHTS(setreuid)
+WRAP_RIGHTS(setresuid)
+WRAP_RIGHTS(chroot)
+
 #define WRAP_EXEC(name)                                                                            \
     WRAPPER(int, name, #name, uintptr_t program, uintptr_t arguments, char *const *variables)      \
     {                                                                                              \
@@ -157,7 +221,7 @@ WRAP_SPAWN(posix_spawnp)
 #define WRAP_WITH_OWN_VARIABLES(name, general)                                                     \
     WRAPPER(int, name, #name, uintptr_t program, uintptr_t arguments)                              \
     {                                                                                              \
-        return lacks_probe(environ) && NEXT_OPTIONAL(general)                                      \
+        return (lacks_probe(environ) || has_unreadable_probe(environ)) && NEXT_OPTIONAL(general)   \
                    ? wrap_##general(program, arguments, environ)                                   \
                    : START(name, 2, environ, program, arguments);                                  \
     }

@@ -66,7 +66,7 @@ static long open_region(opening *open, bool reduces, outlined *body, void *data,
 {
     struct team team = {reduces ? *(void **)data : NULL, body, data};
     // Thumb's mode bit is no part of the address.
-    bool is_ours = region_begin((uintptr_t)body & ~(uintptr_t)arch.mode_bit);
+    bool is_ours = region_begin((uintptr_t)body & ~(uintptr_t)arch.mode_bit, &team);
     long result = open(is_ours ? run : body, is_ours ? &team : data, rest[0], rest[1], rest[2],
                        rest[3], rest[4], rest[5]);
     if (is_ours)

@@ -151,7 +151,7 @@ static struct probe_record *reserve(struct link *link, uint32_t size_bytes, uint
 }
 
 // Both C libraries keep a thread's own data just above its stack.
-static size_t stack_bytes_from(const struct link *link, uintptr_t addr)
+size_t link_stack_bytes_from(const struct link *link, uintptr_t addr)
 {
     size_t size = link->shared->stack_bytes;
     size = system_stack_top - addr < size ? system_stack_top - addr : size;
@@ -172,7 +172,7 @@ __attribute__((noinline)) void link_send(struct link *link, const struct message
     __asm__ volatile("" ::: ARCH_FRAME_REGISTERS);
     uint32_t position;
     size_t payload_bytes = message->with_stack
-                               ? stack_bytes_from(link, (uintptr_t)&position - FRAME_BYTES)
+                               ? link_stack_bytes_from(link, (uintptr_t)&position - FRAME_BYTES)
                                : link_text_bytes(message->text);
     uint32_t size_bytes = (sizeof(struct probe_record) + payload_bytes + 7) & -8;
     struct probe_record *record = reserve(link, size_bytes, &position);

@@ -56,6 +56,9 @@ struct message {
 // A record that finds no room is counted as dropped.
 void link_send(struct link *link, const struct message *message);
 
+// How much of the calling thread's stack a message would hold at most, from this address up.
+size_t link_stack_bytes_from(const struct link *link, uintptr_t addr);
+
 // Has the agent look whether this thread is confined, so that system_is_confined is up to date.
 void link_ask(struct link *link);
 

@@ -243,6 +243,29 @@ const char *lookup_own_path(void)
     return path;
 }
 
+struct range_list {
+    struct code_range *all;
+    size_t count, room;
+};
+
+static int add_ranges(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    struct range_list *list = context;
+    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++)
+        if (at->p_type == PT_LOAD && at->p_flags & PF_X && list->count < list->room)
+            list->all[list->count++] =
+                (struct code_range){info->dlpi_addr + at->p_vaddr, at->p_memsz};
+    return false;
+}
+
+size_t lookup_code_ranges(struct code_range *ranges, size_t room)
+{
+    struct range_list list = {ranges, 0, room};
+    each_object(add_ranges, &list);
+    return list.count;
+}
+
 static int find_probe(struct dl_phdr_info *info, size_t size, void *object)
 {
     (void)size;

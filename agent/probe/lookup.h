@@ -21,6 +21,13 @@ void *lookup_last(const char *name);
 
 const char *lookup_own_path(void);
 
+struct code_range {
+    uintptr_t addr, size_bytes;
+};
+
+// The executable segments of the loaded files, as far as there is room. Returns their number.
+size_t lookup_code_ranges(struct code_range *ranges, size_t room);
+
 // Does as mprotect.
 typedef bool lookup_protector(const void *begin, const void *end, int rights);
 

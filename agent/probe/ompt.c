@@ -1,5 +1,7 @@
 // OpenMP under LLVM's and Intel's runtimes, through OMPT. The numbers are those of omp-tools.h.
 #include "agent/probe/link.h"
+#include "agent/probe/lookup.h"
+#include "agent/probe/next.h"
 #include "agent/probe/region.h"
 
 enum {
@@ -22,7 +24,7 @@ static void begin(uint64_t *task, const void *frame, uint64_t *region, unsigned 
                   uintptr_t return_addr)
 {
     (void)task, (void)frame, (void)threads, (void)flags;
-    *region = region_begin(return_addr - 1) ? TIMED : 0;
+    *region = region_begin(return_addr - 1, &(uintptr_t){0}) ? TIMED : 0;
 }
 
 static void end(uint64_t *region)
@@ -83,13 +85,19 @@ static void finalize(void)
 {
 }
 
-EXPORT void *ompt_start_tool(void);
-void *ompt_start_tool(void)
+// The runtime takes one tool, so the probe gives way to any that the application brings.
+EXPORT void *ompt_start_tool(unsigned version, const char *runtime);
+void *ompt_start_tool(unsigned version, const char *runtime)
 {
     static struct {
         void *initialize, *finalize;
         uint64_t data;
     } tool = {initialize, finalize, 0};
+    next_find();
+    __typeof__(ompt_start_tool) *start_other = lookup_next("ompt_start_tool").function;
+    void *other = start_other ? start_other(version, runtime) : NULL;
+    if (other || *(system_variable("OMP_TOOL_LIBRARIES=") ?: ""))
+        return other;
     const struct link *link = link_get();
     return link && link->shared->mode & PROBE_OPENMP ? &tool : NULL;
 }

@@ -67,6 +67,15 @@ WRAP(int, clEnqueueTask, void *queue, void *kernel, EVENTS)
     return command_end_kernel(&command, status, kernel, 1, &(size_t){1}, NULL);
 }
 
+static int end_image_transfer(struct command *command, int status, enum gpu_command kind,
+                              void *image, const size_t *box, bool was_blocking)
+{
+    return command_end_transfer(
+        command, status, kind,
+        status || !command->link ? 0 : box[0] * box[1] * box[2] * opencl_pixel_bytes(image),
+        was_blocking);
+}
+
 #define WRAP_TRANSFERS(way, kind)                                                                  \
     WRAP(int, clEnqueue##way##Buffer, void *queue, void *buffer, unsigned blocks, size_t offset,   \
          size_t size, void *host, EVENTS)                                                          \
@@ -92,9 +101,7 @@ WRAP(int, clEnqueueTask, void *queue, void *kernel, EVENTS)
         struct command command;                                                                    \
         int status = NEXT(clEnqueue##way##Image, opencl_refuse)(queue, image, blocks, at, box, a,  \
                                                                 b, host, BEGIN);                   \
-        return command_end_transfer(                                                               \
-            &command, status, kind,                                                                \
-            status ? 0 : box[0] * box[1] * box[2] * opencl_pixel_bytes(image), blocks);            \
+        return end_image_transfer(&command, status, kind, image, box, blocks);                     \
     }
 
 WRAP_TRANSFERS(Read, GPU_READ)
@@ -128,6 +135,46 @@ WRAP(int, clEnqueueFillBuffer, void *queue, void *buffer, const void *pattern, s
     return command_end_transfer(&command, status, GPU_FILL, size, false);
 }
 
+// The two places, which are offsets or lists of them, and the box come in any order.
+#define WRAP_IMAGE_COPY(name, image, box)                                                          \
+    WRAP(int, name, void *queue, void *from, void *to, uintptr_t a, uintptr_t b, uintptr_t c,      \
+         EVENTS)                                                                                   \
+    {                                                                                              \
+        struct command command;                                                                    \
+        int status = NEXT(name, opencl_refuse)(queue, from, to, a, b, c, BEGIN);                   \
+        return end_image_transfer(&command, status, GPU_COPY, image, (const size_t *)(box),        \
+                                  false);                                                          \
+    }
+
+WRAP_IMAGE_COPY(clEnqueueCopyImage, from, c)
+WRAP_IMAGE_COPY(clEnqueueCopyImageToBuffer, from, b)
+WRAP_IMAGE_COPY(clEnqueueCopyBufferToImage, to, c)
+
+WRAP(int, clEnqueueFillImage, void *queue, void *image, const void *colour, const size_t *at,
+     const size_t *box, EVENTS)
+{
+    struct command command;
+    int status = NEXT(clEnqueueFillImage, opencl_refuse)(queue, image, colour, at, box, BEGIN);
+    return end_image_transfer(&command, status, GPU_FILL, image, box, false);
+}
+
+WRAP(int, clEnqueueSVMMemcpy, void *queue, unsigned blocks, void *to, const void *from, size_t size,
+     EVENTS)
+{
+    struct command command;
+    int status = NEXT(clEnqueueSVMMemcpy, opencl_refuse)(queue, blocks, to, from, size, BEGIN);
+    return command_end_transfer(&command, status, GPU_SHARED_COPY, size, blocks);
+}
+
+WRAP(int, clEnqueueSVMMemFill, void *queue, void *to, const void *pattern, size_t pattern_size,
+     size_t size, EVENTS)
+{
+    struct command command;
+    int status =
+        NEXT(clEnqueueSVMMemFill, opencl_refuse)(queue, to, pattern, pattern_size, size, BEGIN);
+    return command_end_transfer(&command, status, GPU_FILL, size, false);
+}
+
 // Mapping need not move a byte, so it has no size.
 WRAP(void *, clEnqueueMapBuffer, void *queue, void *buffer, unsigned blocks, uint64_t flags,
      size_t offset, size_t size, EVENTS, int *status)
@@ -147,6 +194,14 @@ WRAP(void *, clEnqueueMapImage, void *queue, void *image, unsigned blocks, uint6
                                                        BEGIN, status);
     command_end_transfer(&command, !host, GPU_MAP, 0, blocks);
     return host;
+}
+
+WRAP(int, clEnqueueSVMMap, void *queue, unsigned blocks, uint64_t flags, void *at, size_t size,
+     EVENTS)
+{
+    struct command command;
+    int status = NEXT(clEnqueueSVMMap, opencl_refuse)(queue, blocks, flags, at, size, BEGIN);
+    return command_end_transfer(&command, status, GPU_MAP, 0, blocks);
 }
 
 #define WRAP_WAIT(name)                                                                            \

@@ -1,10 +1,12 @@
 #include "agent/probe/region.h"
 
+#include "agent/probe/callers.h"
 #include "agent/probe/link.h"
 
 enum {
-    STACK_EVERY_NS = 2000000, // at most, for one place
-    PLACE_COUNT = 64,
+    MAX_CPUS = 1024,
+    ASKED_SLOTS = 1024,
+    WORD_BITS = 8 * sizeof(long),
 };
 
 static struct {
@@ -16,31 +18,31 @@ static struct {
     int64_t late_ns, work_ns; // summed over the threads
 } region;
 
-static struct place {
-    uintptr_t key;
-    uint64_t stack_ns;
-} places[PLACE_COUNT];
+// The CPUs on which any thread of a team may run.
+static struct {
+    unsigned long mask[MAX_CPUS / WORD_BITS];
+    uint32_t count;
+    bool is_unknown;
+    long asked_tids[ASKED_SLOTS];
+} cpus;
 
-bool region_begin(uintptr_t code_addr)
+bool region_begin(uintptr_t code_addr, const void *local)
 {
     // Also in a pause, which it may outlast.
     struct link *link = link_get();
     link = link && link->shared->mode & PROBE_OPENMP ? link : NULL;
     if (link && region.link && region.link != link) {
         region.is_open = region.is_locked = false;
-        __builtin_memset(places, 0, sizeof places);
+        __builtin_memset(&cpus, 0, sizeof cpus);
+        callers_forget();
     }
     if (!link || !MACHINE_SWAP(&region.is_open, false, true))
         return false;
-    uintptr_t key = code_addr * 31 + (uintptr_t)&link;
-    struct place *place = &places[(key ^ key >> 6) % PLACE_COUNT];
-    uint64_t now_ns = system_now_ns();
-    bool with_stack = link->shared->stack_bytes &&
-                      (place->key != key || now_ns - place->stack_ns > STACK_EVERY_NS);
-    if (with_stack)
-        *place = (struct place){key, now_ns};
-    link_send(link,
-              &(struct message){TRACE_REGION_BEGIN, 2, {code_addr, key}, .with_stack = with_stack});
+    struct callers callers = callers_identify(link, code_addr, (uintptr_t)local);
+    link_send(link, &(struct message){TRACE_REGION_BEGIN,
+                                      2,
+                                      {code_addr, callers.key},
+                                      .with_stack = callers.needs_stack});
     region.link = link;
     region.threads = region.late_ns = region.work_ns = region.has_tasks = 0;
     region.begin_ns = region.last_arrival_ns = system_now_ns();
@@ -59,8 +61,28 @@ static void unlock(void)
     region.is_locked = false;
 }
 
+// Once for each thread, which the runtime has bound by the time that it works.
+static void add_own_cpus(void)
+{
+    long tid = system_thread_id(), *asked = &cpus.asked_tids[tid & (ASKED_SLOTS - 1)];
+    if (tid && *asked == tid)
+        return;
+    unsigned long own[MAX_CPUS / WORD_BITS] = {0};
+    bool is_known = SYSTEM_CALL(sched_getaffinity, 0, sizeof own, own) > 0;
+    lock();
+    *asked = tid;
+    cpus.is_unknown |= !is_known;
+    for (size_t i = 0; i < MAX_CPUS / WORD_BITS; i++) {
+        for (unsigned long added = own[i] & ~cpus.mask[i]; added; added &= added - 1)
+            cpus.count++;
+        cpus.mask[i] |= own[i];
+    }
+    unlock();
+}
+
 void region_add_thread(uint64_t begin_ns)
 {
+    add_own_cpus();
     lock();
     region.threads++;
     region.late_ns += begin_ns - region.begin_ns;
@@ -89,9 +111,11 @@ void region_end(void)
     lock();
     int64_t idle_ns = region.threads * (region.last_arrival_ns - region.begin_ns) - region.late_ns -
                       region.work_ns;
+    unsigned flaws = (region.has_tasks ? REGION_HAS_TASKS : 0) |
+                     (!cpus.is_unknown && region.threads > cpus.count ? REGION_LACKS_CPUS : 0);
     struct message message = {TRACE_REGION_END, 5,
                               .values = {region.threads, region.work_ns, idle_ns > 0 ? idle_ns : 0,
-                                         region.has_tasks, system_now_ns() - region.begin_ns}};
+                                         flaws, system_now_ns() - region.begin_ns}};
     unlock();
     if (region.link == link_get())
         link_send(region.link, &message);

@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-// `code_addr` tells where it is in the source. Returns whether it is timed, and then must be ended.
-bool region_begin(uintptr_t code_addr);
+// `code_addr` tells where it is in the source. `local` is a variable in the caller's frame.
+// Returns whether it is timed, and then must be ended.
+bool region_begin(uintptr_t code_addr, const void *local);
 void region_end(void);
 
 // A thread of its team began at one time.

@@ -250,11 +250,16 @@ static size_t copy_words(void *to, uintptr_t from, size_t size_bytes)
 }
 
 // Both C libraries keep a thread's own data just above its stack. A coroutine's ends anywhere.
+size_t system_known_stack_bytes(uintptr_t from)
+{
+    return system_stack_top - from < MAIN_STACK_BYTES     ? system_stack_top - from
+           : machine_thread() - from < THREAD_STACK_BYTES ? machine_thread() - from
+                                                          : 0;
+}
+
 size_t system_copy_stack(void *to, uintptr_t from, size_t size_bytes, long pid)
 {
-    size_t known_bytes = system_stack_top - from < MAIN_STACK_BYTES     ? system_stack_top - from
-                         : machine_thread() - from < THREAD_STACK_BYTES ? machine_thread() - from
-                                                                        : 0;
+    size_t known_bytes = system_known_stack_bytes(from);
     if (known_bytes)
         return copy_words(to, from, known_bytes < size_bytes ? known_bytes : size_bytes);
     struct iovec here = {to, size_bytes}, there = {(void *)from, size_bytes};

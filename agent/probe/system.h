@@ -60,6 +60,9 @@ const char *system_variable(const char *prefix);
 // Whether the C library has set the environment up.
 int system_is_ready(void);
 
+// How much of the caller's own stack is sure to be readable, from an address in it up.
+size_t system_known_stack_bytes(uintptr_t from);
+
 // Copies as much of the caller's own stack as is readable, and returns that size.
 size_t system_copy_stack(void *to, uintptr_t from, size_t size_bytes, long pid);
 

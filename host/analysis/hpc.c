@@ -59,8 +59,9 @@ static void find_unmeasured(const struct query *query, const GArray *regions, GP
         uses_openmp |= own->has_module[i] && runtime_is_openmp(profile_module(profile, i)->name);
     if (uses_openmp && !regions->len && !query_is_partial(query))
         findings_add(findings, "no-regions",
-                     "OpenMP was used, but no region was timed. sonde must launch the program. If "
-                     "it loads libgomp only later, add -env LD_PRELOAD=libgomp.so.1");
+                     "OpenMP was used, but no region was timed. sonde must launch the program, "
+                     "and gives way to another OMPT tool. If the program loads libgomp only later, "
+                     "add -env LD_PRELOAD=libgomp.so.1");
 }
 
 static void find_in_ranks(const struct query *query, double elapsed_ns, GPtrArray *findings)

@@ -66,6 +66,17 @@ def test_transfer_bound_work(sonde, kernels):
     assert row["Bytes per Second"] == pytest.approx((2000 << 20) / row["Transfer Time"])
 
 
+def test_images_and_shared_memory(sonde, kernels):
+    sonde(*COLLECT, "-return-app-exitcode", *kernels, "images")
+    rows = by_first(sonde.summary()["transfers"])
+    assert {name: (row["Instance Count"], row["Transfer Size"]) for name, row in rows.items()} == {
+        "[copy on the device]": (3, 4096 + 2048 + 1024),
+        "[fill]": (2, 4096 + 512),
+        "[map]": (1, 0),
+        "[copy of shared memory]": (1, 256),
+    }
+
+
 def test_a_program_without_opencl(sonde):
     sonde(*COLLECT, "true")
     assert sonde.summary()["gpu_s"] is None and "no-opencl" in sonde.findings()

@@ -1,6 +1,7 @@
 """OpenMP regions with known imbalance, and MPI ranks with a known skew."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -156,3 +157,37 @@ def test_windows_and_merged_runs(sonde, teams):
 def test_another_teams_barriers_are_not_counted(sonde, teams):
     sonde(*COLLECT, teams, "stranger")
     assert regions(sonde)["main"]["Imbalance"] < 0.01
+
+
+def openers(workload, cc):
+    return workload("openers.c", "-O1", "-g", "-fopenmp", "-fno-optimize-sibling-calls", cc=cc)
+
+
+PASSIVE = ["-env", "OMP_WAIT_POLICY=passive"]
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+def test_each_instance_has_its_own_caller(sonde, workload, cc):
+    sonde(*COLLECT, *PASSIVE, openers(workload, cc))
+    stacks = sonde.stacks()
+    assert sum(count for f, count in stacks if {"long_caller", "long_work"} <= set(f)) > 30
+    for wrong in {"short_caller", "long_work"}, {"long_caller", "short_work"}:
+        assert not [frames for frames, _ in stacks if wrong <= set(frames)]
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+def test_threads_that_share_one_cpu_have_no_imbalance(sonde, workload, cc):
+    sonde(*COLLECT, *PASSIVE, "taskset", "-c", min(os.sched_getaffinity(0)), openers(workload, cc))
+    [row] = regions(sonde).values()
+    assert (row["Instance Count"], row["Imbalance"], row["Possible Gain"]) == (300, None, None)
+    assert "They take turns" in str(sonde.findings())
+
+
+@pytest.mark.parametrize("analysis", ["hpc-performance", "memory-consumption"])
+@pytest.mark.parametrize("variable", ["LD_PRELOAD", "OMP_TOOL_LIBRARIES"])
+@pytest.mark.full_after(2)
+def test_the_applications_own_ompt_tool_runs(sonde, workload, analysis, variable):
+    tool = workload("openers.c", "-DTOOL", "-shared", "-fPIC", name="tool.so")
+    options = [*PASSIVE, "-env", f"{variable}={tool}"]
+    done = sonde("collect", analysis, *options, openers(workload, "clang"))
+    assert "the tool runs" in done.stdout

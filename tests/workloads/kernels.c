@@ -1,5 +1,6 @@
-// kernels [timed|copies]: an OpenCL program that asks for no events. `timed` does, and prints each
-// kernel's time by them. `copies` mostly transfers.
+// kernels [timed|copies|images]: an OpenCL program that asks for no events. `timed` does, and
+// prints each kernel's time by them. `copies` mostly transfers. `images` only copies and fills
+// images and shared memory.
 #define CL_TARGET_OPENCL_VERSION 200
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
@@ -46,6 +47,27 @@ __attribute__((noinline)) static void launch(cl_program program, const char *nam
         printf("%s %.9f\n", name, total_s);
 }
 
+// Copies 4,096, 2,048 and 1,024 bytes, fills 4,096 and 512, and copies 256 of shared memory.
+static int move_images(cl_context context)
+{
+    cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+    cl_image_desc shape = {
+        .image_type = CL_MEM_OBJECT_IMAGE2D, .image_width = 32, .image_height = 32};
+    cl_mem first = clCreateImage(context, 0, &format, &shape, NULL, NULL),
+           second = clCreateImage(context, 0, &format, &shape, NULL, NULL),
+           buffer = clCreateBuffer(context, 0, 4096, NULL, NULL);
+    void *shared = clSVMAlloc(context, CL_MEM_READ_WRITE, 512, 0);
+    size_t at[3] = {0}, whole[] = {32, 32, 1}, half[] = {32, 16, 1}, quarter[] = {32, 8, 1};
+    return clEnqueueFillImage(queue, first, numbers, at, whole, 0, NULL, NULL) ||
+           clEnqueueCopyImage(queue, first, second, at, at, whole, 0, NULL, NULL) ||
+           clEnqueueCopyImageToBuffer(queue, first, buffer, at, half, 0, 0, NULL, NULL) ||
+           clEnqueueCopyBufferToImage(queue, buffer, second, 0, at, quarter, 0, NULL, NULL) ||
+           clEnqueueSVMMemFill(queue, shared, numbers, 4, 512, 0, NULL, NULL) ||
+           clEnqueueSVMMap(queue, CL_TRUE, CL_MAP_READ, shared, 512, 0, NULL, NULL) ||
+           clEnqueueSVMMemcpy(queue, CL_TRUE, numbers, shared, 256, 0, NULL, NULL) ||
+           clFinish(queue);
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
@@ -58,6 +80,8 @@ int main(int argc, char **argv)
     is_timed = strcmp(mode, "timed") == 0;
     queue = is_timed ? clCreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, NULL)
                      : clCreateCommandQueueWithProperties(context, device, NULL, NULL);
+    if (strcmp(mode, "images") == 0)
+        return move_images(context);
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
     if (clBuildProgram(program, 1, &device, "", NULL, NULL))
         return 1;

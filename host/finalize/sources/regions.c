@@ -23,6 +23,7 @@ struct regions {
     struct pair_map in_mpi;  // by stack
     struct probe_stack held;
     uint32_t spin_metric; // which MPI's follows
+    bool is_confined;     // a team was kept to too few of the machine's CPUs
 };
 
 static void *regions_open(const struct finalize_context *context)
@@ -94,6 +95,9 @@ static void end(struct regions *regions, const struct thread *thread,
     uint64_t threads = MAX(record->values[1], 1), length_ns = record->values[5];
     const uint64_t values[] = {length_ns, threads, record->values[3] / threads,
                                length_ns - MIN(record->values[2] / threads, length_ns)};
+    const Pb__Hello *hello = regions->context->account->hello;
+    regions->is_confined |=
+        record->values[4] & REGION_LACKS_CPUS && hello && threads <= hello->cpu_count;
     for (size_t i = 0; team && i < (record->values[4] ? 2 : G_N_ELEMENTS(values)); i++)
         builder_add_entry(regions->context->builder, PB__JOURNAL__KIND__REGION + i,
                           record->time_ns - MIN(length_ns, record->time_ns), thread->row,
@@ -106,6 +110,11 @@ static void finish(void *self, Pb__Target *target)
 {
     struct regions *regions = self;
     struct builder *builder = regions->context->builder;
+    if (regions->is_confined)
+        account_add_note(regions->context->account, target,
+                         "A region has more threads than the CPUs that they may use. They take "
+                         "turns, so its imbalance cannot be measured. Widen the CPU affinity, as "
+                         "with mpirun --bind-to none, or lower OMP_NUM_THREADS.");
     GHashTableIter all;
     g_hash_table_iter_init(&all, regions->teams);
     for (void *value; g_hash_table_iter_next(&all, NULL, &value);) {

@@ -152,7 +152,8 @@ static void take_command(struct queues *queues, const struct trace_record *recor
                                         [GPU_READ] = "[device to host]",
                                         [GPU_COPY] = "[copy on the device]",
                                         [GPU_FILL] = "[fill]",
-                                        [GPU_MAP] = "[map]"};
+                                        [GPU_MAP] = "[map]",
+                                        [GPU_SHARED_COPY] = "[copy of shared memory]"};
     const struct finalize_context *context = queues->context;
     const struct queue *queue = find_queue(queues, record, record->values[2], false);
     g_autofree char *text = g_strndup(record->text, record->text_bytes);
