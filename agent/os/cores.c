@@ -7,10 +7,19 @@
 
 #include "agent/os/system.h"
 
+struct served_cpu {
+    int cpu;
+    char pmu[CORE_TEXT_BYTES];
+};
+
+static struct buffer served;
+static bool has_read_pmus;
+
 // The PMUs of caches and buses have a "cpumask" instead.
-void cores_read_pmu(int cpu, char name[CORE_TEXT_BYTES])
+void cores_read_pmus(void)
 {
-    *name = '\0';
+    served.size = 0;
+    has_read_pmus = true;
     DIR *dir = opendir(CORES_PMUS);
     for (const struct dirent *pmu; dir && (pmu = readdir(dir));) {
         char path[80];
@@ -18,13 +27,26 @@ void cores_read_pmu(int cpu, char name[CORE_TEXT_BYTES])
         if (access(path, R_OK) != 0)
             continue;
         struct buffer cpus = system_list_cpus(path);
-        for (size_t i = 0; i < BUFFER_COUNT(&cpus, int); i++)
-            if (BUFFER_ITEMS(&cpus, int)[i] == cpu)
-                snprintf(name, CORE_TEXT_BYTES, "%.*s", CORE_TEXT_BYTES - 1, pmu->d_name);
+        struct served_cpu one;
+        snprintf(one.pmu, CORE_TEXT_BYTES, "%.*s", CORE_TEXT_BYTES - 1, pmu->d_name);
+        for (size_t i = 0; i < BUFFER_COUNT(&cpus, int); i++) {
+            one.cpu = BUFFER_ITEMS(&cpus, int)[i];
+            buffer_append(&served, &one, sizeof one);
+        }
         buffer_release(&cpus);
     }
     if (dir)
         closedir(dir);
+}
+
+const char *cores_pmu(int cpu)
+{
+    if (!has_read_pmus)
+        cores_read_pmus();
+    for (size_t i = BUFFER_COUNT(&served, struct served_cpu); i-- > 0;)
+        if (BUFFER_ITEMS(&served, struct served_cpu)[i].cpu == cpu)
+            return BUFFER_ITEMS(&served, struct served_cpu)[i].pmu;
+    return "";
 }
 
 static bool has_key(const char *line, const char *key)

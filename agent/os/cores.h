@@ -7,8 +7,12 @@ enum {
     CORE_TEXT_BYTES = 32
 };
 
-// The name of the PMU that serves this CPU and perhaps not all, or "".
-void cores_read_pmu(int cpu, char name[CORE_TEXT_BYTES]);
+// The name of the PMU that serves this CPU and perhaps not all, or "". It lasts until the PMUs are
+// read again.
+const char *cores_pmu(int cpu);
+
+// The first call of cores_pmu does this. A CPU that comes online later needs it anew.
+void cores_read_pmus(void);
 
 // "AuthenticAMD-19-61" is a vendor, family and model, and "arm-41-d08" an implementer and part.
 // All numbers are hexadecimal.

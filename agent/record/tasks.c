@@ -20,6 +20,7 @@ struct process {
     uint32_t visit;         // the last of tasks_each_process that met it
     uint32_t foreign_count; // of its mappings that are no ELF file's
     bool has_just_execed;   // and mapped nothing yet
+    bool was_found;         // in /proc, and tasks_take_found has not said so yet
     char name[TASK_NAME_BYTES];
     struct address_space code;
     struct jit_files jit_files;
@@ -195,6 +196,7 @@ static struct thread *read_from_proc(struct tasks *tasks, struct task_id id,
         if (id.pid != INTERRUPTS_TID)
             procfs_read_name(id.pid, id.pid, name);
         process = add_process(tasks, id.pid, name);
+        process->was_found = true;
         batch_add_event(tasks->batch, &event);
         procfs_each_mapping(id.pid, false, add_mapping, tasks);
     }
@@ -323,6 +325,13 @@ void tasks_disown(const struct thread *thread)
 bool tasks_has_living(const struct thread *thread)
 {
     return thread->process->living_count;
+}
+
+bool tasks_take_found(const struct thread *thread)
+{
+    bool was_found = thread->process->was_found;
+    thread->process->was_found = false;
+    return was_found;
 }
 
 void tasks_each(struct tasks *tasks, tasks_visitor *visit, void *context)

@@ -118,6 +118,9 @@ void tasks_disown(const struct thread *thread);
 // Whether any thread of its process has not ended.
 bool tasks_has_living(const struct thread *thread);
 
+// Says once that a thread's process was found in /proc, and not seen to start.
+bool tasks_take_found(const struct thread *thread);
+
 typedef void tasks_visitor(void *context, struct thread *thread);
 
 // Visits the threads that have not ended, or one such thread of each process.

@@ -58,16 +58,15 @@ static struct buffer read_packages(const struct buffer *cpus)
     return packages;
 }
 
-// Returns a pointer for each CPU, into `names`. There are none if all CPUs are alike.
-static struct buffer read_core_types(size_t count, struct buffer *names)
+// Returns a name for each CPU. There are none if all CPUs are alike.
+static struct buffer read_core_types(size_t count)
 {
     struct buffer types = {0};
-    char *first = (char *)buffer_reserve(names, count * CORE_TEXT_BYTES), *name = first;
     bool differ = false;
-    for (size_t cpu = 0; cpu < count; cpu++, name += CORE_TEXT_BYTES) {
-        cores_read_pmu(cpu, name);
+    for (size_t cpu = 0; cpu < count; cpu++) {
+        const char *name = cores_pmu(cpu);
         buffer_append(&types, &name, sizeof name);
-        differ |= *name && strcmp(name, first) != 0;
+        differ |= *name && strcmp(name, cores_pmu(0)) != 0;
     }
     types.size *= differ;
     return types;
@@ -94,7 +93,7 @@ void platform_send_hello(struct channel *channel)
     struct buffer packages = read_packages(&cpus);
     hello.cpu_packages = BUFFER_ITEMS(&packages, uint32_t);
     hello.n_cpu_packages = BUFFER_COUNT(&packages, uint32_t);
-    struct buffer type_names = {0}, types = read_core_types(hello.n_cpu_packages, &type_names);
+    struct buffer types = read_core_types(hello.n_cpu_packages);
     hello.core_types = BUFFER_ITEMS(&types, char *);
     hello.n_core_types = BUFFER_COUNT(&types, char *);
     hello.memory_bytes = system_memory_bytes();
@@ -107,5 +106,4 @@ void platform_send_hello(struct channel *channel)
     buffer_release(&cpus);
     buffer_release(&packages);
     buffer_release(&types);
-    buffer_release(&type_names);
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from board import Board
-from harness import assert_split, cross_cc, needs_root
+from harness import assert_split, cross_cc, needs_root, running
 
 pytestmark = needs_root
 
@@ -48,6 +48,37 @@ def test_page_faults_by_function_object_and_mapping(sonde, anywhere, pages):
     assert sonde.summary()["top_memory_objects"][0]["Memory Object"] == "table"
     lines = sonde.rows("-source-object", "function=fill_table")
     assert "TOUCH(table" in max(lines, key=lambda row: int(row["page-faults"]))["Source"]
+
+
+def test_memory_that_was_mapped_before_the_attach(sonde, tmp_path):
+    (tmp_path / "early.dat").write_bytes(bytes(1 << 16))
+    script = """import mmap, sys
+file = open(sys.argv[1], "r+b")
+pages = mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE)
+print(flush=True)
+sys.stdin.read()
+for _ in range(5000):
+    pages[0] = 1
+    pages.madvise(mmap.MADV_DONTNEED)
+print(flush=True)
+__import__("time").sleep(100)"""
+    with running("/usr/bin/python3", "-c", script, tmp_path / "early.dat") as process:
+        process.stdout.readline()
+        options = ["-knob", "stack-size=512", "-target-pid", process.pid]
+        collection = sonde.start("collect", "memory-access", *options)
+        sonde.await_state("running")
+        process.stdin.close()
+        process.stdout.readline()
+        sonde("command", "stop")
+        assert collection.wait(30) == 0
+    rows = counts(sonde, "page-faults", "-group-by", "mapping")
+    assert rows["early.dat"] == pytest.approx(5000, abs=200)
+
+
+def test_the_pmus_are_not_listed_for_each_cpu_and_event(sonde, tmp_path):
+    login = f"exec:strace -f -e trace=open,openat -o {tmp_path}/calls sh"
+    sonde("collect", "hotspots", "-t", login, "-knob", "event-config=cycles,r1,r2,r3", "true")
+    assert 1 <= (tmp_path / "calls").read_text().count('/sys/bus/event_source/devices"') <= 2
 
 
 def test_event_config(sonde, pages):

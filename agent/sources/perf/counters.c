@@ -53,9 +53,10 @@ static bool is_wanted(const struct perf_context *context)
 static void list_cores(struct counter_source *source)
 {
     source->cores.size = 0;
+    cores_read_pmus();
     PERF_EACH_CPU (cpu, source->base.context) {
         struct core core = {.cpu = *cpu, .first_cpu = *cpu};
-        cores_read_pmu(*cpu, core.pmu);
+        snprintf(core.pmu, sizeof core.pmu, "%s", cores_pmu(*cpu));
         EACH_CORE (other, source)
             if (strcmp(other->pmu, core.pmu) == 0)
                 core = *other;
@@ -176,6 +177,22 @@ static void follow_throttling(struct perf_source *source, struct counter_event *
     event->marked_ns = is_of_cpu ? record->time_ns : new ? new->cpu.total_ns : 0;
 }
 
+struct mapping_teller {
+    struct recorder *recorder;
+    const struct ring_record *sample;
+};
+
+static void tell_mapping(void *context, const struct mapped_file *mapped, uint64_t file_offset)
+{
+    (void)file_offset;
+    const struct mapping_teller *teller = context;
+    recorder_trace(
+        teller->recorder,
+        &(struct trace_record){TRACE_DATA_MAP, teller->sample->id.tid, teller->sample->time_ns, 2,
+                               .values = {mapped->runtime_addr, mapped->size_bytes},
+                               .text = mapped->path, .text_bytes = strlen(mapped->path)});
+}
+
 static void take(struct perf_source *source, struct ring_record *record)
 {
     struct counter_event *event = perf_source_find(source, record->fields.event_id);
@@ -186,6 +203,11 @@ static void take(struct perf_source *source, struct ring_record *record)
     struct thread *thread = record->header.type == PERF_RECORD_SAMPLE
                                 ? perf_source_thread(source, record, CLAIM_NONE)
                                 : NULL;
+    // The kernel tells only of the mappings that are made while it is watched.
+    if (thread && source->context->start->counters[event->index]->addresses &&
+        tasks_take_found(thread))
+        procfs_each_mapping(thread->id.pid, true, tell_mapping,
+                            &(struct mapping_teller){source->context->recorder, record});
     if (thread)
         perf_source_record(source, thread, record,
                            &(struct trace_record){TRACE_STACK, thread->id.tid, record->time_ns, 4,

@@ -66,9 +66,8 @@ int perf_open_member(struct perf_event_attr *attr, int pid, int cpu, int leader_
         (attr->type != PERF_TYPE_HARDWARE && attr->type != PERF_TYPE_HW_CACHE &&
          attr->type != PERF_TYPE_RAW))
         return fd;
-    char pmu[CORE_TEXT_BYTES], path[80];
-    cores_read_pmu(cpu, pmu);
-    snprintf(path, sizeof path, CORES_PMUS "/%s/type", pmu);
+    char path[80];
+    snprintf(path, sizeof path, CORES_PMUS "/%s/type", cores_pmu(cpu));
     uint64_t type = system_read_number(path, "", 0);
     struct perf_event_attr named = *attr;
     if (attr->type == PERF_TYPE_RAW)
