@@ -143,15 +143,18 @@ static bool has_base_name(const char *path, const char *name)
 
 bool procfs_is_named(uint32_t pid, const char *own_name, const char *name)
 {
-    if (strncmp(own_name, name, TASK_NAME_BYTES - 1) != 0)
-        return false;
+    bool begins_alike = strncmp(own_name, name, TASK_NAME_BYTES - 1) == 0;
+    if (begins_alike && strlen(name) < TASK_NAME_BYTES)
+        return true;
     char path[64], text[PATH_MAX] = "";
     pid = procfs_living_thread(pid);
     snprintf(path, sizeof path, "/proc/%u/exe", pid);
     // Without a program to read, the process is gone or in exec, and the short name must do.
-    return strlen(name) < TASK_NAME_BYTES || readlink(path, text, sizeof text - 1) <= 0 ||
-           has_base_name(text, name) || !read_field(pid, "cmdline", "", text, sizeof text) ||
-           has_base_name(text, name);
+    if (readlink(path, text, sizeof text - 1) <= 0)
+        return begins_alike;
+    return has_base_name(text, name) ||
+           (read_field(pid, "cmdline", "", text, sizeof text) ? has_base_name(text, name)
+                                                              : begins_alike);
 }
 
 int procfs_open_thread_file(struct task_id id, const char *name)

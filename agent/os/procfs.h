@@ -47,8 +47,8 @@ uint32_t procfs_status(uint32_t pid, const char *key);
 // Whether any thread of the process still runs.
 bool procfs_is_alive(uint32_t pid);
 
-// Whether a process whose kernel name is `own_name` goes by `name`, which may be longer than the
-// kernel keeps.
+// Whether a process goes by `name`: as the kernel's `own_name`, which is cut short and which the
+// process may have changed, or as the base name of its program or of its first argument.
 bool procfs_is_named(uint32_t pid, const char *own_name, const char *name);
 
 struct procfs_stat {

@@ -211,3 +211,14 @@ def test_recording_without_a_link(sonde, board, workload, tmp_path):
     assert 0 < sonde.summary()["samples"] < summary["samples"]
     assert "not a recording" in sonde("import", sys.executable, status=1).stderr
     assert len(sonde.results()) == len(list(sonde.cwd.iterdir())) == 2
+
+
+@pytest.mark.parametrize("name", ["program", "link", "renamed"])
+def test_a_program_whose_main_thread_has_renamed_itself(sonde, tmp_path, name):
+    program, link, renamed = (f"{word}{os.getpid()}" for word in ("program", "link", "renamed"))
+    (tmp_path / link).symlink_to(shutil.copy("/bin/sh", tmp_path / program))
+    script = f"printf {renamed} >/proc/self/comm; echo; while :; do :; done"
+    with running(tmp_path / link, "-c", script) as process:
+        process.stdout.readline()
+        sonde("collect", "hotspots", "-target-process", f"{name}{os.getpid()}", "-d", 0.2)
+    assert [row["PID"] for row in sonde.rows("-group-by", "process")] == [str(process.pid)]
