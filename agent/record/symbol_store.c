@@ -79,7 +79,7 @@ struct neighbours {
 static void keep(struct stored_symbol *symbol, uint64_t addr, const char *text)
 {
     symbol->addr = addr;
-    snprintf(symbol->text, sizeof symbol->text, "%s", text);
+    snprintf(symbol->text, sizeof symbol->text, "%.*s", (int)sizeof symbol->text - 1, text);
 }
 
 static void search_block(const struct symbol_store *store, const struct block *block,
