@@ -21,6 +21,9 @@ enum {
 };
 #define INTERRUPTS_NAME "[interrupts]"
 
+// For messages. These select CONFIG_EVENT_TRACING, which cannot be set directly.
+#define TRACEPOINT_OPTIONS "CONFIG_FTRACE and CONFIG_ENABLE_DEFAULT_TRACERS"
+
 // Longer segments cost fewer bytes, and lose more to damage.
 #define SEGMENT_NS UINT64_C(30000000000)
 
@@ -44,6 +47,7 @@ enum {
 #define METRIC_GPU_WAIT_TIME "GPU Wait Time"
 #define METRIC_READ_BYTES "Read Bytes"
 #define METRIC_WRITE_BYTES "Write Bytes"
+#define METRIC_UNSIZED_TRANSFERS "Unsized Transfers"
 #define METRIC_IO_TIME "I/O Wait Time"
 #define METRIC_IO_OPERATIONS "I/O Operations"
 #define METRIC_UNCACHED_BYTES "Uncached Read Bytes"
@@ -96,6 +100,7 @@ static inline bool metric_is_of_cpu(const char *name)
 #define OPERATION_WRITE "write"
 #define OPERATION_SYNC "sync"
 #define OPERATION_FAULT "major fault"
+#define FILE_ASYNC "[asynchronous I/O]"
 #define OPERATION_UNSIZED "unsized transfer"
 #define SERVED_BY_CACHE "cache"
 #define SERVED_BY_DEVICE "device"

@@ -15,6 +15,7 @@
 #include "agent/sources/sampler.h"
 #include "agent/sources/source.h"
 #include "proto/clock.h"
+#include "proto/format.h"
 
 enum {
     TICK_MS = 50,
@@ -125,7 +126,7 @@ static bool begin(struct run *run, struct problem *problem)
     struct app *app = &run->descendants.app;
     if (source_table_is_whole && start->sources & AGENT_CRASHES && !run->sampler->sees_crashes)
         sampler_note(run->sampler,
-                     "A crash's stack takes root, and a kernel with CONFIG_EVENT_TRACING.");
+                     "A crash's stack takes root, and a kernel with " TRACEPOINT_OPTIONS ".");
     Pb__Started started = run->sampler->started;
     int64_t offsets_ns[CLOCK_OFFSETS];
     char zone[ZONE_BYTES];

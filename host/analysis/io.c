@@ -181,6 +181,17 @@ static void find_real_time(const struct query *query, GPtrArray *findings)
     }
 }
 
+static bool has_async_calls(const struct query *query)
+{
+    const struct dimension *by = dimension_find("file", NULL);
+    g_autoptr(GPtrArray) files = query_groups(query, &by, 1);
+    for (size_t i = 0; i < files->len; i++)
+        if (g_str_equal(label_of(query->profile, files->pdata[i], PB__TAGS__KIND__FILE)->name,
+                        FILE_ASYNC))
+            return true;
+    return false;
+}
+
 static void find_wear(const struct query *query, GPtrArray *findings)
 {
     const struct profile *profile = query->profile;
@@ -194,7 +205,7 @@ static void find_wear(const struct query *query, GPtrArray *findings)
                  all = weight_of(profile, group, METRIC_OF_DEVICE METRIC_WRITE_BYTES);
         g_autofree char *asked = text_of_bytes(own), *done = text_of_bytes(all);
         if (*name && own && all >= NOTABLE_BYTES && all / AMPLIFICATION >= own &&
-            own >= SECTOR_BYTES)
+            own >= SECTOR_BYTES && !has_async_calls(query))
             findings_add(findings, "write-amplification",
                          "%s took %s of writes, %.0f times the %s that the application wrote to "
                          "it. The rest is whole blocks, the file system's journal, writes through "

@@ -61,11 +61,25 @@ void columns_add_metrics(struct table *table, const struct query *query, const c
         columns_add_metric(table, query, i, suffix);
 }
 
+struct value columns_metric_value(const struct profile *profile, const uint64_t *weights,
+                                  size_t index)
+{
+    const struct metric *metric = profile_metric(profile, index);
+    bool is_of_calls = weights && metric->unit == PB__METRIC__UNIT__BYTES &&
+                       !metric->is_of_machine &&
+                       (g_str_equal(metric->name, METRIC_READ_BYTES) ||
+                        g_str_equal(metric->name, METRIC_WRITE_BYTES));
+    int unsized = is_of_calls ? profile_find_metric(profile, METRIC_UNSIZED_TRANSFERS) : -1;
+    if (unsized >= 0 && weights[unsized])
+        return value_of_metric(metric, VALUE_UNKNOWN);
+    return value_of_metric(metric, weights ? weights[index] : 0);
+}
+
 struct value *columns_fill_metrics(struct value *values, const struct profile *profile,
                                    const uint64_t *weights)
 {
     for (size_t i = 0; i < profile->metrics->len; i++)
-        *values++ = value_of_metric(profile_metric(profile, i), weights ? weights[i] : 0);
+        *values++ = columns_metric_value(profile, weights, i);
     return values;
 }
 

@@ -22,6 +22,11 @@ void columns_fill_frame(struct table *table, struct row *row, size_t label_colum
 void columns_add_metric(struct table *table, const struct query *query, uint32_t metric,
                         const char *suffix);
 void columns_add_metrics(struct table *table, const struct query *query, const char *suffix);
+// One of a row's weights, which may be NULL. Bytes are unknown if a transfer of unknown size is
+// among them.
+struct value columns_metric_value(const struct profile *profile, const uint64_t *weights,
+                                  size_t index);
+
 struct value *columns_fill_metrics(struct value *values, const struct profile *profile,
                                    const uint64_t *weights);
 

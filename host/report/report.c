@@ -33,6 +33,16 @@ static bool lists_columns(const struct report_request *request)
     return request->columns && g_strv_contains((const char **)request->columns, "?");
 }
 
+// Rows that other metrics gave would then be in no order, and all zeros in the one asked for.
+static bool lacks_chosen_metric(const struct report *report, const struct report_request *request)
+{
+    const struct query *query = &request->query;
+    if (!report->grouping || !query->metric || request->baseline_count)
+        return false;
+    g_autoptr(GPtrArray) all = query_groups(query, NULL, 0);
+    return all->len && !((struct group *)all->pdata[0])->weights[query_lead(query)];
+}
+
 static bool write_table(const struct report *report, const struct report_request *request,
                         GString *out, GError **error)
 {
@@ -42,9 +52,15 @@ static bool write_table(const struct report *report, const struct report_request
             g_string_append_printf(out, "%s\n", table_column(table, i)->title);
         return true;
     }
+    bool lacks_metric = table && lacks_chosen_metric(report, request);
+    if (lacks_metric)
+        g_ptr_array_set_size(table->rows, 0);
     if (!table || !report_arrange(table, request, error))
         return false;
-    if (!table->rows->len && !table->rest)
+    if (lacks_metric)
+        notifier_say(&request->notifier, NOTICE_WARNING, "%s is 0 in all that is selected.",
+                     query_lead_metric(&request->query)->name);
+    else if (!table->rows->len && !table->rest)
         notifier_say(&request->notifier, NOTICE_WARNING, "%s",
                      report->if_empty ?: query_explain_empty(&request->query));
     if (report->write_text && request->style.format == FORMAT_TEXT)

@@ -54,7 +54,8 @@ static void fill_metrics(struct value *values, const struct profile *profile,
     for (size_t i = 0; i < count; i++) {
         const struct metric *metric = profile_metric(profile, metrics[i]);
         bool is_known = !is_untimed || g_str_equal(metric->name, METRIC_INTERRUPT_COUNT);
-        values[i] = value_of_metric(metric, is_known ? group->weights[metrics[i]] : VALUE_UNKNOWN);
+        values[i] = is_known ? columns_metric_value(profile, group->weights, metrics[i])
+                             : value_of_metric(metric, VALUE_UNKNOWN);
     }
 }
 

@@ -178,3 +178,17 @@ def test_without_root_it_says_what_it_takes(sonde):
     assert "-sudo" in done.stderr and "system-overview" in done.stderr
     assert re.search("no +Following I/O", sonde("doctor", *NOBODY, status=None).stdout)
     assert re.search("yes +Following I/O", sonde("doctor").stdout)
+
+
+def test_bytes_that_are_not_known_are_not_zero(sonde):
+    script = """import ctypes, socket
+open("/dev/null", "wb", 0).write(bytes(100))
+near, far = socket.socketpair(type=socket.SOCK_DGRAM)
+near.send(bytes(7))
+assert ctypes.CDLL(None).sendmmsg(near.fileno(), bytes(64), 1, 0) == 1"""
+    sonde("collect", "io", "-return-app-exitcode", "/usr/bin/python3", "-S", "-c", script)
+    written = {row["File"]: row["Write Bytes"] for row in sonde.rows("-group-by", "file")}
+    assert written["/dev/null"] == "100" and list(written.values()).count("") == 1
+    assert sonde.summary()["write_bytes"] is None
+    assert sonde.summary("-filter", "operation=write")["write_bytes"] == 107
+    assert sum(int(row["Unsized Transfers"]) for row in sonde.rows()) == 1

@@ -402,7 +402,7 @@ def test_with_less(sonde, late, lack):
     assert row["Wake-up Latency:Max"] == ""
     assert "priority inversion counts as a lock" in sonde.findings()["fewer-causes"]
     checkup = " ".join(sonde("doctor", *target).stdout.split())
-    remedy = "sampling every process" if lack == "root" else "CONFIG_EVENT_TRACING"
+    remedy = "sampling every process" if lack == "root" else "CONFIG_FTRACE"
     assert re.search(f"no Telling every cause of a late cycle: .*{remedy}", checkup)
     if lack == "tracepoints":
         output = sonde("collect", "latency", *target, late, "relative", 20, "preempted").stdout

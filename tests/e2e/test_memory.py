@@ -238,6 +238,31 @@ def test_a_program_attached_without_perf_events_gets_its_size(sonde):
     assert summary["peak_rss_bytes"] > 20e6
 
 
+def test_polled_page_faults_are_not_charged_to_later_code(sonde, heap):
+    sonde(*COLLECT, "-knob", "sampler=ptrace", heap, "all", 3000000)
+    faults = {row["Function"]: int(row["Page Faults"]) for row in sonde.rows()}
+    assert [name for name, count in faults.items() if count] == ["[unsampled]"]
+
+
+def test_reports_leave_out_what_lacks_the_chosen_metric(sonde, heap):
+    sonde(*COLLECT, heap)
+    options = ["-metric", "live-at-exit"]
+    assert {row["Function"] for row in sonde.rows(*options, report="callstacks")} == {"leak", ""}
+    for report in "callstacks", "hotspots", "top-down":
+        done = sonde("report", report, *options, "-filter", "function=peak", "-format", "json")
+        assert json.loads(done.stdout) == [] and "Live at Exit is 0" in done.stderr
+
+
+@needs_root
+@pytest.mark.parametrize("preload", ["", "libm.so.6"])
+def test_a_child_that_may_not_read_the_probe_gets_no_warning(sonde, tmp_path, preload):
+    options = ["-t", "exec:sh", "-target-tmp-dir", tmp_path, "-env", f"LD_PRELOAD={preload}"]
+    child = ["sh", "-c", 'echo "[$LD_PRELOAD]"']
+    done = sonde(*COLLECT, *options, "setpriv", "--reuid", 65534, *child)
+    assert "ld.so" not in done.stderr and done.stdout.startswith(f"[{preload}]\n")
+    assert "no-probe" in sonde.findings()
+
+
 def test_a_shell_and_python_are_unchanged(sonde):
     script = (
         "for i in 1 2 3; do python3 -c 'import ssl, json; print(json.dumps([1]))'; done | sort -u"

@@ -78,7 +78,7 @@ def test_it_agrees_with_sysstat(sonde, user):
     if disk["kB_wrtn"] >= 40 << 10:
         ours = by(sonde, "device")[disk["disk_device"]]
         assert int(ours["Write Bytes"]) == pytest.approx(disk["kB_wrtn"] * 1024, rel=0.05)
-    assert ("CONFIG_EVENT_TRACING" in sonde.findings().get("unavailable", "")) == bool(user)
+    assert ("CONFIG_FTRACE" in sonde.findings().get("unavailable", "")) == bool(user)
 
 
 def test_a_brief_childs_bytes_are_not_its_parents(sonde, board):

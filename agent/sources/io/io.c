@@ -9,6 +9,7 @@
 
 #include "agent/os/system.h"
 #include "proto/clock.h"
+#include "proto/format.h"
 
 #define POLICY_NS NS_PER_S // for which a thread's policy is believed
 
@@ -27,7 +28,7 @@ struct io *io_new(void)
     io->stand_ins[IO_ANY_FILE] = io_file_new(NULL, IO_OF_UNKNOWN);
     io->stand_ins[IO_ANY_SOCKET] = io_file_new(NULL, IO_OF_SOCKET);
     io->stand_ins[IO_ALL_FILES] = io_file_new("[all files]", IO_OF_OTHER);
-    io->stand_ins[IO_ASYNC] = io_file_new("[asynchronous I/O]", IO_OF_OTHER);
+    io->stand_ins[IO_ASYNC] = io_file_new(FILE_ASYNC, IO_OF_OTHER);
     return io;
 }
 

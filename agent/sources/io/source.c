@@ -6,6 +6,7 @@
 #include "agent/arch/arch.h"
 #include "agent/sources/io/events.h"
 #include "agent/sources/io/paths.h"
+#include "proto/format.h"
 
 #define REQUEST "block/block_bio_queue"
 
@@ -38,7 +39,7 @@ static bool check(struct problem *problem)
     fd_close(&fd);
     return has_calls ||
            problem_set(problem,
-                       "following I/O takes root and a kernel with CONFIG_EVENT_TRACING. Rerun "
+                       "following I/O takes root and a kernel with " TRACEPOINT_OPTIONS ". Rerun "
                        "with -sudo, or see what /proc offers with: sonde collect system-overview");
 }
 

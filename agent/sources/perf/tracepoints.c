@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "agent/sources/perf/tracefs.h"
+#include "proto/format.h"
 
 extern const struct perf_source_kind perf_tracepoint_source;
 
@@ -124,8 +125,9 @@ bool tracepoints_resolve(struct perf_context *context, struct problem *problem)
     context->sampler->started.tracepoints = context->tracepoints->told;
     struct search search = {context, problem, .fd = tracefs_open()};
     bool is_fine =
-        search.fd >= 0 || problem_set(problem, "tracepoints take root and a kernel with "
-                                               "CONFIG_EVENT_TRACING. Rerun with -sudo.");
+        search.fd >= 0 ||
+        problem_set(problem, "tracepoints take root and a kernel with " TRACEPOINT_OPTIONS
+                             ". Rerun with -sudo.");
     for (size_t i = 0; i < start->n_tracepoints && is_fine; i++) {
         search.asked = start->tracepoints[i];
         search.has_match = false;

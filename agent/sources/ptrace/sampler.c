@@ -84,11 +84,7 @@ static bool wants_cpu_time(const struct ptrace_sampler *sampler)
     return sampler->task_scan.setup.start->sources & AGENT_CPU;
 }
 
-static bool has_faulted(const struct ptrace_sampler *sampler, const struct watched *thread)
-{
-    return counts_faults(sampler) && thread->stat.faults != thread->told_faults;
-}
-
+// Without a stack: where a thread stands now says nothing of where it faulted.
 static void tell_faults(struct ptrace_sampler *sampler, struct watched *thread, uint64_t time_ns)
 {
     if (sampler->on && thread->stat.faults > thread->told_faults)
@@ -113,29 +109,18 @@ static bool work_on_stops(struct ptrace_sampler *sampler)
         thread->is_due = false;
         any |= thread->stop.state;
         if (!sampler->has_sample || !samples_cpu(sampler, thread) ||
-            !task_scan_refresh(&sampler->task_scan, thread))
+            !task_scan_refresh(&sampler->task_scan, thread) || !wants_cpu_time(sampler))
             continue;
         sampler->sample.time_ns = system_now_ns();
         sampler->sample.tid = thread->id.tid;
         sampler->sample.cpu = thread->stat.cpu;
         // What it used between the look and the stop is what every burst lacks at its start.
-        if (wants_cpu_time(sampler) && tracee_was_asleep(sampler->stopped)) {
+        if (tracee_was_asleep(sampler->stopped))
             recorder_event(setup->recorder, TRACE_MISSED, thread->id.tid, sampler->sample.time_ns,
                            0);
-        } else if (wants_cpu_time(sampler)) {
-            // A copy, since the recorder scrubs it.
-            struct sample sample = sampler->sample;
-            recorder_sample(setup->recorder, thread->id.pid, &sample, sampler->stack,
+        else
+            recorder_sample(setup->recorder, thread->id.pid, &sampler->sample, sampler->stack,
                             sampler->stack_bytes);
-        }
-        if (wants_cpu_time(sampler) && !has_faulted(sampler, thread))
-            continue;
-        recorder_stack(setup->recorder,
-                       &(struct trace_record){TRACE_STACK, thread->id.tid, sampler->sample.time_ns,
-                                              1, .values = {STACK_OF_FAULTS}},
-                       thread->id.pid, &sampler->sample,
-                       cursor_over(sampler->stack, sampler->stack_bytes, false), 0);
-        tell_faults(sampler, thread, sampler->sample.time_ns);
     }
     return any;
 }
@@ -145,7 +130,7 @@ static void stop_if_running(struct ptrace_sampler *sampler, struct watched *thre
 {
     bool is_transferring = thread->stop.state == STOP_TRANSFERRING;
     if (!samples_cpu(sampler, thread) || (thread->stop.state && !is_transferring) ||
-        !(wants_cpu_time(sampler) || has_faulted(sampler, thread)))
+        !wants_cpu_time(sampler))
         return;
     thread->tick_ns = tick_ns;
     thread->waited_ns = procfs_waited_ns(thread->id.pid, thread->id.tid);
@@ -189,8 +174,7 @@ static void tick(struct ptrace_sampler *sampler)
     task_scan_update(&sampler->task_scan);
     EACH_THREAD (thread, sampler) {
         task_scan_read(&sampler->task_scan, thread, samples_cpu(sampler, thread));
-        // Where it stands now says nothing of where it faulted.
-        if (counts_faults(sampler) && (thread->stat.state != 'R' || !sampler->on))
+        if (counts_faults(sampler))
             tell_faults(sampler, thread, tick_ns);
     }
     if (sampler->on && sampler->task_scan.setup.start->sources & AGENT_WAITS)

@@ -8,6 +8,7 @@
 #include "host/collect/recorder_client.h"
 #include "host/collect/request_link.h"
 #include "host/collect/signals.h"
+#include "proto/format.h"
 
 static void add_line(GString *out, const char *capability, const char *problem)
 {
@@ -43,7 +44,7 @@ static char *check_latency(const Pb__Checkup *checkup)
     return !losses->len
                ? g_strdup("")
                : g_strdup_printf("latency cannot see %s. Those tracepoints take root, and a "
-                                 "kernel with CONFIG_EVENT_TRACING.",
+                                 "kernel with " TRACEPOINT_OPTIONS ".",
                                  losses->str);
 }
 
@@ -51,7 +52,7 @@ static const char *check_io(const Pb__Checkup *checkup)
 {
     for (size_t i = 0; i < checkup->n_tracepoints; i++)
         if (g_str_equal(checkup->tracepoints[i], OF_CALLS))
-            return "it takes root, and a kernel with CONFIG_EVENT_TRACING.";
+            return "it takes root, and a kernel with " TRACEPOINT_OPTIONS ".";
     return "";
 }
 

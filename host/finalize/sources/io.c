@@ -38,6 +38,9 @@ static const struct metric_row metrics[METRICS] = {
     [UNCACHED_BYTES] = {METRIC_UNCACHED_BYTES, UNIT_BYTES, false, true, 5},
 };
 
+static const struct metric_row unsized_metric = {METRIC_UNSIZED_TRANSFERS, UNIT_COUNT, false, true,
+                                                 1};
+
 // Like operations of one thread on one file.
 struct operations {
     struct trace_record sum;
@@ -50,11 +53,12 @@ struct operations {
 struct io {
     const struct finalize_context *context;
     uint32_t first_metric;
-    GHashTable *stacks;    // by their numbers; a copy's read and write share one
-    GHashTable *devices;   // labels, by number
-    struct pair_map sites; // the last stack, by thread, site and file, and for any file and size
-    GArray *stackless;     // whose site has had no stack yet
-    bool has_unknown, has_unsized;
+    GHashTable *stacks;      // by their numbers; a copy's read and write share one
+    GHashTable *devices;     // labels, by number
+    struct pair_map sites;   // the last stack, by thread, site and file, and for any file and size
+    GArray *stackless;       // whose site has had no stack yet
+    uint32_t unsized_metric; // 0 until there is such a transfer
+    bool has_unknown;
 };
 
 static void *io_open(const struct finalize_context *context)
@@ -150,6 +154,8 @@ static void add(const struct io *io, const struct operations *some)
     sums_add_beside(context, &some->sum, row,
                     first + (some->operation == IO_READ ? READ_BYTES : WRITE_BYTES), some->bytes);
     sums_add_beside(context, &some->sum, row, first + UNCACHED_BYTES, some->uncached_bytes);
+    if (some->operation == IO_UNSIZED)
+        sums_add_beside(context, &some->sum, row, io->unsized_metric, sum_count(&some->sum));
 }
 
 static void settle_stackless(struct io *io)
@@ -187,7 +193,8 @@ static void take_record(void *self, const struct source_record *seen)
                               record->values[SITE],
                               record->values[BYTES],
                               record->values[UNCACHED]};
-    io->has_unsized |= some.operation == IO_UNSIZED;
+    if (some.operation == IO_UNSIZED && !io->unsized_metric)
+        io->unsized_metric = metrics_add(context->builder, &unsized_metric, 1);
     if (stack)
         *site_of(io, &some, 0) = GPOINTER_TO_UINT(stack);
     uint32_t *site = site_of(io, &some, some.file);
@@ -207,10 +214,12 @@ static void finish(void *self, Pb__Target *target)
         account_add_note(account, target,
                          "Some files were open for only a moment, and are " FILE_UNKNOWN
                          ". Naming all of those takes a kernel with CONFIG_KPROBE_EVENTS.");
-    if (io->has_unsized)
-        account_add_note(account, target,
-                         "The application uses io_uring, AIO, sendmmsg or recvmmsg. Those calls "
-                         "are counted and timed, but their bytes are missing from its totals.");
+    if (io->unsized_metric)
+        account_add_note(
+            account, target,
+            "The application uses io_uring, AIO, sendmmsg or recvmmsg. Those calls "
+            "are counted and timed, but their bytes are unknown, and so is each sum of bytes "
+            "that includes one.");
     g_autofree char *lost =
         account->losses && account->losses->io
             ? g_strdup_printf(

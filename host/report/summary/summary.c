@@ -4,6 +4,7 @@
 #include "host/query/activity.h"
 #include "host/report/annotations.h"
 #include "host/report/baseline.h"
+#include "host/report/columns.h"
 #include "host/report/format/html.h"
 #include "host/report/hotspots.h"
 #include "host/report/resource_rows.h"
@@ -30,10 +31,11 @@ void section_add_total(struct outline *outline, const struct query *query, const
                        const char *key)
 {
     int index = profile_find_metric(query->profile, metric);
-    if (index >= 0)
-        outline_fact(
-            outline, 1, metric, key,
-            value_of_metric(profile_metric(query->profile, index), query_total(query, index)));
+    if (index < 0)
+        return;
+    g_autoptr(GPtrArray) all = query_groups(query, NULL, 0);
+    const uint64_t *weights = all->len ? ((struct group *)all->pdata[0])->weights : NULL;
+    outline_fact(outline, 1, metric, key, columns_metric_value(query->profile, weights, index));
 }
 
 static void add_outcome(struct outline *outline, const struct profile *profile)

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "host/finalize/sources/source.h"
+#include "proto/format.h"
 
-#define NEEDS_TRACEPOINTS "it takes root and a kernel with CONFIG_EVENT_TRACING"
+#define NEEDS_TRACEPOINTS "it takes root and a kernel with " TRACEPOINT_OPTIONS
 
 enum {
     SERIES_POLL_MS = 1000

@@ -353,7 +353,7 @@ static void finish(void *self, Pb__Target *target)
                          "it takes a kernel with CONFIG_TASK_IO_ACCOUNTING");
     int delay = metrics_find(builder, METRIC_RUN_DELAY);
     if (all->is_unsampled && !all->has_delays && delay >= 0)
-        metrics_withdraw(builder, delay, "without root it takes a kernel with CONFIG_SCHED_INFO");
+        metrics_withdraw(builder, delay, "without root it takes a kernel with CONFIG_SCHEDSTATS");
     if (all->is_unsampled)
         account_add_note(all->context->account, target,
                          "From /proc and /sys alone there are no functions, brief processes have "

@@ -611,7 +611,7 @@ static void finish(void *self, Pb__Target *target)
     }
     if (waits->facts.source == PB__THREADING__SOURCE__POLLING && !waits->has_ready_times)
         metrics_withdraw(builder, waits->first_metric + WAIT_METRIC_PREEMPTED_TIME,
-                         "without perf events it takes a kernel with CONFIG_SCHED_INFO, and "
+                         "without perf events it takes a kernel with CONFIG_SCHEDSTATS, and "
                          "threads that are seen twice");
     if (waits->facts.source != PB__THREADING__SOURCE__POLLING && waits->hides_preemption)
         metrics_withdraw(builder, waits->first_metric + WAIT_METRIC_PREEMPTED_TIME,
