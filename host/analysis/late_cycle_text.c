@@ -11,6 +11,7 @@ struct words {
     char *cpu;     // "CPU 0", or "its CPU"
     char *waited;  // "It waited for table_lock, held by keeper"
     char *delayed; // the thread on the path, if it is not the first waker
+    char *subject; // "It", or `waited` and then ", which", for the thread on the path
 };
 
 char *late_cycle_spell_time(int64_t time_ns)
@@ -75,7 +76,7 @@ static struct words choose_words(const struct profile *profile, const struct lat
     const char *object = object_name(profile, step);
     g_autofree char *place = spell_place(profile, why->blame.frame);
     bool is_part = *place && why->function_ns < why->excess_ns / 5 * 4;
-    return (struct words){
+    struct words words = {
         g_strconcat(name, priority, NULL),
         g_strconcat(is_part ? ", most of all" : "", place, NULL),
         late_cycle_spell_time(why->excess_ns),
@@ -83,14 +84,19 @@ static struct words choose_words(const struct profile *profile, const struct lat
         sync_object_is_lock(profile, step->first_object)
             ? g_strdup_printf("It waited for %s, held by %s", object, waker)
             : g_strdup_printf("It waited for %s (%s)", waker, object),
-        step->depth > 1 ? name_thread(profile, step->delayed, own) : NULL,
+        .delayed = step->depth > 1 ? name_thread(profile, step->delayed, own) : NULL,
     };
+    words.subject = !step->depth    ? g_strdup("It")
+                    : words.delayed ? g_strdup_printf("%s, and through it for %s, which",
+                                                      words.waited, words.delayed)
+                                    : g_strconcat(words.waited, ", which", NULL);
+    return words;
 }
 
 static void free_words(struct words *words)
 {
-    char *all[] = {words->thread, words->place,  words->time,
-                   words->cpu,    words->waited, words->delayed};
+    char *all[] = {words->thread, words->place,   words->time,   words->cpu,
+                   words->waited, words->delayed, words->subject};
     for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
         g_free(all[i]);
 }
@@ -118,8 +124,8 @@ static void tell_wait(GString *text, const struct profile *profile, const struct
     g_string_append(text, words->waited);
     if (words->delayed && cause != CAUSE_LOCK)
         g_string_append_printf(text, ", and through it for %s", words->delayed);
-    const char *verb = words->delayed && cause == CAUSE_LOCK                       ? "itself waited"
-                       : step->state == STEP_RUNNING || step->state == STEP_SLOWED ? "ran"
+    const char *verb = words->delayed && cause == CAUSE_LOCK ? "itself waited"
+                       : step->state == STEP_RUNNING         ? "ran"
                        : step->state == STEP_FAULTING || step->state == STEP_PAGING
                            ? "took page faults"
                        : step->state == STEP_DEVICE                     ? "waited for a device"
@@ -157,10 +163,11 @@ static void tell_unknown(GString *text, const struct late_cycle *late, const str
         g_string_append_printf(text, "%s took no sample for %s, as when a hypervisor holds it.",
                                words->cpu, words->time);
     else if (step->state == STEP_READY && step->name)
-        g_string_append_printf(text, "It was due to run for %s, while %s was idle.", words->time,
-                               words->cpu);
+        g_string_append_printf(text, "%s was due to run for %s, while %s was idle.", words->subject,
+                               words->time, words->cpu);
     else if (step->state == STEP_READY)
-        g_string_append_printf(text, "It began to run %s after its usual time.", words->time);
+        g_string_append_printf(text, "%s began to run %s after its usual time.", words->subject,
+                               words->time);
     else
         g_string_append_printf(text, "Nothing was recorded of it for %s.", words->time);
 }
@@ -186,14 +193,12 @@ char *late_cycle_explain(const struct profile *profile, const struct late_cycle 
             words.place);
         break;
     case CAUSE_PREEMPTED:
-        g_string_append_printf(text, "%s%s ready, but %s had %s for %s%s.",
-                               late->why.step.depth ? words.waited : "It",
-                               late->why.step.depth ? ", which was" : " was", words.thread,
-                               words.cpu, words.time, words.place);
+        g_string_append_printf(text, "%s was ready, but %s had %s for %s%s.", words.subject,
+                               words.thread, words.cpu, words.time, words.place);
         break;
     case CAUSE_INTERRUPT:
-        g_string_append_printf(text, "It lost %s to '%s' for %s.", words.cpu, blame->name,
-                               words.time);
+        g_string_append_printf(text, "%s lost %s to '%s' for %s.", words.subject, words.cpu,
+                               blame->name, words.time);
         break;
     case CAUSE_LATE_TIMER:
         tell_late_timer(text, late, &words);
@@ -205,7 +210,7 @@ char *late_cycle_explain(const struct profile *profile, const struct late_cycle 
         g_string_append_printf(text, "It took page faults for %s%s.", words.time, words.place);
         break;
     case CAUSE_THROTTLED:
-        g_string_append_printf(text, "It lost %s to %s.", words.time, blame->name);
+        g_string_append_printf(text, "%s lost %s to %s.", words.subject, words.time, blame->name);
         break;
     case CAUSE_UNKNOWN:
         tell_unknown(text, late, &words);
@@ -228,14 +233,16 @@ static char *remedy_preemption(const struct profile *profile, const struct late_
     if (profile_process_of(profile, step->thread)->is_sonde)
         return g_strdup("Keep sonde on another CPU with -agent-cpu.");
     g_autofree char *rival = name_thread(profile, step->thread, late->loop->thread);
+    g_autofree char *delayed =
+        step->depth ? name_thread(profile, step->delayed, late->loop->thread) : g_strdup("it");
     if (!step->priority || !step->first_priority)
-        return g_strdup_printf("Keep it and %s on different CPUs.", rival);
+        return g_strdup_printf("Keep %s and %s on different CPUs.", delayed, rival);
     if (step->priority > step->first_priority && step->first_priority < PRIORITY_FIRST_FAIR)
         return g_strdup(
             "That has a lower priority, so it either had inherited a higher one, or was "
             "in kernel code that only a PREEMPT_RT kernel can preempt.");
-    return g_strdup_printf("Give it a real-time priority%s%s, or keep the two on different CPUs.",
-                           step->priority < PRIORITY_FIRST_FAIR ? " above that of " : "",
+    return g_strdup_printf("Give %s a real-time priority%s%s, or keep the two on different CPUs.",
+                           delayed, step->priority < PRIORITY_FIRST_FAIR ? " above that of " : "",
                            step->priority < PRIORITY_FIRST_FAIR ? rival : "");
 }
 
@@ -243,7 +250,8 @@ static char *remedy_throttling(const struct step *step)
 {
     if (step->state == STEP_SLOWED)
         return g_strdup("Cool the board, or choose the performance governor.");
-    return g_strdup(step->first_priority && step->first_priority < PRIORITY_FIRST_FAIR
+    uint8_t priority = step->depth ? step->priority : step->first_priority;
+    return g_strdup(priority && priority < PRIORITY_FIRST_FAIR
                         ? "Real-time threads left that CPU too little time. Shorten their bursts, "
                           "or see kernel.sched_rt_runtime_us."
                         : "Raise the cgroup's cpu.max, or its cpu.cfs_quota_us.");
@@ -259,7 +267,9 @@ char *late_cycle_remedy(const struct query *query, const struct late_cycle *late
                     *command = latency_report_command(query, "callstacks");
     switch (blame->cause) {
     case CAUSE_INVERSION:
-        return step->depth == 1 && sync_object_is(profile, step->first_object, "Mutex")
+        // A mutex passes on only a real-time priority.
+        return step->depth == 1 && sync_object_is(profile, step->first_object, "Mutex") &&
+                       step->first_priority < PRIORITY_FIRST_FAIR
                    ? g_strdup_printf("Make %s a priority-inheriting mutex (PTHREAD_PRIO_INHERIT).",
                                      object)
                    : g_strdup_printf("Give %s the priority of the thread that waits for it.",

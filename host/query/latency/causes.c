@@ -90,6 +90,14 @@ static struct blame blame_directly(const struct profile *profile, const struct s
     return blame;
 }
 
+// Whether its thread was held back by the machine, which no change to a lock would cure.
+static bool lacks_cpu(const struct step *step)
+{
+    return step->state == STEP_PREEMPTING || step->state == STEP_READY ||
+           step->state == STEP_THROTTLED || step->state == STEP_INTERRUPT ||
+           step->state == STEP_STOLEN || step->state == STEP_SLOWED;
+}
+
 struct blame causes_blame(const struct profile *profile, const struct step *step)
 {
     if (!step->depth)
@@ -97,7 +105,7 @@ struct blame causes_blame(const struct profile *profile, const struct step *step
     if (step->state == STEP_PREEMPTING && step->first_priority &&
         step->priority > step->first_priority)
         return (struct blame){CAUSE_INVERSION, step->thread, .frame = causes_frame(profile, step)};
-    if (profile_process_of(profile, step->delayed)->is_kernel)
+    if (lacks_cpu(step) || profile_process_of(profile, step->delayed)->is_kernel)
         return blame_directly(profile, step);
     uint32_t stack = step->thread == step->delayed ? step->stack : step->delayed_stack;
     if (!sync_object_is_lock(profile, step->first_object))
