@@ -58,7 +58,7 @@ struct procfs_stat {
     uint32_t parent_pid, group, session, cpu;
     uint64_t faults, ticks, start_ticks, vsize;
     uint64_t major_faults, children_ticks, resident_pages;
-    bool is_lone_reaper; // it has one thread, and has reaped a child
+    uint32_t thread_count, children_faults; // the second rises with each child that it reaps
     bool is_real_time;
     bool has_exit_signal; // as every orphan has
     uint64_t stack_addr;  // where the main stack starts, or 0 if that is hidden

@@ -89,6 +89,38 @@ def test_a_brief_childs_bytes_are_not_its_parents(sonde, board):
     assert written["sh"] < 1 << 20 and "sonde-agent" not in written
 
 
+WRITE = "dd if=/dev/zero of=written bs=64k count=64 conv=fsync"
+THREADED = f"""
+import os, threading, time
+def write():
+    with open("own", "wb") as file:
+        file.write(bytes(2 << 20))
+    os.system("{WRITE}")
+    print(open("/proc/thread-self/io").read(), open("/proc/self/io").read())
+    time.sleep(2.2)
+threading.Thread(target=write).start()
+"""
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["sh", "-c", f"{WRITE}; grep ^write_bytes /proc/$$/task/$$/io /proc/$$/io"],
+        pytest.param(["/usr/bin/python3", "-c", THREADED], marks=pytest.mark.full),
+    ],
+    ids=["exits", "has threads"],
+)
+def test_bytes_that_may_be_a_childs_are_not_called_its_parents(sonde, command):
+    output = sonde("collect", "hotspots", "-with", "system", "--", *command).stdout
+    counts = list(map(int, re.findall(r"\bwrite_bytes: (\d+)", output)))
+    if not any(counts):
+        pytest.skip("the kernel counts no bytes for this file system")
+    own, whole = counts
+    written = {name: int(r["Storage Write Bytes"]) for name, r in by(sonde, "process-name").items()}
+    assert written.pop(os.path.basename(command[0]), 0) == pytest.approx(own, abs=1 << 20)
+    assert sum(written.values()) == pytest.approx(whole - own, abs=1 << 20)
+
+
 def test_a_program_that_keeps_all_cpus_busy_is_named(sonde):
     load = ["stress-ng", "--cpu", 2 * os.cpu_count(), "--timeout", 2]
     sonde("collect", "system-overview", "--", *load)

@@ -20,6 +20,7 @@ enum {
 struct sent {
     struct task_id id; // with a TID of 0 for a whole process
     uint64_t hashes[2];
+    uint64_t storage_tally; // changes with any of its TRACE_STORAGE_COUNTS
 };
 
 struct task_counts {
@@ -112,13 +113,13 @@ static void keep_threads(struct task_counts *counts, struct recorder *recorder, 
         carry_on(counts, recorder, all[counts->next].id);
 }
 
-static bool read_bytes(struct task_id id, uint64_t bytes[2])
+static bool add_bytes(struct task_id id, uint64_t bytes[2])
 {
     char text[512];
     procfs_read_thread_file(id, "io", text, sizeof text);
     const char *lines[] = {strstr(text, "\nread_bytes:"), strstr(text, "\nwrite_bytes:")};
     for (int i = 0; i < 2; i++)
-        bytes[i] = lines[i] ? strtoull(strchr(lines[i], ':') + 1, NULL, 10) : 0;
+        bytes[i] += lines[i] ? strtoull(strchr(lines[i], ':') + 1, NULL, 10) : 0;
     return lines[1];
 }
 
@@ -126,15 +127,28 @@ static bool read_bytes(struct task_id id, uint64_t bytes[2])
 static void read_storage(struct recorder *recorder, uint32_t pid, bool is_agent,
                          const struct procfs_stat *stat, struct sent *sent)
 {
-    uint64_t all[2], own[2] = {0};
-    read_bytes((struct task_id){pid, pid}, own);
-    if (read_bytes((struct task_id){pid, 0}, all))
-        send_if_changed(recorder,
-                        &(struct trace_record){
-                            TRACE_STORAGE_COUNTS, pid, .count = 5,
-                            .values = {all[0] - is_agent * own[0], all[1] - is_agent * own[1],
-                                       own[0], own[1], stat->is_lone_reaper && !is_agent}},
-                        "", &sent->hashes[1]);
+    uint64_t all[2] = {0}, own[2] = {0};
+    if (!add_bytes((struct task_id){pid, 0}, all))
+        return;
+    uint64_t tally = 1 + all[0] + all[1] + stat->children_faults;
+    if (tally == sent->storage_tally)
+        return;
+    sent->storage_tally = tally;
+    struct buffer tids = all[0] || all[1] ? procfs_list(pid) : (struct buffer){0};
+    for (size_t i = 0; i < BUFFER_COUNT(&tids, uint32_t); i++)
+        add_bytes((struct task_id){pid, BUFFER_ITEMS(&tids, uint32_t)[i]}, own);
+    buffer_release(&tids);
+    // Again, since the whole must not be older than its parts.
+    all[0] = all[1] = 0;
+    if (!add_bytes((struct task_id){pid, 0}, all))
+        return;
+    bool is_lone_reaper = stat->children_faults && stat->thread_count == 1 && !is_agent;
+    send_if_changed(
+        recorder,
+        &(struct trace_record){TRACE_STORAGE_COUNTS, pid, .count = 6,
+                               .values = {all[0] - is_agent * own[0], all[1] - is_agent * own[1],
+                                          own[0], own[1], is_lone_reaper, stat->children_faults}},
+        "", &sent->hashes[1]);
 }
 
 // The counts of one that seems not to have run only come later, so the rest of them can wait.

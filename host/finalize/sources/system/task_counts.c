@@ -15,7 +15,7 @@ enum count {
     CPU_NS,
     CHILDREN_NS,
     DELAY_NS,
-    OWN_READ_BYTES, // of its first thread
+    OWN_READ_BYTES, // of its living threads
     OWN_WRITTEN_BYTES,
     COUNTS,
 };
@@ -38,10 +38,12 @@ struct task {
     uint64_t start_ticks, resident_bytes;
     char name[16];
     bool is_agent, is_gone, has_grown, is_lone_reaper;
+    bool has_reaped; // in this round
+    uint64_t reaping_mark;
     uint64_t counts[COUNTS];
     double pending[COUNTS]; // not yet in the profile. Below 0, a reaped child's has yet to arrive.
     double awaited[COUNTS]; // what had yet to at the last round
-    uint32_t children_row;  // plus 1
+    uint32_t children_row, family_row; // plus 1
 };
 
 struct task_counts {
@@ -51,6 +53,7 @@ struct task_counts {
     GHashTable *changed;             // in this round or the last
     uint64_t rounds, round_ns, span_ns;
     bool is_unsampled, has_storage, has_delays;
+    bool has_forked; // the launched application
 };
 
 static void *task_counts_open(const struct finalize_context *context)
@@ -238,18 +241,34 @@ static uint32_t children_row(const struct task_counts *all, struct task *task,
     return task->children_row - 1;
 }
 
+// For bytes that may be a child's, or those of a thread of its own that has ended.
+static uint32_t family_row(const struct task_counts *all, struct task *task,
+                           const struct thread *leader)
+{
+    if (!task->family_row) {
+        g_autofree char *parent = task->is_agent ? launched_name(all) : g_strdup(task->name),
+                        *name = g_strdup_printf("[%s or its brief children]", parent);
+        task->family_row = threads_add_children(all->context->threads, leader, name) + 1;
+    }
+    return task->family_row - 1;
+}
+
 static void settle_storage(const struct task_counts *all, struct task *task,
                            const struct thread *leader)
 {
+    bool is_shared = task->is_agent ? all->has_forked : task->is_lone_reaper || task->has_reaped;
+    task->has_reaped = false;
     for (enum count which = READ_BYTES; which <= WRITTEN_BYTES; which++) {
         double *own = &task->pending[OWN_READ_BYTES + which];
-        double of_children = task->is_lone_reaper ? MAX(task->pending[which] - *own, 0) : 0;
+        double of_children =
+            is_shared ? MAX(task->pending[which] - (task->is_agent ? 0 : *own), 0) : 0;
         *own = 0;
         task->pending[which] -= of_children;
         add_pending(all, task, which, leader->row, all->first_metric + which);
         task->pending[which] += of_children;
         if (of_children)
-            add_pending(all, task, which, children_row(all, task, leader),
+            add_pending(all, task, which,
+                        (task->is_lone_reaper ? children_row : family_row)(all, task, leader),
                         all->first_metric + which);
     }
 }
@@ -333,7 +352,17 @@ static void take_record(void *self, const struct source_record *seen)
         take_count(all, process, OWN_READ_BYTES, record->values[2]);
         take_count(all, process, OWN_WRITTEN_BYTES, record->values[3]);
         process->is_lone_reaper = record->values[4];
+        process->has_reaped = all->span_ns && record->values[5] != process->reaping_mark;
+        process->reaping_mark = record->values[5];
+        all->has_forked |= record->values[5] && record->tid == all->context->account->started->pid;
     }
+}
+
+static void expect_event(void *self, const Pb__Event *event)
+{
+    struct task_counts *all = self;
+    all->has_forked |= event->kind == PB__EVENT__KIND__FORK && event->pid != event->parent_pid &&
+                       event->parent_pid == all->context->account->started->pid;
 }
 
 static void finish(void *self, Pb__Target *target)
@@ -365,6 +394,7 @@ const struct source source_task_counts = {
     .name = "task-counts",
     .open = task_counts_open,
     .close = task_counts_close,
+    .expect_event = expect_event,
     .take_record = take_record,
     .finish = finish,
 };
