@@ -98,8 +98,8 @@ enum trace_kind {
     // Its parent, its start in ticks, its CPU time and its dead children's, major faults, resident
     // bytes, and whether it is the agent.
     TRACE_PROCESS_COUNTS = 57,
-    // Bytes that it and its dead children have read and written, those of its first thread, and
-    // whether all the rest are its children's.
+    // Bytes that it and its dead children have read and written, those of its living threads,
+    // whether all the rest are its children's, and a number that changes when it reaps a child.
     TRACE_STORAGE_COUNTS = 58,
     TRACE_THREAD_COUNTS = 59, // its process, its CPU time, and its run-queue delay
     TRACE_COUNTS_END = 60,    // the task is gone
@@ -196,7 +196,9 @@ enum thread_role {
 };
 
 enum stack_role {
-    STACK_OF_SWITCH = 0,     // the thread is about to lose its CPU
+    // The thread is about to lose its CPU. If only one switch in so many has a stack, the fifth
+    // value is that number.
+    STACK_OF_SWITCH = 0,
     STACK_OF_WAIT = 1,       // it was blocked from the sample's time to the record's
     STACK_OF_PROBE = 2,      // the probe's record follows
     STACK_OF_FAULTS = 3,     // a TRACE_FAULTS follows

@@ -80,6 +80,7 @@ struct thread {
     struct thread_clock clock;
     struct thread_notes notes;
     struct stack_gap gap;
+    uint32_t switch_count;      // as far as their stacks tell
     uint64_t switch_place;      // tells apart the places at which it loses the CPU; 0 is unknown
     struct cycle_watch *cycles; // for -trigger late, or NULL. It is freed with the thread.
     char name[TASK_NAME_BYTES];

@@ -349,6 +349,8 @@ int run_work(struct run *run, const struct poll_set *set)
         return IDLE_MS;
     int polled_ms = poll_sources(run, true, (struct poll_context){0});
     int timeout_ms = run->sampler->kind->drain(run->sampler);
+    if (source_table_is_whole && run->sampler->looks_often)
+        timeout_ms = LOOK_OFTEN_MS;
     int probes_ms = serve_probes(run);
     // Unsigned, since a huge interval overflows, and a negative wait would never end.
     timeout_ms = MIN((unsigned)timeout_ms, (unsigned)MIN(probes_ms, polled_ms));

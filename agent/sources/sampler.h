@@ -17,6 +17,7 @@ struct sampler_setup {
 
 enum {
     SAMPLER_MAX_NOTES = 6,
+    LOOK_OFTEN_MS = 5,
     OVERVIEW_MS = 500, // for which the agent may sleep, where it is to leave an idle machine alone
 };
 
@@ -27,6 +28,7 @@ struct sampler {
     char *notes[SAMPLER_MAX_NOTES];
     bool sees_crashes;
     bool is_flushing; // the next drain is to send all sums, though sampling goes on
+    bool looks_often; // the next drain is due in LOOK_OFTEN_MS at the latest
 };
 
 struct sampler_kind {

@@ -73,6 +73,12 @@ static void find_in_source(const Pb__Threading *facts, GPtrArray *findings)
                      "Without perf events, all waits are estimates from polling each thread's "
                      "state, and Wait Count counts only those that were seen. For exact ones, "
                      "rerun with -sudo, or set kernel.perf_event_paranoid to 1.");
+    if (facts->matched_waits)
+        findings_add(findings, "sampled-waits",
+                     "Threads switched so often that sonde took only a sample of their stacks. "
+                     "Each thread's wait time and count are exact, but %" PRIu64
+                     " waits have the stack and object of a similar wait of the same thread.",
+                     facts->matched_waits);
     if (facts->lost_switches)
         findings_add(findings, "lost-switches",
                      "Up to %" PRIu64 " records of context switches were lost, so some waits are "

@@ -53,8 +53,11 @@ def print_threading(sonde):
         "| Memory to finalize | Report of 10 ms |\n|---|---|---|---|---|---|---|---|"
     )
     script = 'taskset -c 0 "$0" rally "$1" & taskset -c 1 "$0" rally "$1"; wait'
-    for duration in 2, 200:
-        done = sonde("collect", "threading", "sh", "-c", script, waits, duration, timeout=600)
+    # A clock for each CPU makes a switch cheaper than a clock for each thread, so more of them fit.
+    fastest = ["-analyze-system", "-knob", "sampling-interval=10"]
+    for duration, options in (2, []), (200, []), (20, fastest):
+        command = "sh", "-c", script, waits, duration
+        done = sonde("collect", "threading", *options, "--", *command, timeout=600)
         turns = sum(map(int, re.findall(r"^rally (\d+)", done.stdout, re.M)))
         summary = sonde.summary()
         [target] = summary["targets"]
@@ -65,7 +68,7 @@ def print_threading(sonde):
         moment = ["-time-filter", f"{duration / 2}:{duration / 2 + 0.01}"]
         report_s = statistics.median(seconds(lambda: sonde.rows(*moment)) for _ in range(5))
         print(
-            f"| {duration} s | {turns / duration:,.0f} "
+            f"| {' '.join([f'{duration} s', *options])} | {turns / duration:,.0f} "
             f"| {target['agent_peak_rss_bytes'] / 2**20:.1f} MiB "
             f"| {target['agent_cpu_s'] / duration:.0%} | {dropped:.1%} | {size / 2**20:.1f} MiB "
             f"| {peak_kib / 1024:.0f} MiB | {report_s * 1000:.0f} ms |"

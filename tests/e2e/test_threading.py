@@ -204,8 +204,45 @@ def test_a_flood_of_switches_is_counted(sonde, waits):
     assert part["wait_s"] + part["preempted_s"] + running_ns / 1e9 == pytest.approx(1.5, rel=0.01)
 
 
+@pytest.mark.alone
+@pytest.mark.parametrize("steps, seconds", [(2, 1.2), pytest.param(31, 12, marks=pytest.mark.full)])
+def test_sampled_stacks_are_unbiased(sonde, workload, steps, seconds):
+    """sonde takes a stack at every 31st switch, so a loop of 31 steps could keep step with it."""
+    program = workload("flood.c", "-O2", "-g", "-D_GNU_SOURCE")
+    truth = measured(sonde("collect", "threading", program, steps, seconds))
+    if truth["switches"] < 27000 * seconds:
+        pytest.skip("this machine switches too slowly for stacks to be sampled")
+    summary, rows = sonde.summary(), objects(sonde)
+    if summary["lost_samples"] > truth["switches"] / 50:
+        pytest.skip("the agent was kept from its CPU")
+    assert "sampled-waits" in finding_ids(sonde)
+    quick, slow = (int(rows[name]["Wait Count"]) for name in ("quick", "slow"))
+    count = truth["quick"] + truth["slow"]
+    assert summary["samples"] < 1.5 * count and 0.7 * count < quick + slow < 1.01 * count
+    # The loop of 31 steps gives one independent sample with each shift, some 70 in all.
+    share = pytest.approx(truth["quick"] / count, abs=0.08 if steps == 2 else 0.25)
+    assert quick / (quick + slow) == share
+    # The partner works for 30 us in each slow wait.
+    quick_s, slow_s = (float(rows[name]["Wait Time"]) for name in ("quick", "slow"))
+    assert slow_s / slow - quick_s / quick > 10e-6
+    assert float(rows["Sleep in rest"]["Wait Time"]) >= 0.099
+
+
+def test_pythons_threads_queue_for_its_lock(sonde):
+    script = (
+        "import threading\n"
+        "def count():\n"
+        "    for _ in range(10000000): pass\n"
+        "for _ in range(3): threading.Thread(target=count).start()"
+    )
+    sonde("collect", "threading", "/usr/bin/python3", "-c", script)
+    gil = objects(sonde)["Python's GIL"]
+    # While one counts, the two others are not running.
+    assert gil["Object Type"] == "Mutex" and float(gil["Wait Time"]) > sonde.summary()["cpu_s"] / 4
+
+
 def test_what_a_stalled_agent_drops_is_reported(sonde, waits):
-    process = sonde.start("collect", "threading", waits, "rally", 0.6, 0.00001)
+    process = sonde.start("collect", "threading", waits, "rally", 0.6, 0.00005)
     sonde.await_state("running")
     agent = child_of(process.pid)
     os.kill(agent, signal.SIGSTOP)

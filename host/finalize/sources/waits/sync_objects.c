@@ -47,6 +47,12 @@ uint32_t sync_objects_find(struct sync_objects *objects, const struct sync_clues
     return *label;
 }
 
+// CPython builds it of a condition variable, which is the only one in its global state.
+static bool is_interpreter_lock(const struct sync_clues *clues)
+{
+    return clues->site.kind == WAIT_CONDITION && !g_strcmp0(clues->variable, "_PyRuntime");
+}
+
 static enum wait_kind choose_kind(const struct builder *builder, const struct sync_clues *clues)
 {
     enum wait_kind kernel = wait_kind_of_kernel_stack(builder, clues->kernel_stack);
@@ -55,7 +61,7 @@ static enum wait_kind choose_kind(const struct builder *builder, const struct sy
     if (kernel == WAIT_STOPPED || (kernel == WAIT_PAGE_FAULT && user != WAIT_IO))
         return kernel;
     // No condition variable has its futex first: the wait has gone on to take the mutex again.
-    if (user == WAIT_CONDITION && clues->variable && !clues->offset)
+    if ((user == WAIT_CONDITION && clues->variable && !clues->offset) || is_interpreter_lock(clues))
         return WAIT_MUTEX;
     return user ?: kernel ?: clues->is_futex ? WAIT_FUTEX : WAIT_OTHER;
 }
@@ -66,6 +72,8 @@ static char *name_of(enum wait_kind kind, const struct sync_clues *clues)
 {
     if (!clues->variable || kind < WAIT_FUTEX || kind > WAIT_BARRIER)
         return g_strdup_printf("%s in %s", wait_kind_name(kind), clues->site.code);
+    if (is_interpreter_lock(clues))
+        return g_strdup("Python's GIL");
     uint64_t offset = kind == WAIT_FUTEX                             ? clues->offset
                       : kind == WAIT_MUTEX || kind == WAIT_SEMAPHORE ? clues->offset & ~UINT64_C(7)
                                                                      : 0;

@@ -2,6 +2,7 @@
 #include "host/base/pair_map.h"
 #include "host/finalize/sources/source.h"
 #include "host/finalize/sources/waits/free_cpus.h"
+#include "host/finalize/sources/waits/stack_matching.h"
 #include "host/finalize/sources/waits/sync_objects.h"
 #include "host/finalize/tables/state_blocks.h"
 
@@ -13,6 +14,9 @@ enum {
     MAX_STOOD_FOR_NS = 4 * POLL_NS,
     MAX_UNSEEN_NS = 20 * POLL_NS,
     MAX_UNSEEN = 1 << 16,
+    // Where stacks are sampled, waits are held back for this long to be matched with each other.
+    MATCHING_NS = 1000000000,
+    MAX_HELD = 1 << 18,
     SWITCH_NS = 1000000, // the longest that a thread takes to leave its CPU
 };
 
@@ -36,7 +40,8 @@ struct waiter {
     struct thread *thread;
     enum thread_state state;
     bool is_gone, takes_cpu, is_forced;
-    bool is_bystander; // as of its present state
+    enum stack_origin origin; // of the stack with which it last left its CPU
+    bool is_bystander;        // as of its present state
     uint8_t priority;
     uint32_t timer_us, timer_cpu; // with `waker`; see struct state_row
     uint32_t queue_cpu;           // that it has been waiting for, once that is known; plus 1
@@ -61,6 +66,8 @@ struct waits {
     GHashTable *waiters; // by struct thread
     struct pair_map wakers;
     GArray *named_wakers; // pairs of a label and a thread's row
+    GArray *held;         // of struct off_cpu
+    bool is_sampling;     // only some switches have stacks
     Pb__Threading facts;
     bool is_suspended, has_ready_times;
     bool hides_preemption; // by its version, until a kernel with later patches shows one
@@ -95,6 +102,7 @@ static void *waits_open(const struct finalize_context *context)
     waits->states = state_blocks_new(context->builder, waits->first_metric);
     waits->waiters = g_hash_table_new_full(NULL, NULL, NULL, free_waiter);
     waits->named_wakers = g_array_new(false, false, sizeof(uint32_t[2]));
+    waits->held = g_array_new(false, false, sizeof(struct off_cpu));
     waits->unknown = builder_label(context->builder, FUNCTION_UNKNOWN, sizeof FUNCTION_UNKNOWN);
     waits->cpu_count = CLAMP(hello->cpu_count, 1, MAX_CPUS);
     waits->free_cpus = free_cpus_new(waits->cpu_count);
@@ -118,6 +126,7 @@ static void waits_close(void *self)
     g_hash_table_unref(waits->waiters);
     pair_map_release(&waits->wakers);
     g_array_unref(waits->named_wakers);
+    g_array_unref(waits->held);
     g_free(waits->facts.busy_ns);
     g_free(waits);
 }
@@ -211,12 +220,43 @@ static uint32_t label_of(const struct waits *waits, const char *name)
 }
 
 // Its tags hold only its task, until it is known what it waited on.
+static void write_off_cpu(struct waits *waits, struct off_cpu *item, bool is_bystander)
+{
+    item->row.tags =
+        builder_tags(waits->context->builder, item->object, item->waker, item->row.tags);
+    state_blocks_add(waits->states, &item->row, is_bystander);
+}
+
+static void write_held(struct waits *waits)
+{
+    stack_matching_fill(waits->held);
+    for (size_t i = 0; i < waits->held->len; i++) {
+        struct off_cpu *item = &g_array_index(waits->held, struct off_cpu, i);
+        waits->facts.matched_waits +=
+            item->origin == ORIGIN_MATCHED && item->row.state == STATE_BLOCKED;
+        write_off_cpu(waits, item, false);
+    }
+    g_array_set_size(waits->held, 0);
+}
+
+static void add_off_cpu(struct waits *waits, const struct waiter *waiter, struct off_cpu item)
+{
+    if (!waits->is_sampling || waiter->is_bystander) {
+        write_off_cpu(waits, &item, waiter->is_bystander);
+        return;
+    }
+    item.origin = waiter->origin;
+    g_array_append_val(waits->held, item);
+    uint64_t first_ns = g_array_index(waits->held, struct off_cpu, 0).row.end_ns;
+    if (waits->held->len == MAX_HELD || waits->now_ns > first_ns + MATCHING_NS)
+        write_held(waits);
+}
+
 static void add_wait(struct waits *waits, const struct waiter *waiter, struct state_row row,
                      uint32_t stack, uint32_t object, uint32_t waker)
 {
     row.stack = stack;
-    row.tags = builder_tags(waits->context->builder, object, waker ?: waits->unknown, row.tags);
-    state_blocks_add(waits->states, &row, waiter->is_bystander);
+    add_off_cpu(waits, waiter, (struct off_cpu){row, object, .waker = waker ?: waits->unknown});
 }
 
 // Gives the latest of the unseen waits a stack, up to about `most_ns` of them.
@@ -272,6 +312,7 @@ static void end_wait(struct waits *waits, struct waiter *waiter, uint64_t end_ns
     const struct sighting *sighting = sighting_in(waiter, end_ns);
     bool estimates = waits->facts.source == PB__THREADING__SOURCE__SWITCH_TIMES;
     if (sighting) {
+        waiter->origin = waiter->origin ?: ORIGIN_POLLED;
         uint32_t stack = sighting->clues.site.stack,
                  object = sync_objects_find(waits->objects, &sighting->clues);
         if (row.length_ns < POLL_NS)
@@ -281,6 +322,7 @@ static void end_wait(struct waits *waits, struct waiter *waiter, uint64_t end_ns
         return;
     }
     if (!estimates) {
+        waiter->origin = ORIGIN_NONE;
         waiter->stack = 0;
         add_wait(waits, waiter, row, unsampled(waits), waits->unknown, waiter->waker);
         return;
@@ -297,11 +339,11 @@ static void end_readiness(struct waits *waits, const struct waiter *waiter, uint
 {
     struct state_row row = row_until(waiter, end_ns);
     row.stack = waiter->stack ?: unsampled(waits);
-    row.tags = builder_tags(waits->context->builder, 0, 0, waiter->thread->task);
+    row.tags = waiter->thread->task;
     row.other_cpu = MIN(waiter->queue_cpu ?: waiter->cpu, MAX_CPUS);
     row.is_forced = waiter->is_forced;
     if (row.length_ns)
-        state_blocks_add(waits->states, &row, waiter->is_bystander);
+        add_off_cpu(waits, waiter, (struct off_cpu){.row = row});
 }
 
 // Polling finds how long a thread was ready, but not when.
@@ -347,6 +389,7 @@ static void suspend(struct waits *waits)
         change(waits, waiter, STATE_UNKNOWN, waits->now_ns);
         give_up_unseen(waits, waiter);
     }
+    write_held(waits);
     waits->is_suspended = true;
 }
 
@@ -386,6 +429,8 @@ static void take_stack(struct waits *waits, const struct trace_record *role,
     if (seen.clues.is_futex || seen.clues.site.kind)
         seen.clues.variable =
             modules_variable_at(context->modules, code, role->values[2], &seen.clues.offset);
+    if (!is_polled && !(waits->is_sampling = role->values[4]))
+        write_held(waits);
     // An earlier sighting of the same wait may be the only one that the wait is sure to cover.
     if (!is_polled)
         waiter->at_switch = seen;
@@ -439,6 +484,7 @@ static void take_departure(struct waits *waits, struct waiter *waiter,
     enter(waits, waiter, record->kind == TRACE_BLOCK ? STATE_BLOCKED : STATE_READY,
           record->time_ns);
     struct sighting *seen = &waiter->at_switch;
+    waiter->origin = seen->end_ns ? ORIGIN_SAMPLED : ORIGIN_NONE;
     if (seen->end_ns)
         waiter->stack = seen->stack;
     else if (!waits->facts.source)
