@@ -27,10 +27,8 @@ static void release_thread(struct codec_thread *thread)
     thread->used = false;
 }
 
-void codec_make_room(struct codec *codec, uint32_t count)
+static void forget_values(struct codec *codec)
 {
-    if (codec->value_count + count <= DICTIONARY_SIZE)
-        return;
     memset(codec->buckets, 0, sizeof codec->buckets);
     if (codec->has_callers) {
         memset(codec->callers, 0, (codec->value_count + 1) * sizeof *codec->callers);
@@ -40,11 +38,18 @@ void codec_make_room(struct codec *codec, uint32_t count)
     codec->value_count = codec->has_callers = 0;
 }
 
+void codec_make_room(struct codec *codec, uint32_t count)
+{
+    if (codec->value_count + count > DICTIONARY_SIZE)
+        forget_values(codec);
+}
+
 void codec_restart(struct codec *codec)
 {
     for (size_t i = 0; i < CODEC_THREAD_SLOTS; i++)
         release_thread(&codec->threads[i]);
-    codec_make_room(codec, DICTIONARY_SIZE + codec->has_callers);
+    if (codec->value_count || codec->has_callers) // or else its pages stay untouched
+        forget_values(codec);
     codec->tid = 0;
     codec->time_us = codec->literal = 0;
 }
