@@ -249,6 +249,13 @@ def test_scanning_agrees_with_cfi():
         assert counts["wrong"] == 0, counts["details"]
 
 
+@pytest.mark.parametrize("arch", ["x86_64", "i386"])
+def test_scanning_stops_at_a_call_that_never_returns(workload, arch):
+    flags = f"--target={arch}-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld"
+    counts = run_tool("scan_check", arch, workload("never_returns.S", *flags, cc="clang"))
+    assert counts["compared"] >= 5 and counts["wrong"] == 0, counts["details"]
+
+
 def test_busybox_has_neither_tables_nor_frame_pointers(sonde, board):
     """`yes` loops for ever, and the code that calls an applet never returns either."""
     sonde("collect", "hotspots", *board.options, "-d", 1.5, "sh", "-c", "exec yes >/dev/null")

@@ -5,6 +5,7 @@
 #include "host/symbols/store.h"
 #include "host/unwind/guess/backscan.h"
 #include "host/unwind/guess/entry_scan.h"
+#include "host/unwind/guess/listing.h"
 #include "host/unwind/guess/scan.h"
 #include "host/unwind/rules/registers.h"
 #include "host/unwind/tables/cfi.h"
@@ -17,7 +18,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_SHOWN = 40
+    MAX_SHOWN = 40,
+    RUN_BYTES = 16, // of differences that lie closer together, only the first is shown
 };
 
 struct check {
@@ -29,7 +31,8 @@ struct check {
         BACK,
         REST
     } method;
-    unsigned places, inferred, compared, wrong;
+    uint64_t last_wrong_addr;
+    unsigned shown, places, inferred, compared, wrong;
 };
 
 // Restates a slot at the CFA in terms of the register that the CFA rests on.
@@ -83,13 +86,19 @@ static void check_place(struct check *check, uint64_t pc, bool is_return)
     if (cfi.cfa.ops || cfi.cfa.base != scan.cfa.base)
         return;
     check->compared++;
-    if (rules_differ(check->arch, &cfi, &scan) && check->wrong++ < MAX_SHOWN)
+    if (!rules_differ(check->arch, &cfi, &scan))
+        return;
+    check->wrong++;
+    bool is_new = pc - check->last_wrong_addr > RUN_BYTES;
+    check->last_wrong_addr = pc;
+    if (is_new && check->shown++ < MAX_SHOWN)
         fprintf(stderr, "%" PRIx64 "%s: CFA is r%u%+d by CFI and %+d by scanning\n", pc,
                 is_return ? " (return)" : "", cfi.cfa.base, cfi.cfa.offset, scan.cfa.offset);
 }
 
 // The padding after a jump never runs, and the CFI that happens to cover it means nothing. So after
 // one, checking resumes at the next place that an earlier instruction jumps to, or after a call.
+// Padding after a call that never returns does not run either.
 static void check_section(struct check *check, const GElf_Shdr *section)
 {
     g_autoptr(GHashTable) targets = g_hash_table_new(NULL, NULL);
@@ -98,7 +107,8 @@ static void check_section(struct check *check, const GElf_Shdr *section)
     for (uint64_t pc = section->sh_addr; pc - section->sh_addr < section->sh_size;) {
         struct instruction instruction = check->arch->decode(&check->code, pc);
         reached |= previous == FLOW_CALL || g_hash_table_contains(targets, GSIZE_TO_POINTER(pc));
-        if (reached)
+        if (reached &&
+            (previous == FLOW_CALL || !listing_is_padding(check->arch, &check->code, pc)))
             check_place(check, pc, previous == FLOW_CALL);
         previous = instruction.flow;
         if (previous == FLOW_JUMP || previous == FLOW_BRANCH)

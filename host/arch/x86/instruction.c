@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "host/unwind/guess/listing.h"
+
 enum {
     MAX_SIZE = 15,
     RSP = 4,
@@ -313,12 +315,14 @@ struct instruction instruction_decode_x86_64(const struct code *code, uint64_t a
     return decode(code, addr, 8);
 }
 
-// Whether SP rises in the next few instructions, before any branch.
+// Whether SP rises in the next few instructions, before any branch. What follows padding is the
+// target of a jump, and pops that path's arguments.
 static bool pops_arguments(const struct code *code, uint64_t addr)
 {
     for (unsigned i = 0; i < 4; i++) {
         struct instruction next = decode(code, addr, 4);
-        if (next.flow != FLOW_NEXT)
+        if (next.flow != FLOW_NEXT ||
+            listing_is_padding(architecture_named("i386")->unwinding, code, addr))
             return false;
         if (next.effect_count && next.effects[0].reg == TRACKED_SP)
             return next.effects[0].offset > 0;

@@ -1,6 +1,7 @@
 #include "host/unwind/guess/scan.h"
 
 #include "host/unwind/guess/jump_table.h"
+#include "host/unwind/guess/listing.h"
 #include "host/unwind/guess/never_returns.h"
 
 enum {
@@ -160,15 +161,16 @@ static bool is_leaf(const struct arch *arch, const struct code *code, uint64_t a
 }
 
 // On x86-64 the arguments of a call that never returns stay pushed, and the code after it expects
-// another SP. So the callee is read if something may have been pushed for it.
+// another SP. So the callee is read if something may have been pushed for it, or if padding follows
+// the call: an earlier call's arguments may then be there too.
 static bool pass_call(struct search *search, struct path *path)
 {
     const struct arch *arch = search->arch;
     struct instruction call = arch->decode(search->code, path->call_addr);
     path->call_addr = 0;
-    bool is_read =
-        search->rule && call.target_addr != path->addr &&
-        (path->has_pushed || (!path->has_called && search->read_count < MAX_CALLEES / 4));
+    bool is_read = search->rule && call.target_addr != path->addr &&
+                   (path->has_pushed || listing_is_padding(arch, search->code, path->addr) ||
+                    (!path->has_called && search->read_count < MAX_CALLEES / 4));
     if (is_read ? search->read_count++ >= MAX_CALLEES ||
                       !scan_may_return(arch, search->code, call.target_addr)
                 : never_returns(search->code, call.target_addr))
