@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "proto/elf_header.h"
+
 enum {
     IDENTITY_MAX_BYTES = 64
 };
@@ -20,10 +22,8 @@ struct identity {
 // Computes an identity in short steps, so that the agent can drain its rings between them.
 struct identity_scan {
     struct identity identity;
-    int fd;
-    uint64_t base;
-    bool is_64, big_endian;
-    uint64_t headers_offset, header_size, header_count, next_header;
+    struct elf_header header;
+    unsigned next_segment;
     uint64_t offset, left_bytes; // of the segment being hashed
     uint64_t hash[2];
 };

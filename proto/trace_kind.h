@@ -70,7 +70,8 @@ enum trace_kind {
     TRACE_CODE_AGAIN = 44, // as TRACE_CODE
     TRACE_STATE = 45,      // the value and the kind of a TRACE_RUN, TRACE_BLOCK or TRACE_PREEMPT
     // From this distance above SP, the next sample's stack was read earlier. Only the first page of
-    // that is known to be unchanged.
+    // that is known to be unchanged. A second value says where the kernel's copy ended, if the
+    // words between the two were read earlier as well.
     TRACE_STACK_GAP = 46,
     TRACE_ROLE = 47, // ROLE_CHOSEN or ROLE_SONDE, of its process
     // Its index, its CPU, for a span the microseconds that it has lasted, then its fields.

@@ -21,42 +21,30 @@ static struct cursor read_at(int fd, uint64_t offset, void *bytes, size_t size)
     return cursor_over(bytes, MAX(got, 0), __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
 }
 
-static struct elf_segment read_segment(struct cursor in, unsigned word)
-{
-    struct elf_segment segment = {.type = cursor_uint(&in, 4)};
-    uint32_t flags = word == 8 ? cursor_uint(&in, 4) : 0;
-    segment.offset = cursor_uint(&in, word);
-    segment.addr = cursor_uint(&in, word);
-    cursor_take(&in, word);
-    segment.size_bytes = cursor_uint(&in, word);
-    cursor_take(&in, word);
-    segment.is_code = (word == 8 ? flags : cursor_uint(&in, 4)) & PF_X;
-    return segment;
-}
-
 bool elf_layout_read(int fd, uint64_t base, struct elf_layout *layout)
 {
-    uint8_t bytes[sizeof(Elf64_Ehdr)];
-    struct cursor in = read_at(fd, base, bytes, sizeof bytes);
-    *layout = (struct elf_layout){0};
-    if (!cursor_take(&in, EI_NIDENT + 8) || memcmp(bytes, ELFMAG, SELFMAG) != 0)
-        return false;
-    unsigned word = layout->word_size = bytes[EI_CLASS] == ELFCLASS64 ? 8 : 4;
-    cursor_take(&in, word); // the entry point
-    uint64_t offset = base + cursor_uint(&in, word);
-    layout->size_bytes = cursor_uint(&in, word);
-    cursor_take(&in, 6); // flags, and its own size
-    unsigned size = cursor_uint(&in, 2), count = cursor_uint(&in, 2);
-    layout->size_bytes += cursor_uint(&in, 2) * cursor_uint(&in, 2);
-    for (unsigned i = 0; i < MIN(count, 4 * ELF_MAX_SEGMENTS) && layout->count < ELF_MAX_SEGMENTS;
+    struct elf_header header;
+    elf_header_read(&header, fd, base);
+    *layout =
+        (struct elf_layout){header.word_size, .base = base, .size_bytes = header.sections_end};
+    struct elf_segment segment;
+    bool has_code = false;
+    for (unsigned i = 0;
+         i < MIN(header.segment_count, 4 * ELF_MAX_SEGMENTS) && layout->count < ELF_MAX_SEGMENTS &&
+         elf_header_read_segment(&header, i, &segment);
          i++) {
-        struct elf_segment segment =
-            read_segment(read_at(fd, offset + (uint64_t)i * size, bytes, sizeof bytes), word);
         if (segment.type != PT_LOAD && segment.type != PT_DYNAMIC &&
             segment.type != PT_GNU_EH_FRAME)
             continue;
         layout->segments[layout->count++] = segment;
         layout->size_bytes = MAX(layout->size_bytes, segment.offset + segment.size_bytes);
+        if (!segment.is_code)
+            continue;
+        if (!has_code)
+            layout->code_bias = segment.addr - segment.offset;
+        layout->has_one_bias = !has_code || (layout->has_one_bias &&
+                                             layout->code_bias == segment.addr - segment.offset);
+        has_code = true;
     }
     return layout->count;
 }

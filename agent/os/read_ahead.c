@@ -14,16 +14,19 @@ enum {
     MAX_WAITS = 500, // after which the file is taken never to say yes, as one with a bad block
 };
 
+ssize_t read_if_cached(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    return syscall(SYS_preadv2, fd, &(struct iovec){bytes, size}, 1, (long)offset,
+                   (long)(offset >> 32), NO_WAIT);
+}
+
 bool read_ahead_is_ready(struct read_ahead *state, int fd, uint64_t offset)
 {
     if (state->waits == MAX_WAITS)
         return true;
     posix_fadvise(fd, offset, AHEAD_BYTES, POSIX_FADV_WILLNEED);
-    uint64_t last = offset + STEP_BYTES - 1;
     char byte;
-    bool is_ready = syscall(SYS_preadv2, fd, &(struct iovec){&byte, 1}, 1, (long)last,
-                            (long)(last >> 32), NO_WAIT) >= 0 ||
-                    errno != EAGAIN;
+    bool is_ready = read_if_cached(fd, &byte, 1, offset + STEP_BYTES - 1) >= 0 || errno != EAGAIN;
     state->waits = is_ready ? 0 : state->waits + 1;
     if (!is_ready)
         poll(NULL, 0, 1);

@@ -3,6 +3,11 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+// Like pread, but fails with EAGAIN where that would wait. Other errors say that the kernel cannot
+// tell.
+ssize_t read_if_cached(int fd, void *bytes, size_t size, uint64_t offset);
 
 // All zeros is a start.
 struct read_ahead {

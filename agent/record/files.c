@@ -17,7 +17,6 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "agent/os/elf_layout.h"
 #include "agent/os/procfs.h"
 #include "agent/os/read_ahead.h"
 #include "agent/os/system.h"
@@ -33,8 +32,7 @@ struct file {
     char *path;
     uint64_t device, inode;
     uint64_t modified_ns, changed_ns;
-    struct file_extent extent;
-    uint64_t elf_bytes; // 0 if it is no ELF file
+    struct elf_layout layout;
     struct elf_searched searched;
     int fd;
     struct identity_scan scan;
@@ -186,7 +184,7 @@ static uint32_t intern(struct files *files, const struct mapped_file *mapped, ui
 
     for (uint32_t id = file_count(files); id > 0; id--) {
         struct file *known = file_at(files, id);
-        if (known->inode != file.inode || known->extent.base != base ||
+        if (known->inode != file.inode || known->layout.base != base ||
             known->device != file.device || strncmp(known->path, mapped->path, length) != 0 ||
             known->path[length] || !is_unchanged(known))
             continue;
@@ -205,10 +203,7 @@ static uint32_t intern(struct files *files, const struct mapped_file *mapped, ui
         file.fd = open_mapped(mapped, &file.modified_ns);
     struct stat status;
     file.changed_ns = fstat(file.fd, &status) == 0 ? changed_ns(&status) : 0;
-    struct elf_layout layout;
-    elf_layout_read(file.fd, base, &layout);
-    file.elf_bytes = layout.size_bytes;
-    file.extent = (struct file_extent){base, base ? layout.size_bytes : 0};
+    elf_layout_read(file.fd, base, &file.layout);
     file.hashing = file.fd >= 0 && identity_scan_begin(&file.scan, file.fd, base);
     if (!file.hashing)
         stop_hashing(files, &file);
@@ -224,7 +219,8 @@ uint32_t files_intern(struct files *files, const struct mapped_file *mapped, uin
     struct file *file = file_at(files, id);
     uint64_t base;
     // A JIT compiler maps many parts of a file in memory, and none is ELF.
-    if (*file_offset < file->elf_bytes || strncmp(file->path, "/memfd:", strlen("/memfd:")) == 0 ||
+    if (*file_offset < file->layout.size_bytes ||
+        strncmp(file->path, "/memfd:", strlen("/memfd:")) == 0 ||
         !elf_layout_find_member(file->fd, *file_offset, &file->searched, &base))
         return id;
     *file_offset -= base;
@@ -236,15 +232,19 @@ const char *files_path(const struct files *files, uint32_t id)
     return file_at(files, id)->path;
 }
 
-int files_borrow(const struct files *files, uint32_t id, struct file_extent *extent)
+int files_borrow(const struct files *files, uint32_t id)
 {
-    *extent = file_at(files, id)->extent;
     return file_at(files, id)->fd;
+}
+
+const struct elf_layout *files_layout(const struct files *files, uint32_t id)
+{
+    return &file_at(files, id)->layout;
 }
 
 bool files_has_code(const struct files *files, uint32_t id)
 {
-    return id && file_at(files, id)->elf_bytes;
+    return id && file_at(files, id)->layout.size_bytes;
 }
 
 int files_open_mapped(const struct mapped_file *mapped)
@@ -277,7 +277,7 @@ void files_work(struct files *files)
     for (; files_busy(files); files->hashed_count++) {
         struct file *file = file_at(files, files->hashed_count + 1);
         if (file->hashing &&
-            (!read_ahead_is_ready(&file->ahead, file->fd, file->scan.base + file->scan.offset) ||
+            (!read_ahead_is_ready(&file->ahead, file->fd, file->layout.base + file->scan.offset) ||
              identity_scan_step(&file->scan)))
             return;
         if (file->hashing)
@@ -293,6 +293,8 @@ Pb__File files_describe(const struct files *files, uint32_t id)
     message.path = file_at(files, id)->path;
     message.identity = (ProtobufCBinaryData){identity->size, identity->bytes};
     message.identity_is_hash = identity->is_hash;
+    const struct elf_layout *layout = files_layout(files, id);
+    message.code_bias_plus_1 = layout->has_one_bias ? layout->code_bias + 1 : 0;
     return message;
 }
 
@@ -302,8 +304,8 @@ void files_announce(struct files *files, struct batch *batch)
         Pb__File message = files_describe(files, BUFFER_ITEMS(&files->unannounced, uint32_t)[i]);
         const struct file *file = file_at(files, message.id);
         char path[PATH_MAX + 32];
-        snprintf(path, sizeof path, "%s+0x%" PRIx64, file->path, file->extent.base);
-        message.path = file->extent.base ? path : file->path;
+        snprintf(path, sizeof path, "%s+0x%" PRIx64, file->path, file->layout.base);
+        message.path = file->layout.base ? path : file->path;
         uint8_t image[64 << 10];
         ssize_t size = files->embeds_vdso && file->path[0] == '['
                            ? pread(file->fd, image, sizeof image, 0)
@@ -353,7 +355,8 @@ int files_open(const struct files *files, uint32_t id, struct file_extent *exten
         return -1;
     }
     const struct file *file = file_at(files, id);
-    *extent = file->extent;
+    uint64_t base = file->layout.base;
+    *extent = (struct file_extent){base, base ? file->layout.size_bytes : 0};
     return file->fd >= 0 ? fcntl(file->fd, F_DUPFD_CLOEXEC, 0)
                          : open(file->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }

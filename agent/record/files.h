@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "agent/os/elf_layout.h"
 #include "agent/os/procfs.h"
 #include "agent/record/batch.h"
 #include "proto/identity.h"
@@ -17,6 +18,9 @@ struct files *files_new(void);
 uint32_t files_intern(struct files *files, const struct mapped_file *mapped, uint64_t *file_offset);
 
 const char *files_path(const struct files *files, uint32_t id);
+
+// It lasts until `files` next changes.
+const struct elf_layout *files_layout(const struct files *files, uint32_t id);
 
 // Whether that is an ELF file.
 bool files_has_code(const struct files *files, uint32_t id);
@@ -32,7 +36,7 @@ void files_start_segment(struct files *files);
 bool files_busy(const struct files *files);
 void files_work(struct files *files);
 
-// A file's number, path and identity. The last two are borrowed.
+// A file's description. Its path and identity are borrowed.
 Pb__File files_describe(const struct files *files, uint32_t id);
 
 // Adds the newly mentioned files to the batch. One that is still being hashed has no identity.
@@ -68,4 +72,4 @@ struct file_extent {
 int files_open(const struct files *files, uint32_t id, struct file_extent *extent);
 
 // The same, but only a descriptor that is held anyway. It lasts until `files` next changes.
-int files_borrow(const struct files *files, uint32_t id, struct file_extent *extent);
+int files_borrow(const struct files *files, uint32_t id);

@@ -11,6 +11,7 @@ enum {
     COMPARED_PLACES = 4,
     COMPARED_BYTES = 256,
     MAX_DISTANCE_BYTES = 256 << 20, // between a file's code and its data
+    NO_BIAS = 1,                    // a real one is a multiple of the page size
 };
 
 struct search {
@@ -18,6 +19,10 @@ struct search {
     const struct mapped_file *moved;
     struct mapping *mapping;
     bool is_found;
+    // A file's mappings follow each other, and most give the same bias.
+    int fd;
+    uint64_t inode, tried_bias;
+    struct elf_layout layout;
 };
 
 // Zeros pass too, since the copy may be under way.
@@ -37,8 +42,12 @@ static bool has_same_code(int fd, uint32_t pid, const struct mapping *mapping)
     return true;
 }
 
-static bool try_bias(struct search *search, int fd, const struct elf_layout *layout, uint64_t bias)
+static bool try_bias(struct search *search, uint64_t bias)
 {
+    if (bias == search->tried_bias)
+        return false;
+    search->tried_bias = bias;
+    const struct elf_layout *layout = &search->layout;
     const struct mapped_file *moved = search->moved;
     for (const struct elf_segment *at = layout->segments; at < layout->segments + layout->count;
          at++) {
@@ -47,7 +56,8 @@ static bool try_bias(struct search *search, int fd, const struct elf_layout *lay
             MIN(bias + at->addr + at->size_bytes, moved->runtime_addr + moved->size_bytes);
         *search->mapping =
             (struct mapping){addr, end_addr - addr, at->offset + addr - bias - at->addr, 0};
-        if (at->is_code && addr < end_addr && has_same_code(fd, moved->pid, search->mapping))
+        if (at->is_code && addr < end_addr &&
+            has_same_code(search->fd, moved->pid, search->mapping))
             return true;
     }
     return false;
@@ -60,24 +70,30 @@ static void try_neighbour(void *context, const struct mapped_file *mapped, uint6
     if (search->is_found || mapped->path[0] != '/' ||
         MAX(addr, mapped->runtime_addr) - MIN(addr, mapped->runtime_addr) > MAX_DISTANCE_BYTES)
         return;
-    int fd = files_open_mapped(mapped);
-    struct elf_layout layout;
-    elf_layout_read(fd, 0, &layout);
+    const struct elf_layout *layout = &search->layout;
+    if (mapped->inode != search->inode || search->fd < 0) {
+        fd_close(&search->fd);
+        search->fd = files_open_mapped(mapped);
+        search->inode = mapped->inode;
+        search->tried_bias = NO_BIAS;
+        elf_layout_read(search->fd, 0, &search->layout);
+    }
     // Two segments can share a page of the file, so either may be what is mapped.
-    for (const struct elf_segment *at = layout.segments; at < layout.segments + layout.count; at++)
+    for (const struct elf_segment *at = layout->segments; at < layout->segments + layout->count;
+         at++)
         if (!search->is_found && at->type == PT_LOAD &&
             at->offset < file_offset + mapped->size_bytes &&
             file_offset < at->offset + at->size_bytes)
-            search->is_found = try_bias(search, fd, &layout,
-                                        mapped->runtime_addr - file_offset + at->offset - at->addr);
-    fd_close(&fd);
+            search->is_found =
+                try_bias(search, mapped->runtime_addr - file_offset + at->offset - at->addr);
     if (search->is_found)
         search->mapping->file = files_intern(search->files, mapped, &(uint64_t){0});
 }
 
 bool moved_code_find(struct files *files, const struct mapped_file *moved, struct mapping *mapping)
 {
-    struct search search = {.files = files, .moved = moved, .mapping = mapping};
+    struct search search = {.files = files, .moved = moved, .mapping = mapping, .fd = -1};
     procfs_each_mapping(moved->pid, true, try_neighbour, &search);
+    fd_close(&search.fd);
     return search.is_found;
 }

@@ -108,12 +108,10 @@ static void start_segment(struct recorder *recorder)
     recorder->needs_segment = false;
 }
 
-static int lend_file(void *files, uint32_t id, uint64_t *base)
+static int lend_file(void *files, uint32_t id, const struct elf_layout **layout)
 {
-    struct file_extent extent;
-    int fd = files_borrow(files, id, &extent);
-    *base = extent.base;
-    return fd;
+    *layout = files_layout(files, id);
+    return files_borrow(files, id);
 }
 
 struct recorder *recorder_new(struct channel *channel, struct files *files, struct kallsyms *kernel,

@@ -10,6 +10,7 @@
 enum {
     PAGE_BYTES = 4096,          // or a part of a larger page
     MAIN_STACK_BYTES = 8 << 20, // what lies further below its start may be another mapping
+    MAX_OMITTED_BYTES = 256,    // on ARM a copy ends some words before the page that stopped it
     HIDDEN_ADDR = 1,
     // A new thread's first copies often end early. Reading it then would wait for its siblings'
     // stacks to be mapped.
@@ -17,7 +18,8 @@ enum {
     MAX_TOUCHES = 32, // in a thread's life, since coroutines change its stack all the time
 };
 
-static void read_rest(struct thread *thread, uintptr_t gap_addr)
+// `rest` begins MAX_OMITTED_BYTES below the gap. Of those, only `before_bytes` are read.
+static void read_rest(struct thread *thread, uintptr_t gap_addr, size_t before_bytes)
 {
     struct stack_gap *gap = &thread->gap;
     struct procfs_stat stat;
@@ -29,8 +31,10 @@ static void read_rest(struct thread *thread, uintptr_t gap_addr)
     if (gap_addr > gap->stack_addr || left_bytes > MAIN_STACK_BYTES)
         return;
     size_t size = MIN(SNAPSHOT_MAX_STACK_BYTES, left_bytes);
-    gap->rest.size =
-        procfs_read_memory(thread->id.tid, gap_addr, buffer_reserve(&gap->rest, size), size);
+    size_t skip = MAX_OMITTED_BYTES - before_bytes;
+    char *room = memset(buffer_reserve(&gap->rest, MAX_OMITTED_BYTES + size), 0, skip);
+    gap->rest.size = skip + procfs_read_memory(thread->id.tid, gap_addr - before_bytes, room + skip,
+                                               before_bytes + size);
     gap->read_ns = system_now_ns();
 }
 
@@ -56,7 +60,6 @@ void stack_gaps_fill(struct thread *thread, const struct sample *sample, struct 
     static uint8_t whole[SNAPSHOT_MAX_STACK_BYTES];
     struct stack_gap *gap = &thread->gap;
     uintptr_t sp = sample->user.sp, end_addr = sp + stack->left;
-    // On ARM a copy ends a few words before the page that stopped it.
     uintptr_t gap_addr = stack->left ? roundup(end_addr, PAGE_BYTES) : sp & -PAGE_BYTES;
     if (!missing_bytes && end_addr > gap->addr)
         gap->addr = 0;
@@ -66,14 +69,16 @@ void stack_gaps_fill(struct thread *thread, const struct sample *sample, struct 
         return;
     // Copies are also empty during an exec, when the stack's start is not set yet.
     if (gap_addr != gap->addr || !gap->stack_addr)
-        read_rest(thread, gap_addr);
+        read_rest(thread, gap_addr, stack->left ? MAX_OMITTED_BYTES : 0);
     gap->stack_addr = gap->stack_addr ?: HIDDEN_ADDR * !!stack->left;
-    size_t offset = gap_addr - sp, size = MIN(offset + gap->rest.size, stack->left + missing_bytes);
-    if (!gap->rest.size || sample->time_ns < gap->read_ns || !stack->left || size <= offset)
+    size_t offset = gap_addr - sp, copied_bytes = stack->left;
+    size_t size = MIN(offset + gap->rest.size - MAX_OMITTED_BYTES, copied_bytes + missing_bytes);
+    if (gap->rest.size <= MAX_OMITTED_BYTES || sample->time_ns < gap->read_ns || !copied_bytes ||
+        size <= offset || offset - copied_bytes > MAX_OMITTED_BYTES)
         return;
-    memset(mempcpy(whole, stack->next, stack->left), 0, offset - stack->left);
-    memcpy(whole + offset, gap->rest.bytes, size - offset);
+    memcpy(mempcpy(whole, stack->next, copied_bytes),
+           gap->rest.bytes + MAX_OMITTED_BYTES - (offset - copied_bytes), size - copied_bytes);
     *stack = cursor_over(whole, size, false);
     batch_add_trace(batch, &(struct trace_record){TRACE_STACK_GAP, thread->id.tid, sample->time_ns,
-                                                  1, .values = {offset}});
+                                                  2, .values = {offset, copied_bytes}});
 }

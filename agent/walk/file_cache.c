@@ -4,15 +4,13 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
+#include "agent/os/read_ahead.h"
 #include "proto/clock.h"
 
 enum {
     AHEAD_BYTES = 128 << 10,
-    NO_WAIT = 8, // RWF_NOWAIT, which musl lacks
     REST_FACTOR = 16,
 };
 
@@ -20,8 +18,7 @@ enum {
 // a read would wait, a slow one is followed by a rest. Linux 5.9 and 5.10 can give 0 for "not yet".
 static bool fill(struct cached_file *file, uint64_t offset, void *line)
 {
-    struct iovec room = {line, FILE_CACHE_LINE_BYTES};
-    ssize_t got = syscall(SYS_preadv2, file->fd, &room, 1, offset, 0, NO_WAIT);
+    ssize_t got = read_if_cached(file->fd, line, FILE_CACHE_LINE_BYTES, offset);
     uint64_t begin_ns = !got || (got < 0 && errno != EAGAIN) ? clock_now_ns() : 0;
     got = got ?: -1;
     if (begin_ns > file->cache->resume_ns) {

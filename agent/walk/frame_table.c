@@ -2,8 +2,6 @@
 
 #include <elf.h>
 
-#include "agent/os/elf_layout.h"
-
 enum {
     USUAL_HEAD = 0x3b031b01, // version 1, and then all in four bytes
     HEAD_BYTES = 12,
@@ -15,25 +13,20 @@ struct function {
 };
 
 // Linkers keep .eh_frame in the segment of its header, and all code in one.
-static void read_head(struct frame_table *table, struct cached_file *file, uint64_t base)
+static void read_head(struct frame_table *table, struct cached_file *file,
+                      const struct elf_layout *layout)
 {
-    struct elf_layout layout;
-    elf_layout_read(file->fd, base, &layout);
-    uint64_t head_addr = 0, bias = 0;
-    bool is_regular = true, has_code = false;
-    for (const struct elf_segment *at = layout.segments; at < layout.segments + layout.count; at++)
+    uint64_t head_addr = 0;
+    for (const struct elf_segment *at = layout->segments; at < layout->segments + layout->count;
+         at++)
         if (at->type == PT_GNU_EH_FRAME) {
-            table->head_offset = base + at->offset;
+            table->head_offset = layout->base + at->offset;
             head_addr = at->addr;
-        } else if (at->is_code) {
-            is_regular &= !has_code || bias == at->addr - at->offset;
-            has_code = true;
-            bias = at->addr - at->offset;
         }
-    bool is_usual =
-        head_addr && is_regular && file_cache_word(file, table->head_offset) == USUAL_HEAD;
+    bool is_usual = head_addr && layout->has_one_bias &&
+                    file_cache_word(file, table->head_offset) == USUAL_HEAD;
     table->count = is_usual ? file_cache_word(file, table->head_offset + HEAD_BYTES - 4) : 0;
-    table->code_bias = bias - head_addr;
+    table->code_bias = layout->code_bias - head_addr;
     table->is_read = !file->must_wait;
 }
 
@@ -65,10 +58,10 @@ static struct cursor read_entry(struct cached_file *file, uint64_t offset, uint8
 }
 
 struct frame_rule frame_table_find(struct frame_table *table, struct cached_file *file,
-                                   uint64_t base, uint64_t offset)
+                                   const struct elf_layout *layout, uint64_t offset)
 {
     if (!table->is_read)
-        read_head(table, file, base);
+        read_head(table, file, layout);
     int64_t addr = offset + table->code_bias;
     struct function function = find_function(table, file, addr);
     struct frame_rule rule = {.kind = FRAME_OTHER};

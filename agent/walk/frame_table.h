@@ -1,6 +1,7 @@
 // Looks up rules in one ELF file's .eh_frame, by the sorted table in .eh_frame_hdr.
 #pragma once
 
+#include "agent/os/elf_layout.h"
 #include "agent/walk/cfi.h"
 #include "agent/walk/file_cache.h"
 
@@ -15,6 +16,6 @@ struct frame_table {
     struct cfi_common common; // the last one used
 };
 
-// The rule for the instruction at an offset in the ELF file, which begins at `base`.
+// The rule for the instruction at an offset in the ELF file.
 struct frame_rule frame_table_find(struct frame_table *table, struct cached_file *file,
-                                   uint64_t base, uint64_t offset);
+                                   const struct elf_layout *layout, uint64_t offset);

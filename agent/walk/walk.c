@@ -49,11 +49,12 @@ __attribute__((noinline)) static struct frame_rule look_up(struct walker *walker
     while (BUFFER_COUNT(&walker->tables, struct frame_table) <= file)
         buffer_append(&walker->tables, &(struct frame_table){.frames = walker->frames},
                       sizeof(struct frame_table));
-    uint64_t base;
+    const struct elf_layout *layout;
     struct cached_file cached = {&walker->cache, file,
-                                 .fd = walker->lend(walker->context, file, &base)};
+                                 .fd = walker->lend(walker->context, file, &layout)};
     struct frame_table *table = &BUFFER_ITEMS(&walker->tables, struct frame_table)[file];
-    return cached.fd < 0 ? (struct frame_rule){0} : frame_table_find(table, &cached, base, offset);
+    return cached.fd < 0 ? (struct frame_rule){0}
+                         : frame_table_find(table, &cached, layout, offset);
 }
 
 static struct frame_rule rule_at(struct walker *walker, const struct mapping *mapping,

@@ -2,13 +2,14 @@
 // a word or two of each frame, and leaves only real return addresses to send.
 #pragma once
 
+#include "agent/os/elf_layout.h"
 #include "agent/walk/cfi.h"
 #include "proto/scrub.h"
 
 struct walker;
 
-// Lends a descriptor on a mapping's file, or gives -1, and says where in it the ELF file begins.
-typedef int walker_lender(void *context, uint32_t file, uint64_t *base);
+// Lends a descriptor on a mapping's file, or gives -1, and the layout of that file.
+typedef int walker_lender(void *context, uint32_t file, const struct elf_layout **layout);
 
 struct walker *walker_new(struct arch_frames frames, walker_lender *lend, void *context);
 void walker_free(struct walker *walker);

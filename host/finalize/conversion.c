@@ -9,16 +9,13 @@
 #include "host/finalize/jit.h"
 #include "host/finalize/replay.h"
 #include "host/finalize/side_stacks.h"
+#include "host/finalize/stack_gap.h"
 #include "host/finalize/tables/account.h"
 #include "host/result/frame_file.h"
 #include "host/unwind/guess/landmark.h"
 #include "proto/channel.h"
 #include "proto/clock.h"
 #include "proto/format.h"
-
-enum {
-    GAP_PAGE_BYTES = 4096
-};
 
 struct conversion {
     struct conversion_tools tools;
@@ -34,7 +31,7 @@ struct conversion {
     struct pair_map calls;
     uint64_t checked_ns;
     struct unwind_stack user;
-    uint64_t gap_offset; // of a TRACE_STACK_GAP, until its sample
+    struct stack_gap gap;
 };
 
 struct conversion *conversion_new(int in_fd, int out_fd, struct conversion_tools tools,
@@ -62,6 +59,7 @@ void conversion_free(struct conversion *conversion)
     side_stacks_free(conversion->side);
     jit_free(conversion->jit);
     pair_map_release(&conversion->calls);
+    pair_map_release(&conversion->gap.calls);
     stacks_free(conversion->context.stacks);
     threads_free(conversion->context.threads);
     builder_free(conversion->context.builder);
@@ -120,7 +118,7 @@ static void take_trace(void *context, const struct trace_record *record,
 {
     struct conversion *conversion = context;
     if (record->kind == TRACE_STACK_GAP)
-        conversion->gap_offset = record->values[0];
+        stack_gap_take(&conversion->gap, record);
     jit_take_record(conversion->jit, record);
     side_stacks_take_record(conversion->side, record, process);
     dispatch_record(conversion->dispatch, &(struct source_record){record, process, .code = code});
@@ -155,44 +153,13 @@ static bool has_guess(const struct unwind_stack *user)
 }
 
 // For a stack that the kernel walked by frame pointers, or of which only the PC is known.
-static void follow_chain(const struct imported_sample *imported,
-                         const struct unwind_process *process, struct unwind_stack *user)
+static void take_imported_frames(const struct imported_sample *imported,
+                                 const struct unwind_process *process, struct unwind_stack *user)
 {
-    for (; user->count < MIN(imported->frame_count, UNWIND_MAX_FRAMES); user->count++) {
-        struct unwind_frame *frame = &user->frames[user->count];
-        frame->runtime_addr = imported->frame_addrs[user->count] - (user->count > 0);
-        frame->guessed = false;
-        if (!process->locate(process->context, frame->runtime_addr, &frame->place))
-            break;
-    }
+    unwind_follow_chain(process, imported->frame_addrs, imported->frame_count, user);
     const struct code_place *last = user->count ? &user->frames[user->count - 1].place : NULL;
     user->whole =
         last && last->binary && landmark_is_root_name(binary_symbol_at(last->binary, last->addr));
-}
-
-static void walk_below(struct conversion *conversion, const struct unwind_process *process,
-                       struct snapshot snapshot, uint64_t offset)
-{
-    while (snapshot.word_count &&
-           snapshot.words[snapshot.word_count - 1].addr - snapshot.sp >= offset)
-        snapshot.word_count--;
-    unwinder_walk(conversion->tools.unwinder, process, &snapshot, &conversion->user);
-}
-
-// If a return address in the unchanged page is in use, its function has not returned, and so all
-// its callers are as they were read. Otherwise they may be others by now.
-static void walk(struct conversion *conversion, const struct unwind_process *process,
-                 const struct snapshot *snapshot)
-{
-    uint64_t offset = conversion->gap_offset;
-    if (offset) {
-        walk_below(conversion, process, *snapshot, offset);
-        unsigned count = conversion->user.count;
-        walk_below(conversion, process, *snapshot, offset + GAP_PAGE_BYTES);
-        if (conversion->user.count <= count || conversion->user.whole)
-            return;
-    }
-    unwinder_walk(conversion->tools.unwinder, process, snapshot, &conversion->user);
 }
 
 static void take_sample(void *context, const Pb__Batch *batch, const struct sample *sample,
@@ -212,10 +179,10 @@ static void take_sample(void *context, const Pb__Batch *batch, const struct samp
     user->count = user->whole = user->met_missing = 0;
     user->helper = NULL;
     if (process->arch)
-        walk(conversion, process, &sample->user);
+        stack_gap_walk(&conversion->gap, conversion->tools.unwinder, process, &sample->user, user);
     else if (imported)
-        follow_chain(imported, process, user);
-    conversion->gap_offset = 0;
+        take_imported_frames(imported, process, user);
+    conversion->gap.offset = 0;
     if (role && role->values[0] == STACK_OF_CRASH && process->arch && !user->count)
         unwinder_walk_from_wild_call(conversion->tools.unwinder, process, &sample->user, user);
     if (role && role->values[0] == STACK_OF_WAIT)

@@ -99,7 +99,13 @@ static void sweep_function(struct sweep *sweep)
         unsigned count = binary_resolve(sweep->binary, addr, frames), inner = 0;
         if (frames[count - 1].start_addr != start_addr)
             break;
-        // After data, an unknown instruction or a missing part, the next sure start is a sample.
+        // After data, an unknown instruction or a missing part, the next sure start is a sample,
+        // or a call that can be read in only one way.
+        uint64_t call_addr = !is_in_step && next_addr(sweep) == addr && !is_sampled(sweep, addr)
+                                 ? disassembler_call_start(disassembler, addr + 1)
+                                 : 0;
+        is_in_step |= call_addr != 0;
+        addr = call_addr ?: addr;
         g_autofree char *text = is_in_step || is_sampled(sweep, addr)
                                     ? disassembler_read(disassembler, addr, &size)
                                     : NULL;

@@ -16,7 +16,9 @@
 #include "proto/format.h"
 
 enum {
-    STRING_BLOCK_BYTES = 1 << 14
+    STRING_BLOCK_BYTES = 1 << 14,
+    INSTRUCTION_REACH_BYTES = 32,
+    MAX_LISTED_BYTES = 1024,
 };
 
 #define FUNCTION_NOT_FETCHED "[not fetched]"
@@ -135,7 +137,7 @@ static bool has_own_body(struct binary *binary, const char *name)
     if (g_str_has_prefix(name, "_Z") || g_str_has_prefix(name, "_R"))
         return true;
     if (!binary->definitions_tried)
-        binary->definitions = definitions_read(binary->dwarf, binary->split);
+        binary->definitions = definitions_read(binary->files, binary->dwarf, binary->split);
     binary->definitions_tried = true;
     g_autofree char *original = g_strndup(name, demangle_length_without_clone(name));
     return !binary->definitions || g_hash_table_contains(binary->definitions, original);
@@ -221,6 +223,28 @@ bool binary_offset_to_addr(const struct binary *binary, uint64_t file_offset, ui
     return found;
 }
 
+bool binary_holds(const struct binary *binary, uint64_t addr)
+{
+    return elf_file_locate(binary->files->code, addr, &(uint64_t){0});
+}
+
+bool binary_has_code_in(const struct binary *binary, uint64_t addr, uint64_t size_bytes)
+{
+    const GArray *segments = binary->files->code->segments;
+    for (size_t i = 0; i < segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(segments, GElf_Phdr, i);
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            segment->p_vaddr < addr + size_bytes && addr < segment->p_vaddr + segment->p_filesz)
+            return true;
+    }
+    return false;
+}
+
+bool binary_has_fixed_addrs(const struct binary *binary)
+{
+    return binary->files->code->header.e_type == ET_EXEC;
+}
+
 bool binary_load_bias(const struct binary *binary, uint64_t runtime_addr, uint64_t file_offset,
                       uint64_t size_bytes, uint64_t *bias)
 {
@@ -280,6 +304,19 @@ bool binary_need_cfi(struct binary *binary, uint64_t addr)
     if (sparse)
         eh_frame_find(binary->eh_frame, addr);
     return sparse_file_misses(sparse) == misses;
+}
+
+void binary_need_listing(struct binary *binary, uint64_t addr)
+{
+    const struct elf_file *code = binary->files->code;
+    uint64_t offset;
+    if (!code->sparse || !elf_file_locate(code, addr, &offset))
+        return;
+    uint64_t before_bytes =
+        addr - symbol_index_describe(binary->symbols, addr, &(struct function_name){0});
+    before_bytes =
+        MIN(before_bytes <= MAX_LISTED_BYTES ? before_bytes : INSTRUCTION_REACH_BYTES, offset);
+    sparse_file_need(code->sparse, offset - before_bytes, before_bytes + INSTRUCTION_REACH_BYTES);
 }
 
 bool binary_knows_start(const struct binary *binary, const struct source_frame *function)

@@ -36,6 +36,15 @@ bool binary_go_frame(const struct binary *binary, uint64_t addr, struct go_frame
 // Converts an offset within a mapping of the file through its program headers.
 bool binary_offset_to_addr(const struct binary *binary, uint64_t file_offset, uint64_t *addr);
 
+// Whether a loadable segment of the file holds that address.
+bool binary_holds(const struct binary *binary, uint64_t addr);
+
+// Whether any of those addresses is in an executable segment.
+bool binary_has_code_in(const struct binary *binary, uint64_t addr, uint64_t size_bytes);
+
+// Whether it runs at its own addresses, as a program that is not position-independent does.
+bool binary_has_fixed_addrs(const struct binary *binary);
+
 // What was added to the file's addresses, given a mapping of its code.
 bool binary_load_bias(const struct binary *binary, uint64_t runtime_addr, uint64_t file_offset,
                       uint64_t size_bytes, uint64_t *bias);
@@ -58,6 +67,11 @@ struct sparse_file *binary_sparse_file(const struct binary *binary);
 // Fetches what libdw reads of a sparse binary's .eh_frame for that address, or counts a miss and
 // returns false. libdw must then not be asked, since it would remember what it misread.
 bool binary_need_cfi(struct binary *binary, uint64_t addr);
+
+// Fetches the instruction of a sparse binary that holds `addr`, for a later listing. If its
+// function starts nearby, also fetches the way from there, which shows where each instruction
+// starts.
+void binary_need_listing(struct binary *binary, uint64_t addr);
 
 // Whether the function that `binary_resolve` gave starts where the whole file would say.
 bool binary_knows_start(const struct binary *binary, const struct source_frame *function);

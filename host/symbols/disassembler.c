@@ -7,7 +7,9 @@
 #include "host/symbols/elf/sparse_file.h"
 
 enum {
-    MAX_READ_BYTES = 24 // an instruction, or the six that is_thumb looks at
+    MAX_READ_BYTES = 24, // an instruction, or the six that is_thumb looks at
+    MAX_CALL_BYTES = 15,
+    MAX_FUNCTION_BYTES = 256 << 10,
 };
 
 struct disassembler {
@@ -94,17 +96,74 @@ char *disassembler_read(struct disassembler *disassembler, uint64_t addr, size_t
     return text;
 }
 
-uint64_t disassembler_call_target(struct binary *binary, uint64_t return_addr)
+static bool is_call(const char *text)
+{
+    static const char *const calls[] = {"call ", "bnd call ", "notrack call ", "bl ",  "blr",
+                                        "blx ",  "jal",       "bal ",          "bras", "basr "};
+    for (size_t i = 0; text && i < G_N_ELEMENTS(calls); i++)
+        if (g_str_has_prefix(text, calls[i]))
+            return true;
+    return false;
+}
+
+uint64_t disassembler_call_start(struct disassembler *disassembler, uint64_t return_addr)
+{
+    uint64_t found_addr = 0;
+    for (size_t wanted = 2, size = 0; wanted <= MAX_CALL_BYTES; wanted++) {
+        if (!code_at(disassembler->binary, return_addr - wanted).left)
+            return 0;
+        g_autofree char *text = disassembler_read(disassembler, return_addr - wanted, &size);
+        if (!is_call(text) || size != wanted)
+            continue;
+        if (found_addr)
+            return 0;
+        found_addr = return_addr - wanted;
+    }
+    return found_addr;
+}
+
+// 0 unless it is a direct call.
+static uint64_t target_of(const char *text)
 {
     static const char *const calls[] = {"call 0x", "bl #0x", "blx #0x", "brasl %r14, 0x"};
+    for (size_t i = 0; text && i < G_N_ELEMENTS(calls); i++)
+        if (g_str_has_prefix(text, calls[i]))
+            return g_ascii_strtoull(text + strlen(calls[i]), NULL, 16);
+    return 0;
+}
+
+static uint64_t start_of_function(struct binary *binary, uint64_t addr)
+{
     struct source_frame frames[BINARY_MAX_INLINE_DEPTH];
-    uint64_t start_addr = frames[binary_resolve(binary, return_addr - 1, frames) - 1].start_addr;
-    owned(disassembler) disassembler = disassembler_new(binary, start_addr);
+    return frames[binary_resolve(binary, addr, frames) - 1].start_addr;
+}
+
+uint64_t disassembler_call_target(struct binary *binary, uint64_t return_addr)
+{
+    owned(disassembler) disassembler =
+        disassembler_new(binary, start_of_function(binary, return_addr - 1));
     for (size_t wanted = 4, size = 0; disassembler && wanted <= 6; wanted++) {
         g_autofree char *text = disassembler_read(disassembler, return_addr - wanted, &size);
-        for (size_t i = 0; text && size == wanted && i < G_N_ELEMENTS(calls); i++)
-            if (g_str_has_prefix(text, calls[i]))
-                return g_ascii_strtoull(text + strlen(calls[i]), NULL, 16);
+        if (size == wanted && target_of(text))
+            return target_of(text);
     }
     return 0;
+}
+
+bool disassembler_is_only_call(struct binary *binary, uint64_t return_addr, uint64_t callee_addr)
+{
+    uint64_t start_addr = start_of_function(binary, return_addr - 1), addr = start_addr;
+    uint64_t target_addr = start_of_function(binary, callee_addr);
+    uint64_t misses = sparse_file_misses(binary_sparse_file(binary));
+    owned(disassembler) disassembler = disassembler_new(binary, start_addr);
+    bool is_found = false;
+    for (size_t size; disassembler && start_of_function(binary, addr) == start_addr; addr += size) {
+        g_autofree char *text = disassembler_read(disassembler, addr, &size);
+        size = text ? size : 4; // constants among ARM's instructions
+        bool is_match = target_addr && target_of(text) == target_addr;
+        if ((is_match && addr + size != return_addr) || addr - start_addr > MAX_FUNCTION_BYTES)
+            return false;
+        is_found |= is_match;
+    }
+    return is_found && sparse_file_misses(binary_sparse_file(binary)) == misses;
 }

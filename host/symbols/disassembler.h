@@ -17,3 +17,10 @@ char *disassembler_read(struct disassembler *disassembler, uint64_t addr, size_t
 
 // Where the call before a return address goes. 0 unless the instruction itself says.
 uint64_t disassembler_call_target(struct binary *binary, uint64_t return_addr);
+
+// Where the call before a return address starts. 0 if the bytes allow no start, or several.
+uint64_t disassembler_call_start(struct disassembler *disassembler, uint64_t return_addr);
+
+// Whether the call before a return address goes straight to the function that holds `callee_addr`,
+// and no other call of the same function does.
+bool disassembler_is_only_call(struct binary *binary, uint64_t return_addr, uint64_t callee_addr);

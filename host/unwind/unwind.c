@@ -186,22 +186,20 @@ static void walk_from(struct unwinder *unwinder, const struct unwind_process *pr
         stack->whole = landmark_is_root_name(binary_symbol_at(last->binary, last->addr));
 }
 
-static void follow_chain(struct unwinder *unwinder, const struct unwind_process *process,
-                         const struct snapshot *snapshot, struct unwind_stack *stack)
+void unwind_follow_chain(const struct unwind_process *process, const uint64_t *addrs,
+                         uint32_t count, struct unwind_stack *stack)
 {
-    for (stack->count = 0; stack->count < snapshot->chain_count; stack->count++) {
+    for (stack->count = 0; stack->count < MIN(count, UNWIND_MAX_FRAMES); stack->count++) {
         struct unwind_frame *frame = &stack->frames[stack->count];
-        frame->runtime_addr = snapshot->chain[stack->count] - (stack->count > 0);
+        frame->runtime_addr = addrs[stack->count] - (stack->count > 0);
         frame->guessed = false;
         if (!process->locate(process->context, frame->runtime_addr, &frame->place))
             break;
+        if (frame->place.binary)
+            binary_need_listing(frame->place.binary, frame->place.addr);
     }
-    // This fetches the code around the PC, which a listing of its instructions will need.
-    const struct code_place *leaf = &stack->frames[0].place;
-    if (stack->count && leaf->binary && binary_sparse_file(leaf->binary))
-        rule_cache_get(unwinder->cache, process->arch, leaf, false);
     stack->helper = NULL;
-    stack->whole = stack->count == snapshot->chain_count;
+    stack->whole = stack->count == count;
     stack->met_missing = stack->is_from_wild_call = false;
 }
 
@@ -209,7 +207,7 @@ void unwinder_walk(struct unwinder *unwinder, const struct unwind_process *proce
                    const struct snapshot *snapshot, struct unwind_stack *stack)
 {
     if (snapshot->chain_count)
-        follow_chain(unwinder, process, snapshot, stack);
+        unwind_follow_chain(process, snapshot->chain, snapshot->chain_count, stack);
     else
         walk_from(unwinder, process, snapshot, enter_first, stack);
 }

@@ -14,6 +14,11 @@ DEFINE_OWNED(unwinder)
 void unwinder_walk(struct unwinder *unwinder, const struct unwind_process *process,
                    const struct snapshot *snapshot, struct unwind_stack *stack);
 
+// For frames that someone else has found: the PC, then the return addresses. The stack is whole if
+// all of them lie in code.
+void unwind_follow_chain(const struct unwind_process *process, const uint64_t *addrs,
+                         uint32_t count, struct unwind_stack *stack);
+
 // For a thread that has crashed at an address with no code. Its stack begins at the caller.
 void unwinder_walk_from_wild_call(struct unwinder *unwinder, const struct unwind_process *process,
                                   const struct snapshot *snapshot, struct unwind_stack *stack);

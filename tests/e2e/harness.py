@@ -150,6 +150,21 @@ def i386_flags():
     return [f"-Wl,-rpath,{libraries},--dynamic-linker,{libraries}/ld-linux.so.2"]
 
 
+def move_code(path):
+    """As patchelf may: the build ID and the addresses stay, but the code lies elsewhere."""
+    image = bytearray(path.read_bytes())
+    image += bytes(-len(image) % 4096)
+    (table,), (count,) = struct.unpack_from("Q", image, 32), struct.unpack_from("H", image, 56)
+    for header in range(table, table + 56 * count, 56):
+        kind, flags, offset, _, _, size = struct.unpack_from("IIQQQQ", image, header)
+        if kind == 1 and flags & 1:
+            struct.pack_into("Q", image, header + 8, len(image))
+            image += image[offset : offset + size]
+            image[offset : offset + size] = b"\x90" * size
+    path.write_bytes(image)
+    return path
+
+
 def strip(program, output):
     output.parent.mkdir(parents=True, exist_ok=True)
     # LLVM 14 cannot strip a static glibc program, and binutils knows only x86.

@@ -1,11 +1,12 @@
 """Code without symbols or tables, code that has moved, and functions that a linker has folded."""
 
+import shutil
 import subprocess
 
 import pytest
 
 from go_program import MAGICS, TEXT, go_program
-from harness import BUILD, assert_split, cross_cc, needs_root, running, strip
+from harness import BUILD, assert_split, cross_cc, move_code, needs_root, running, strip
 
 NO_TABLES = ["-O2", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
@@ -141,6 +142,24 @@ def test_code_in_an_archive(sonde, anywhere, workload, tmp_path):
         "collect", "hotspots", *anywhere, workload("moved.c", "-O2", "-g"), "archive", 0.2, archive
     )
     assert_spin_is_named(sonde, "app.zip+0x2000")
+
+
+def patchelf(path):
+    """To make room for the path, it moves all that follows the headers by a page."""
+    if not shutil.which("patchelf"):
+        pytest.skip("patchelf is not installed")
+    subprocess.run(["patchelf", "--set-rpath", "/" + "x" * 300, path], check=True)
+    return path
+
+
+@pytest.mark.parametrize(
+    "rewrite, flag", [(move_code, "-pie"), pytest.param(patchelf, "-no-pie", marks=pytest.mark.full)]
+)
+def test_a_rewritten_file_has_the_names_of_its_original(sonde, workload, tmp_path, rewrite, flag):
+    program = workload("moved.c", "-O2", "-g", flag, "-Wl,--build-id")
+    copy = rewrite(strip(program, tmp_path / "copy"))
+    sonde("collect", "hotspots", "-search-dir", program, copy, "plain", 0.2)
+    assert_spin_is_named(sonde, "copy")
 
 
 @pytest.mark.parametrize("debug", ["-g", "-g0"])

@@ -240,13 +240,11 @@ def test_a_slow_link_and_then_a_fast_one(sonde, hidden):
     assert sorted(sonde.stacks()) == stacks
 
     # What is shown of a function is true, and it is said when that is not all.
-    function = sonde.rows("-filter", "module=libc.so.6")[0]["Function"]
+    function = "__libc_start_main"
     partly = assembly(sonde, function)
     wholly = assembly(sonde, function, "-search-dir", hidden.files)
     assert len(partly.stdout.splitlines()) > 1 and "only parts of" not in wholly.stderr
-    # A call that was only passed through need not have been fetched.
-    shown = {line for line in partly.stdout.splitlines() if ",,,0.000000," not in line}
-    assert len(shown) > 1 and shown <= set(wholly.stdout.splitlines())
+    assert set(partly.stdout.splitlines()) <= set(wholly.stdout.splitlines())
     assert (partly.stdout != wholly.stdout) <= ("only parts of" in partly.stderr)
 
     assert "only the parts that were fetched" in sonde("archive").stderr

@@ -2,13 +2,12 @@
 
 import os
 import signal
-import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import NOBODY, child_of, cross_cc, needs_root, running, strip, wait_until
+from harness import NOBODY, child_of, cross_cc, move_code, needs_root, running, strip, wait_until
 
 COLLECT = ["collect", "memory-consumption"]
 DOUBTS = {"no-probe", "probe-drops", "unfollowed-allocator", "beyond-heap"}
@@ -139,21 +138,6 @@ def test_a_user_is_told_that_it_takes_root(sonde):
         process.stdout.readline()
         sonde(*COLLECT, *NOBODY, "-target-pid", process.pid, "-d", 0.1)
     assert "that takes root" in sonde.findings()["no-probe"]
-
-
-def move_code(path):
-    """As patchelf may: the build ID and the addresses stay, but the code lies elsewhere."""
-    image = bytearray(path.read_bytes())
-    image += bytes(-len(image) % 4096)
-    (table,), (count,) = struct.unpack_from("Q", image, 32), struct.unpack_from("H", image, 56)
-    for header in range(table, table + 56 * count, 56):
-        kind, flags, offset, _, _, size = struct.unpack_from("IIQQQQ", image, header)
-        if kind == 1 and flags & 1:
-            struct.pack_into("Q", image, header + 8, len(image))
-            image += image[offset : offset + size]
-            image[offset : offset + size] = b"\x90" * size
-    path.write_bytes(image)
-    return path
 
 
 def test_a_file_that_differs_from_the_hosts_copy_gets_no_probe(sonde, workload, tmp_path):

@@ -49,30 +49,37 @@ def test_on_board(sonde, boards, workload, arch):
     assert_callers(sonde)
 
 
-def forked_stacks(sonde, board, workload, *arguments):
-    """The board's CPU does not mark pages as used.
-
-    The stack is at a fixed place. About one place in 30 has a return address in the few words that
-    ARM's copy leaves out before such a page. Those may have changed, so the stack is rightly cut.
-    """
-    program = workload("forked.c", *FLAGS, cc=cross_cc("arm64"))
+def forked_stacks(sonde, board, workload, *arguments, arch="arm64"):
+    """The board's CPU does not mark pages as used."""
+    program = workload("forked.c", *FLAGS, cc=cross_cc(arch))
     remote = board.put(program, "/tmp/forked")
-    options = [*board.options, "-search-dir", program.parent]
-    with board.setting("kernel.randomize_va_space", 0):
-        sonde("collect", "hotspots", *options, remote, *arguments)
+    sonde("collect", "hotspots", *board.options, "-search-dir", program.parent, remote, *arguments)
     return sonde.stacks()
 
 
-def test_a_forked_child_has_its_outer_frames(sonde, board, workload):
-    spinning = [stack for stack in forked_stacks(sonde, board, workload, 2) if "spin" in stack[0]]
+def assert_outer_frames(sonde, stacks):
+    spinning = [stack for stack in stacks if "spin" in stack[0]]
     whole = sum(count for frames, count in spinning if frames.count("descend") == 13)
     # The samples from before the agent has read them stay short, and so do the backup clock's.
     assert whole > 0.8 * sum(n for _, n in spinning) - 4 * sonde.summary()["backup_samples"] > 0
     assert all(frames[1] == "[truncated]" or "main" in frames for frames, _ in spinning)
 
 
-def test_outer_frames_that_may_have_changed_are_not_used(sonde, board, workload):
-    stacks = [set(frames) for frames, _ in forked_stacks(sonde, board, workload, 1, "turns")]
+def test_a_forked_child_has_its_outer_frames(sonde, board, workload):
+    assert_outer_frames(sonde, forked_stacks(sonde, board, workload, 2))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("distance", [16, 32, 48, 64])
+@pytest.mark.parametrize("arch", ["arm64", "armhf"])
+def test_a_return_address_that_the_copy_leaves_out(sonde, boards, workload, arch, distance):
+    stacks = forked_stacks(sonde, boards(arch), workload, 2, "below", distance, arch=arch)
+    assert_outer_frames(sonde, stacks)
+
+
+@pytest.mark.parametrize("mode", ["turns", pytest.param("sites", marks=pytest.mark.full)])
+def test_outer_frames_that_may_have_changed_are_not_used(sonde, board, workload, mode):
+    stacks = [set(frames) for frames, _ in forked_stacks(sonde, board, workload, 1, mode)]
     for leaf, stranger in ("under_first", "second"), ("under_second", "first"):
         under = [frames for frames in stacks if leaf in frames]
-        assert under and not any(stranger in frames for frames in under)
+        assert under and not any({stranger, f"{stranger}_site"} & frames for frames in under)

@@ -346,3 +346,22 @@ def test_an_alias_keeps_its_lines_and_a_folded_function_has_none(tmp_path, cc, d
         assert [(frame.name, frame.line) for frame in frames] == [("inner", 1), ("loop_312", 2)]
         [frame] = store.frames(symbols(program)["twin_b"].start)
         assert (frame.name, frame.line) == ("twin_a | twin_b", 0)
+
+
+@pytest.mark.parametrize("linker", ["lld", "gold"])
+def test_a_function_without_debug_data_is_not_taken_for_an_alias(tmp_path, linker):
+    (tmp_path / "a.c").write_text(ALIASED)
+    (tmp_path / "b.c").write_text("int twin_b(int n) { return n * 77; }\n")
+    for name, debug in ("a", "-g"), ("b", "-g0"):
+        flags = "-c", "-O2", debug, "-ffunction-sections"
+        compile_workload(tmp_path / f"{name}.o", tmp_path / f"{name}.c", *flags)
+    objects, folded, plain = sorted(tmp_path.glob("*.o")), tmp_path / "folded", tmp_path / "plain"
+    run("clang", *objects, f"-fuse-ld={linker}", "-Wl,--icf=all", "-o", folded)
+    run("clang", *objects, "-fuse-ld=bfd", "-o", plain)
+    with Store(folded, plain) as store:
+        store.find(folded)
+        [frame] = store.frames(symbols(folded)["twin_b"].start)
+        assert (frame.name, frame.line) == ("twin_a | twin_b", 0)
+        # GNU ld cannot fold, so there a second name is an alias.
+        store.find(plain)
+        assert store.frames(symbols(plain)["loop"].start)[-1].line == 2

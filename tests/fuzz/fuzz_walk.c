@@ -6,22 +6,27 @@
 #include "agent/walk/walk.h"
 #include "tests/fuzz/fuzz.h"
 
-static int lend(void *fd, uint32_t file, uint64_t *base)
+struct lent {
+    int fd;
+    struct elf_layout layout;
+};
+
+static int lend(void *context, uint32_t file, const struct elf_layout **layout)
 {
     (void)file;
-    *base = 0;
-    return *(int *)fd;
+    const struct lent *lent = context;
+    *layout = &lent->layout;
+    return lent->fd;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    int fd = fuzz_file(data, size);
-    struct elf_layout layout;
-    if (elf_layout_read(fd, 0, &layout))
-        elf_layout_find_symbol(fd, &layout, "outer");
+    struct lent lent = {.fd = fuzz_file(data, size)};
+    if (elf_layout_read(lent.fd, 0, &lent.layout))
+        elf_layout_find_symbol(lent.fd, &lent.layout, "outer");
     struct address_space code = {0};
     address_space_map(&code, &(struct mapping){0, size, 0, 1});
-    struct walker *walker = walker_new((struct arch_frames){7, 6, 8, 6, size % 2}, lend, &fd);
+    struct walker *walker = walker_new((struct arch_frames){7, 6, 8, 6, size % 2}, lend, &lent);
     for (uint64_t pc = 0; pc < size; pc += 13) {
         struct snapshot snapshot = {8, 0x100, UINT64_MAX,
                                     .registers = {[1] = pc / 2, [6] = 0x120, [8] = pc}};
@@ -34,6 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     walker_free(walker);
     address_space_release(&code);
-    close(fd);
+    close(lent.fd);
     return 0;
 }

@@ -23,6 +23,7 @@ struct check {
     struct reference *reference;
     struct modules *modules;
     int lent_fd;
+    struct elf_layout lent_layout;
     struct walker *walker; // NULL until a sample needs it
     struct unwind_stack full, scrubbed;
     struct reference_stack expected;
@@ -73,7 +74,7 @@ static bool keep_code_file(void *fd, int file_fd, const char *name)
     return false;
 }
 
-static int lend_file(void *context, uint32_t module, uint64_t *base)
+static int lend_file(void *context, uint32_t module, const struct elf_layout **layout)
 {
     struct check *check = context;
     struct binary *binary = modules_find_binary(check->modules, module);
@@ -82,7 +83,8 @@ static int lend_file(void *context, uint32_t module, uint64_t *base)
     check->lent_fd = -1;
     if (binary)
         binary_each_file(binary, keep_code_file, &check->lent_fd);
-    *base = 0;
+    elf_layout_read(check->lent_fd, 0, &check->lent_layout);
+    *layout = &check->lent_layout;
     return check->lent_fd;
 }
 

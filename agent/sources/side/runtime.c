@@ -7,7 +7,7 @@
 struct known_file {
     bool is_known;
     struct runtime runtime;
-    uint64_t offset_less_addr; // of its code
+    uint64_t code_bias;
 };
 
 static const struct known_file *identify(struct buffer *known, const struct files *files,
@@ -19,14 +19,12 @@ static const struct known_file *identify(struct buffer *known, const struct file
     if (file->is_known || !files_has_code(files, id))
         return file;
     int fd = files_open(files, id, &(struct file_extent){0});
-    struct elf_layout layout;
+    const struct elf_layout *layout = files_layout(files, id);
     file->is_known = true;
     file->runtime.is_go = go_identify(fd);
     file->runtime.is_python =
-        elf_layout_read(fd, 0, &layout) && python_identify(fd, &layout, &file->runtime.python);
-    for (unsigned i = layout.count; i-- > 0;)
-        if (layout.segments[i].is_code)
-            file->offset_less_addr = layout.segments[i].offset - layout.segments[i].addr;
+        layout->count && !layout->base && python_identify(fd, layout, &file->runtime.python);
+    file->code_bias = layout->code_bias;
     fd_close(&fd);
     return file;
 }
@@ -38,7 +36,7 @@ struct runtime runtime_find(struct buffer *known, const struct files *files,
         const struct mapping *mapping = address_space_at(code, i);
         const struct known_file *file = identify(known, files, mapping->file);
         struct runtime runtime = file->runtime;
-        uintptr_t bias = mapping->runtime_addr - mapping->file_offset + file->offset_less_addr;
+        uintptr_t bias = mapping->runtime_addr - mapping->file_offset - file->code_bias;
         runtime.python.runtime_addr += bias;
         runtime.python.code_type_addr += bias;
         runtime.python.text_type_addr += bias;

@@ -73,6 +73,7 @@ void modules_add_file(struct modules *modules, const Pb__File *file)
                         GUINT_TO_POINTER(modules->table->len));
     struct module *module = add_module(modules, file->path);
     module->file_id = file->id;
+    module->code_bias_plus_1 = file->code_bias_plus_1;
     if (file->image.len)
         module->image = g_bytes_new(file->image.data, file->image.len);
     if (file->identity.len && file->identity.len <= IDENTITY_MAX_BYTES) {
@@ -143,6 +144,17 @@ struct binary *modules_find_binary(struct modules *modules, uint32_t index)
     return module->binary;
 }
 
+// The host's copy may hold the code at other offsets, as after patchelf, so addresses are taken
+// from the target. They are not the host's after prelink, which leaves the offsets alone.
+static bool find_bias(const struct module *module, const struct mapping *mapping, uint64_t *bias)
+{
+    *bias = module->code_bias_plus_1
+                ? mapping->runtime_addr - mapping->file_offset - (module->code_bias_plus_1 - 1)
+                : 0;
+    return (module->code_bias_plus_1 || binary_has_fixed_addrs(module->binary)) &&
+           binary_has_code_in(module->binary, mapping->runtime_addr - *bias, mapping->size_bytes);
+}
+
 bool modules_locate(struct modules *modules, const struct address_space *space,
                     uint64_t runtime_addr, struct code_place *place)
 {
@@ -152,7 +164,13 @@ bool modules_locate(struct modules *modules, const struct address_space *space,
     struct binary *binary = modules_find_binary(modules, mapping->file);
     uint64_t offset = runtime_addr - mapping->runtime_addr + mapping->file_offset;
     *place = (struct code_place){binary, .module = mapping->file};
-    if (!binary || !binary_offset_to_addr(binary, offset, &place->addr)) {
+    uint64_t bias;
+    bool is_held;
+    if (binary && find_bias(modules_at(modules, mapping->file), mapping, &bias))
+        is_held = binary_holds(binary, place->addr = runtime_addr - bias);
+    else
+        is_held = binary && binary_offset_to_addr(binary, offset, &place->addr);
+    if (!is_held) {
         place->binary = NULL;
         place->addr = mapping->file == MODULE_ANONYMOUS ? runtime_addr : offset;
     }
@@ -167,10 +185,13 @@ const char *modules_variable_at(const struct modules *modules, const struct addr
     bool is_within = address_space_find(space, runtime_addr); // as where all of it is executable
     const struct mapping *code =
         above || is_within ? address_space_at(space, above - !is_within) : NULL;
-    struct binary *binary = code ? modules_at(modules, code->file)->binary : NULL;
+    const struct module *module = code ? modules_at(modules, code->file) : NULL;
+    if (!module || !module->binary)
+        return NULL;
     uint64_t bias;
-    return binary && binary_load_bias(binary, code->runtime_addr, code->file_offset,
-                                      code->size_bytes, &bias)
-               ? binary_variable_at(binary, runtime_addr - bias, offset)
+    return find_bias(module, code, &bias) ||
+                   binary_load_bias(module->binary, code->runtime_addr, code->file_offset,
+                                    code->size_bytes, &bias)
+               ? binary_variable_at(module->binary, runtime_addr - bias, offset)
                : NULL;
 }

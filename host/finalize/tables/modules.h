@@ -18,7 +18,8 @@ struct module {
     char *path;
     uint32_t file_id;
     struct identity identity;
-    GBytes *image; // if the recording holds the file
+    uint64_t code_bias_plus_1; // as in Pb__File
+    GBytes *image;             // if the recording holds the file
     bool searched;
     struct binary *binary;
     char *problem; // why a search found nothing

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "host/symbols/dwarf/split_files.h"
+#include "host/symbols/elf/file_set.h"
 
-// Returns a set of the plain and the mangled names, which live as long as the arguments, or NULL if
-// a split file is missing. It reads every unit.
-GHashTable *definitions_read(Dwarf *dwarf, struct split_files *split);
+// Returns a set of the plain and the mangled names, which live as long as the arguments. Returns
+// NULL if a folded function could be missing from it: one in a lost split file, or in a file that
+// was compiled without -g. It reads every unit.
+GHashTable *definitions_read(const struct file_set *files, Dwarf *dwarf, struct split_files *split);
