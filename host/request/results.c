@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <unistd.h>
 
+#include "host/base/huge_heap.h"
 #include "host/finalize/draft.h"
 #include "host/profile/spans.h"
 #include "host/request/symbols.h"
@@ -90,8 +90,7 @@ static struct finalizer *finalize(const struct arguments *arguments, const GPtrA
                                   const struct fetcher *fetchers, const struct notifier *notifier,
                                   GError **error)
 {
-    // A thread's own arena grows by a page at a time, with a system call for each.
-    mallopt(M_ARENA_MAX, 1);
+    huge_heap_start();
     g_autoptr(GPtrArray) search_paths = find_search_paths(arguments, recordings, error);
     if (!search_paths)
         return NULL;

@@ -102,6 +102,7 @@ def test_mini_debug_info(workload, tmp_path):
             store.find(full)
             assert store.name(start) == expected
             assert (store.quality() == "table") == (expected == "outer")
+            assert any("MiniDebugInfo" in text for text in store.warnings) == (expected != "outer")
 
 
 def test_zstd_sections(workload, tmp_path):

@@ -153,7 +153,8 @@ def patchelf(path):
 
 
 @pytest.mark.parametrize(
-    "rewrite, flag", [(move_code, "-pie"), pytest.param(patchelf, "-no-pie", marks=pytest.mark.full)]
+    "rewrite, flag",
+    [(move_code, "-pie"), pytest.param(patchelf, "-no-pie", marks=pytest.mark.full)],
 )
 def test_a_rewritten_file_has_the_names_of_its_original(sonde, workload, tmp_path, rewrite, flag):
     program = workload("moved.c", "-O2", "-g", flag, "-Wl,--build-id")

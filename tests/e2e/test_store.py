@@ -353,7 +353,7 @@ def test_a_function_without_debug_data_is_not_taken_for_an_alias(tmp_path, linke
     (tmp_path / "a.c").write_text(ALIASED)
     (tmp_path / "b.c").write_text("int twin_b(int n) { return n * 77; }\n")
     for name, debug in ("a", "-g"), ("b", "-g0"):
-        flags = "-c", "-O2", debug, "-ffunction-sections"
+        flags = "-c", "-O2", debug, "-ffunction-sections", "-fno-asynchronous-unwind-tables"
         compile_workload(tmp_path / f"{name}.o", tmp_path / f"{name}.c", *flags)
     objects, folded, plain = sorted(tmp_path.glob("*.o")), tmp_path / "folded", tmp_path / "plain"
     run("clang", *objects, f"-fuse-ld={linker}", "-Wl,--icf=all", "-o", folded)

@@ -330,6 +330,22 @@ static void test_aarch64_clone(void **unused G_GNUC_UNUSED)
     }
 }
 
+static void test_riscv_clone(void **unused G_GNUC_UNUSED)
+{
+    const unsigned ra = 1, a1 = 11;
+    load(
+        &riscv,
+        "9308c00d 73000000 63450500 11c5 8280 2955 6fd03686 0100 8265 2265 8295 9308d005 73000000");
+    stop_at(CODE + 8);
+    reg(ra, ROOT);
+    walk();
+    assert_int_equal(f.stack.frames[1].runtime_addr, ROOT - 1);
+    reg(a1, SP);
+    EXPECT(true);
+    reg(riscv.pc, CODE + 24);
+    EXPECT(true);
+}
+
 static void test_signal_trampolines(void **unused G_GNUC_UNUSED)
 {
     // Both the handler and the function that it interrupts are a lone return, at CODE.
@@ -511,6 +527,7 @@ int main(void)
         cmocka_unit_test(test_entry_points),
         cmocka_unit_test(test_x86_clone),
         cmocka_unit_test(test_aarch64_clone),
+        cmocka_unit_test(test_riscv_clone),
         cmocka_unit_test(test_signal_trampolines),
         cmocka_unit_test(test_alternate_stack_ends_at_the_interrupted_frame),
         cmocka_unit_test(test_aarch64_half_entered_handler),

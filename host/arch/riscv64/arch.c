@@ -58,7 +58,9 @@ static const struct landmark landmarks[] = {
     // The vDSO's __vdso_rt_sigreturn: li a7,139; ecall.
     {"9308b008 73000000", LANDMARK_SIGRETURN, 0, 8, 0},
     // glibc's clone: li a7,220; ecall; bltz a0; beqz a0; ret.
-    {"9308c00d 73000000 63??05?? ??c9 8280", LANDMARK_CLONE, 8, 12, A1},
+    {"9308c00d 73000000 63??05?? ??c? 8280", LANDMARK_CLONE, 8, 12, A1},
+    // Its __thread_start: ld a1,0(sp); ld a0,8(sp); jalr a1; li a7,93; ecall.
+    {"8265 2265 8295 9308d005 73000000", LANDMARK_ROOT, 0, 14, 0},
     // Its __start_context, whose CFI claims a caller: jalr s1; mv a0,s2; beqz s2; jal setcontext.
     {"8294 4a85 63040900 ef", LANDMARK_ROOT, 0, 8, 0},
     {0},

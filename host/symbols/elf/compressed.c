@@ -22,8 +22,8 @@ enum {
 struct unpacking {
     struct elf_section section;
     GElf_Chdr header;
-    struct cursor packed;
-    char *cache_name; // or NULL
+    struct cursor packed; // empty until it is needed
+    char *cache_name;     // or NULL
     GBytes *bytes; // the contents and then their CRC-32, or NULL if that failed or is yet to come
     bool was_cached;
 };
@@ -74,6 +74,51 @@ static void *unpack(void *data)
     return NULL;
 }
 
+// libelf would read the whole section.
+static struct cursor peek(const struct elf_file *file, uint64_t offset, void *bytes, size_t size)
+{
+    ssize_t got =
+        sparse_file_need(file->sparse, offset, size) ? pread(file->fd, bytes, size, offset) : 0;
+    return cursor_over(bytes, MAX(got, 0), file->header.e_ident[EI_DATA] == ELFDATA2MSB);
+}
+
+static size_t header_bytes(const struct elf_file *file)
+{
+    return gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT);
+}
+
+static bool read_header(const struct elf_file *file, const struct elf_section *section,
+                        GElf_Chdr *header)
+{
+    uint8_t bytes[sizeof(Elf64_Chdr)];
+    struct cursor in = peek(file, section->header.sh_offset, bytes,
+                            MIN(header_bytes(file), section->header.sh_size));
+    header->ch_type = cursor_uint(&in, 4);
+    cursor_take(&in, file->word_size - 4);
+    header->ch_size = cursor_uint(&in, file->word_size);
+    return cursor_take(&in, file->word_size);
+}
+
+static void read_packed(const struct elf_file *file, struct unpacking *unpacking)
+{
+    unpacking->packed = elf_file_read_section(file, &unpacking->section);
+    cursor_take(&unpacking->packed, header_bytes(file));
+}
+
+// zlib ends with a checksum of the contents, which spares reading the rest.
+static uint32_t checksum_of(const struct elf_file *file, struct unpacking *unpacking)
+{
+    if (unpacking->header.ch_type == COMPRESSED_BY_ZSTD) {
+        read_packed(file, unpacking);
+        return libdeflate_crc32(0, unpacking->packed.next, unpacking->packed.left);
+    }
+    const GElf_Shdr *header = &unpacking->section.header;
+    uint8_t tail[64];
+    size_t size = MIN(sizeof tail, header->sh_size);
+    struct cursor in = peek(file, header->sh_offset + header->sh_size - size, tail, size);
+    return libdeflate_crc32(0, in.next, in.left);
+}
+
 // The name says what was packed, since files with one build ID may have different debug data.
 static void look_in_cache(struct unpacking *unpacking, const struct elf_file *file,
                           struct section_cache cache)
@@ -83,10 +128,8 @@ static void look_in_cache(struct unpacking *unpacking, const struct elf_file *fi
         return;
     struct identity identity = elf_file_build_id(file);
     g_autofree char *build_id = identity_to_text(&identity);
-    unpacking->cache_name =
-        g_strdup_printf("%s-%08x-%zx", build_id,
-                        libdeflate_crc32(0, unpacking->packed.next, unpacking->packed.left),
-                        unpacking->packed.left);
+    unpacking->cache_name = g_strdup_printf("%s-%08x-%zx", build_id, checksum_of(file, unpacking),
+                                            (size_t)unpacking->section.header.sh_size);
     g_autoptr(GBytes) bytes = cache.get(cache.context, unpacking->cache_name);
     uint32_t crc;
     if (!bytes || g_bytes_get_size(bytes) != size + sizeof crc)
@@ -101,7 +144,8 @@ static void look_in_cache(struct unpacking *unpacking, const struct elf_file *fi
 static bool replace_section(const struct elf_file *file, struct unpacking *unpacking)
 {
     struct elf_section *section = &unpacking->section;
-    if (!unpacking->bytes ||
+    section->header.sh_size = header_bytes(file); // libelf reads what it is to replace
+    if (!unpacking->bytes || !gelf_update_shdr(section->handle, &section->header) ||
         !elf_section_replace(section->handle, g_bytes_get_data(unpacking->bytes, NULL),
                              unpacking->header.ch_size))
         return false;
@@ -119,7 +163,7 @@ bool compressed_sections_fit(const struct elf_file *file)
         if (elf_section_is_unused(&section))
             continue;
         if (section.header.sh_flags & SHF_COMPRESSED) {
-            gelf_getchdr(section.handle, &header);
+            read_header(file, &section, &header);
         } else if (g_str_has_prefix(section.name, ".zdebug_")) {
             // The older form: "ZLIB", and the size as a big-endian number.
             struct cursor in = elf_file_read_section(file, &section);
@@ -141,9 +185,8 @@ static bool list_packed(const struct elf_file *file, GArray *unpackings)
         if (!(section.header.sh_flags & SHF_COMPRESSED) || section.header.sh_type == SHT_NOBITS ||
             !g_str_has_prefix(section.name, ".debug_"))
             continue;
-        struct unpacking each = {section, .packed = elf_file_read_section(file, &section)};
-        if (!gelf_getchdr(section.handle, &each.header) || each.header.ch_size > UINT32_MAX ||
-            !cursor_take(&each.packed, gelf_fsize(file->elf, ELF_T_CHDR, 1, EV_CURRENT)))
+        struct unpacking each = {.section = section};
+        if (!read_header(file, &section, &each.header) || each.header.ch_size > UINT32_MAX)
             return false;
         g_array_append_val(unpackings, each);
     }
@@ -152,8 +195,8 @@ static bool list_packed(const struct elf_file *file, GArray *unpackings)
 
 static int compare_largest_first(const void *a, const void *b)
 {
-    size_t first = ((const struct unpacking *)a)->packed.left,
-           second = ((const struct unpacking *)b)->packed.left;
+    uint64_t first = ((const struct unpacking *)a)->header.ch_size,
+             second = ((const struct unpacking *)b)->header.ch_size;
     return (first < second) - (first > second);
 }
 
@@ -167,8 +210,11 @@ bool compressed_unpack_sections(const struct elf_file *file, struct section_cach
         return true;
     g_array_sort(list, compare_largest_first);
     struct unpacking *all = (void *)list->data;
-    for (size_t i = 0; i < list->len; i++)
+    for (size_t i = 0; i < list->len; i++) {
         look_in_cache(&all[i], file, cache);
+        if (!all[i].was_cached)
+            read_packed(file, &all[i]);
+    }
     // The largest, .debug_info, takes longer than all the others together.
     GThread *thread = !all->bytes && all->header.ch_size >= LEAST_CACHED_BYTES
                           ? g_thread_try_new("unpack", unpack, all, NULL)

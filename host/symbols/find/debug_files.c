@@ -192,6 +192,18 @@ static void follow_altlink(const struct debug_search *search, struct file_set *f
     g_clear_pointer(&files->debug, elf_file_free);
 }
 
+static void open_mini_debug(const struct debug_search *search, struct file_set *files)
+{
+    struct elf_section section;
+    if (elf_file_find_section(files->code, ".gnu_debugdata", &section) &&
+        !(files->mini = compressed_open_mini_debug(files->code)) &&
+        !sparse_file_misses(files->code->sparse))
+        notifier_say(search->notifier, NOTICE_WARNING,
+                     "cannot use the MiniDebugInfo in %s: it is damaged. Pass the unstripped file "
+                     "with -search-dir.",
+                     search->target_path);
+}
+
 void debug_files_complete(const struct debug_search *search, struct file_set *files)
 {
     if (!file_set_has_names(files)) {
@@ -208,5 +220,5 @@ void debug_files_complete(const struct debug_search *search, struct file_set *fi
     }
     follow_altlink(search, files);
     if (!files->symbols)
-        files->mini = compressed_open_mini_debug(files->code);
+        open_mini_debug(search, files);
 }
