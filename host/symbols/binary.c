@@ -17,8 +17,8 @@
 
 enum {
     STRING_BLOCK_BYTES = 1 << 14,
-    INSTRUCTION_REACH_BYTES = 32,
-    MAX_LISTED_BYTES = 1024,
+    INSTRUCTION_REACH_BYTES = 24,
+    MAX_LISTED_BYTES = 256,
 };
 
 #define FUNCTION_NOT_FETCHED "[not fetched]"
@@ -306,17 +306,24 @@ bool binary_need_cfi(struct binary *binary, uint64_t addr)
     return sparse_file_misses(sparse) == misses;
 }
 
-void binary_need_listing(struct binary *binary, uint64_t addr)
+void binary_need_listing(struct binary *binary, uint64_t addr, bool is_call)
 {
     const struct elf_file *code = binary->files->code;
     uint64_t offset;
     if (!code->sparse || !elf_file_locate(code, addr, &offset))
         return;
-    uint64_t before_bytes =
-        addr - symbol_index_describe(binary->symbols, addr, &(struct function_name){0});
-    before_bytes =
-        MIN(before_bytes <= MAX_LISTED_BYTES ? before_bytes : INSTRUCTION_REACH_BYTES, offset);
-    sparse_file_need(code->sparse, offset - before_bytes, before_bytes + INSTRUCTION_REACH_BYTES);
+    // Later samples are likely to fall nearby, so this fetches as much as a round trip is worth.
+    if (!is_call) {
+        sparse_file_need(code->sparse, offset, INSTRUCTION_REACH_BYTES);
+        return;
+    }
+    uint64_t start_addr = symbol_index_describe(binary->symbols, addr, &(struct function_name){0});
+    bool needs_start = code->header.e_machine != EM_AARCH64 && // whose instructions have one size
+                       addr - start_addr <= MAX_LISTED_BYTES;
+    uint64_t before_bytes = MIN(needs_start ? addr - start_addr : INSTRUCTION_REACH_BYTES, offset);
+    struct file_range range = {offset - before_bytes, before_bytes + INSTRUCTION_REACH_BYTES, 0};
+    if (sparse_file_lacking(code->sparse, range.offset, range.size_bytes))
+        sparse_file_need_all(code->sparse, &range, 1);
 }
 
 bool binary_knows_start(const struct binary *binary, const struct source_frame *function)

@@ -68,10 +68,9 @@ struct sparse_file *binary_sparse_file(const struct binary *binary);
 // returns false. libdw must then not be asked, since it would remember what it misread.
 bool binary_need_cfi(struct binary *binary, uint64_t addr);
 
-// Fetches the instruction of a sparse binary that holds `addr`, for a later listing. If its
-// function starts nearby, also fetches the way from there, which shows where each instruction
-// starts.
-void binary_need_listing(struct binary *binary, uint64_t addr);
+// Fetches the instruction of a sparse binary that holds `addr`, for a later listing. A call comes
+// with the way from its function's start, if that is short, which shows where the call begins.
+void binary_need_listing(struct binary *binary, uint64_t addr, bool is_call);
 
 // Whether the function that `binary_resolve` gave starts where the whole file would say.
 bool binary_knows_start(const struct binary *binary, const struct source_frame *function);

@@ -196,7 +196,7 @@ void unwind_follow_chain(const struct unwind_process *process, const uint64_t *a
         if (!process->locate(process->context, frame->runtime_addr, &frame->place))
             break;
         if (frame->place.binary)
-            binary_need_listing(frame->place.binary, frame->place.addr);
+            binary_need_listing(frame->place.binary, frame->place.addr, stack->count > 0);
     }
     stack->helper = NULL;
     stack->whole = stack->count == count;

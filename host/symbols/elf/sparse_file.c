@@ -10,7 +10,7 @@
 
 enum {
     BLOCK_BYTES = 256,
-    MIN_STEP_BYTES = 2 * BLOCK_BYTES,
+    MIN_STEP_BYTES = BLOCK_BYTES,
     MAX_STEP_BYTES = 16 << 10,
 };
 
