@@ -25,6 +25,9 @@ struct sample {
     uint32_t kernel_count;
     uint64_t kernel_addrs[SAMPLE_MAX_KERNEL_FRAMES]; // innermost first
     struct snapshot user; // word_size is 0 when the task has no user context
+    // The PC and the return addresses that the kernel found by frame pointers, if it was asked to.
+    // The codec does not carry them.
+    struct cursor user_chain;
 };
 
 // Like values stand together, which helps LZ4.

@@ -111,11 +111,13 @@ enum trace_kind {
     // its file.
     TRACE_SIDE_FUNCTION = 62,
     // A frame: its number, its caller's or 0, and then a function's number and a line, or else 0
-    // and a return address. An address of 0 says that the callers are missing.
+    // and a return address. An address of 0 says that the callers are missing. It may have
+    // SIDE_ASSUMES_SMALL added.
     TRACE_SIDE_FRAME = 63,
     // Of the next sample: the innermost frame of the reading that it is charged to, and a number
     // for the call to native code that this was in. Then, if the sample is known to be in the call
-    // of some reading, the same for that.
+    // of some reading, the same for that. Go's frames without that second pair are those that the
+    // kernel found for this sample, and their number is 1 if they begin at its call into C.
     TRACE_SIDE_STACK = 64,
 
     // Of the uprobes on running heaps: the nanoseconds that they have cost, the most that this was
@@ -148,8 +150,12 @@ enum heap_gap {
 };
 
 enum {
-    SIDE_FRAMES = 1 << 15
+    SIDE_FRAMES = 1 << 15,
+    SIDE_SMALL_FRAME_BYTES = 2048, // of Go's stacks, whose sizes and addresses are multiples of it
 };
+
+// A frame's outer callers are right only if it is no larger than SIDE_SMALL_FRAME_BYTES.
+#define SIDE_ASSUMES_SMALL (UINT64_C(1) << 63)
 
 // How the kernel's tracepoints number devices, and measure requests to them.
 enum {

@@ -39,4 +39,5 @@ static const struct arch arch = {
     .code_addr_mask = strip_ones,
     .signal_count = 64,
     .packs_calls = true,
+    .has_go_frames = true,
 };

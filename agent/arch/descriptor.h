@@ -130,4 +130,6 @@ struct arch {
     unsigned signal_count;
     bool maps_by_array; // mmap takes the address of its arguments
     bool packs_calls;   // see packed_convert_calls
+    // Go keeps frame pointers, and the kernel follows them from one stack to another.
+    bool has_go_frames, chains_stacks;
 };

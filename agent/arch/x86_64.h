@@ -27,4 +27,6 @@ static const struct arch arch = {
     .ptrace = {ARCH_LAYOUTS(arch_layouts), .marks_calls = true, .has_socketcall = true},
     .classify = classify,
     .signal_count = 64,
+    .has_go_frames = true,
+    .chains_stacks = true,
 };

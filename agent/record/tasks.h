@@ -56,6 +56,7 @@ struct thread_clock {
     uint32_t blocks;              // how often it has gone to sleep
     bool is_runnable;             // as far as the records have been read
     bool has_forked;
+    bool wants_chains; // its samples should have a `user_chain`
 };
 
 // Where the copies of a stack last ended. See stack_gaps.h.

@@ -13,6 +13,9 @@ struct side_frame {
     uint32_t stack; // 0 for a function
     bool is_python, is_truncated;
     struct source_frame function;
+    // Go's.
+    uint64_t runtime_addr; // in the call
+    uint32_t caller;
 };
 
 // The last sample that was known to be in one call to native code.
@@ -69,22 +72,46 @@ static struct side_frame read_function(const struct side_stacks *side,
         .function = {builder_text(builder, name), builder_text(builder, full_name), file, file}};
 }
 
+static bool find_go(const struct code_place *place, struct go_frame *frame)
+{
+    return place->binary && binary_go_frame(place->binary, place->addr, frame);
+}
+
+static struct side_frame truncated(const struct side_stacks *side)
+{
+    return (struct side_frame){stacks_push_marker(side->context->stacks, 0, FUNCTION_TRUNCATED),
+                               .is_truncated = true};
+}
+
+static struct side_frame read_go_frame(struct side_stacks *side, const struct trace_record *record,
+                                       const struct unwind_process *process)
+{
+    uint64_t return_addr = record->values[3] & ~SIDE_ASSUMES_SMALL;
+    struct unwind_frame frame = {0};
+    if (!return_addr || !process->locate(process->context, return_addr - 1, &frame.place))
+        return truncated(side);
+    struct go_frame go;
+    bool is_go = find_go(&frame.place, &go);
+    bool lacks_callers = record->values[1] ? record->values[3] & SIDE_ASSUMES_SMALL &&
+                                                 (!is_go || go.size_bytes > SIDE_SMALL_FRAME_BYTES)
+                                           : !is_go || !g_str_equal(go.name, "runtime.goexit");
+    struct side_frame caller = lacks_callers ? truncated(side) : *frame_at(side, record->values[1]);
+    return (struct side_frame){stacks_push_user(side->context->stacks, caller.stack, &frame),
+                               .is_truncated = caller.is_truncated, .runtime_addr = return_addr - 1,
+                               .caller = record->values[1]};
+}
+
 static struct side_frame read_frame(struct side_stacks *side, const struct trace_record *record,
                                     const struct unwind_process *process)
 {
     struct stacks *stacks = side->context->stacks;
     uint32_t caller = frame_at(side, record->values[1])->stack;
     struct source_frame function = frame_at(side, record->values[2])->function;
-    struct unwind_frame frame = {0};
     function.line = record->values[3];
-    if (function.name)
-        return (struct side_frame){
-            stacks_push_script(stacks, caller, MODULE_NAME_PYTHON, &function), .is_python = true};
-    if (record->values[3] && process->locate(process->context, record->values[3] - 1, &frame.place))
-        return (struct side_frame){stacks_push_user(stacks, caller, &frame),
-                                   .is_truncated = frame_at(side, record->values[1])->is_truncated};
-    return (struct side_frame){stacks_push_marker(stacks, 0, FUNCTION_TRUNCATED),
-                               .is_truncated = true};
+    if (!function.name)
+        return read_go_frame(side, record, process);
+    return (struct side_frame){stacks_push_script(stacks, caller, MODULE_NAME_PYTHON, &function),
+                               .is_python = true};
 }
 
 void side_stacks_take_record(struct side_stacks *side, const struct trace_record *record,
@@ -103,13 +130,6 @@ static bool is_interpreter(const struct code_place *place)
 {
     const char *name = place->binary ? binary_symbol_at(place->binary, place->addr) : NULL;
     return name && g_str_has_prefix(name, "_PyEval_EvalFrameDefault");
-}
-
-static bool calls_c(const struct code_place *place)
-{
-    struct go_frame frame;
-    return place->binary && binary_go_frame(place->binary, place->addr, &frame) &&
-           g_str_equal(frame.name, "runtime.asmcgocall");
 }
 
 // The sample's frames below `count`, less those of a module, and then the kernel's.
@@ -167,6 +187,51 @@ static uint32_t join_python(struct side_stacks *side, const struct trace_record 
     return call->stack;
 }
 
+// The kernel's chain may begin with some of the sample's own frames.
+static const struct side_frame *skip_own(struct side_stacks *side, const struct side_frame *frame,
+                                         const struct unwind_stack *user)
+{
+    for (unsigned i = 1; i < user->count; i++)
+        if (frame->runtime_addr == user->frames[i].runtime_addr)
+            frame = frame_at(side, frame->caller);
+    return frame;
+}
+
+// Before Go 1.21, runtime.systemstack has no frame record, so the chain lacks its caller. That is
+// the function that the closure was written in. Returns 0 if it runs something else.
+static uint32_t push_switcher(const struct side_stacks *side, uint32_t stack,
+                              const struct unwind_stack *user)
+{
+    struct unwind_frame frame = user->frames[user->count - 2];
+    frame.place.addr =
+        frame.place.binary ? binary_go_parent(frame.place.binary, frame.place.addr) : 0;
+    return frame.place.addr ? stacks_push_user(side->context->stacks, stack, &frame) : 0;
+}
+
+// Go's own unwinding ends where the thread has changed stacks. `frame` may be NULL.
+static uint32_t join_go(struct side_stacks *side, const struct trace_record *record,
+                        const struct side_frame *frame, const struct sample *sample,
+                        struct unwind_stack *user)
+{
+    struct go_frame last;
+    if (!user->count || !find_go(&user->frames[user->count - 1].place, &last))
+        return 0;
+    bool is_chain = !record->values[2], calls_c = g_str_equal(last.name, "runtime.asmcgocall");
+    user->whole &= !calls_c;
+    if (!frame ||
+        !(calls_c ? !is_chain || record->values[1]
+                  : is_chain && user->count > 1 && g_str_equal(last.name, "runtime.systemstack")))
+        return 0;
+    frame = is_chain ? skip_own(side, frame, user) : frame;
+    uint32_t stack = frame->stack && !calls_c && !last.size_bytes
+                         ? push_switcher(side, frame->stack, user)
+                         : frame->stack;
+    if (!stack)
+        return 0;
+    user->whole = !frame->is_truncated;
+    return push_native(side, stack, sample, user, user->count, UINT32_MAX);
+}
+
 uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
                           struct unwind_stack *user)
 {
@@ -180,10 +245,5 @@ uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
         user->whole |= stack;
         return stack;
     }
-    // Go's own unwinding ends there.
-    if (!user->count || !calls_c(&user->frames[user->count - 1].place))
-        return 0;
-    bool is_joined = frame && frame->stack && record.values[2];
-    user->whole = is_joined && !frame->is_truncated;
-    return is_joined ? push_native(side, frame->stack, sample, user, user->count, UINT32_MAX) : 0;
+    return join_go(side, &record, frame, sample, user);
 }

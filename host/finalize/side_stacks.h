@@ -1,5 +1,6 @@
-// Joins the frames that the agent has read beside the samples, those of Python and those of Go that
-// call C, to the samples' own. agent/sources/side/source.c says when a sample matches them.
+// Joins the frames that the agent has read beside the samples, those of Python and those of a
+// goroutine whose thread is on its system stack, to the samples' own. agent/sources/side/source.c
+// says when a sample matches them.
 #pragma once
 
 #include "host/finalize/sources/source.h"

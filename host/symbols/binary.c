@@ -202,6 +202,11 @@ bool binary_go_frame(const struct binary *binary, uint64_t addr, struct go_frame
     return go_table_frame(binary->go, addr, frame);
 }
 
+uint64_t binary_go_parent(const struct binary *binary, uint64_t addr)
+{
+    return go_table_parent(binary->go, addr);
+}
+
 bool binary_offset_to_addr(const struct binary *binary, uint64_t file_offset, uint64_t *addr)
 {
     const GArray *segments = binary->files->code->segments;

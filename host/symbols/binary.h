@@ -32,6 +32,7 @@ unsigned binary_resolve(struct binary *binary, uint64_t addr,
 
 // False unless a Go function is at that address.
 bool binary_go_frame(const struct binary *binary, uint64_t addr, struct go_frame *frame);
+uint64_t binary_go_parent(const struct binary *binary, uint64_t addr); // see go_table_parent
 
 // Converts an offset within a mapping of the file through its program headers.
 bool binary_offset_to_addr(const struct binary *binary, uint64_t file_offset, uint64_t *addr);

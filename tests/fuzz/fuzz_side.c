@@ -44,9 +44,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         FUZZ_CHECK(reading.frame <= SIDE_FRAMES);
         python_learn(&reader, &python, &sample, stack, &reading);
     }
-    reading = (struct side_reading){0};
-    go_read(&reader, go_find_call(&reader, &sample, stack) ?: CALL_ADDR, &reading);
-    FUZZ_CHECK(reading.frame <= SIDE_FRAMES);
+    struct go_call call = {CALL_ADDR, STATE_ADDR};
+    uint64_t addr = 0;
+    sample.time_ns = UINT64_MAX / 2;
+    sample.user_chain = stack;
+    go_look(&reader, &call);
+    FUZZ_CHECK(go_read_call(&reader, &call, &sample, stack) <= SIDE_FRAMES);
+    FUZZ_CHECK(go_take_chain(&reader, &sample, stack, &addr) <= SIDE_FRAMES);
+    go_is_caller(&reader, &call, &sample, stack, addr);
     side_frames_free(reader.frames);
     close(reader.memory_fd);
     return 0;

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "agent/arch/arch.h"
 #include "agent/sources/perf/clock.h"
 #include "proto/clock.h"
 
@@ -17,6 +18,7 @@ enum {
     TIME_FOR_EACH_LONG_LIFE = 16,
     TIME_FOR_EACH_EVENT = 1,
     MAX_REOPENED_EVENTS = 512,
+    MAX_EVENTS_FOR_CHAINS = 4096, // which are reopened only once
 };
 
 void clock_change_period(struct clock_source *source, struct clock_event *event,
@@ -40,6 +42,7 @@ static bool add_event(struct clock_source *source, enum clock_kind kind, int tid
     bool is_fine = kind == CLOCK_FINE;
     if (kind == CLOCK_OF_CPU)
         attr.inherit = attr.inherit_thread = 0;
+    attr.exclude_callchain_user |= arch.chains_stacks && kind == CLOCK_OF_CPU; // it meets strangers
     attr.enable_on_exec &=
         kind != CLOCK_OF_CPU && !is_waiting && is_fine == (source->fine_period != 0);
     attr.sample_period = (is_fine ? source->fine_period : source->usual_period) | 1;
@@ -112,7 +115,7 @@ struct survey {
     struct clock_source *source;
     size_t threads, long_lives;
     uint64_t inherited_ns;
-    bool has_unsampled, has_failed;
+    bool has_unsampled, has_failed, wants_chains;
 };
 
 static void survey_thread(void *context, struct thread *thread)
@@ -121,6 +124,7 @@ static void survey_thread(void *context, struct thread *thread)
     const struct clock_source *source = survey->source;
     uint64_t used_ns = thread->cpu.total_ns - thread->clock.base_ns;
     survey->threads++;
+    survey->wants_chains |= arch.chains_stacks && thread->clock.wants_chains;
     if (used_ns < LONG_LIFE * source->base.context->sampler->started.interval_ns ||
         clock_owner_at(source, thread->clock.owner)->tid == thread->id.tid)
         return;
@@ -142,6 +146,12 @@ static bool is_worth_reopening(struct clock_source *source)
     uint64_t least_ns = MAX(MIN_REOPENING_TIME, TIME_FOR_EACH_EVENT * events) * interval_ns;
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
+    // Not from the start, since other programs keep any value in the frame pointer's register.
+    if (arch.chains_stacks && survey.wants_chains && source->base.attr.exclude_callchain_user &&
+        events <= MIN(MAX_EVENTS_FOR_CHAINS, files.rlim_cur / 8)) {
+        source->base.attr.exclude_callchain_user = 0;
+        return true;
+    }
     if (events > MIN(MAX_REOPENED_EVENTS, files.rlim_cur / 8))
         return false;
     if (survey.has_unsampled || source->sampled_ns - source->sampled_at_reopening_ns < least_ns)

@@ -20,9 +20,13 @@ bool ring_record_parse(struct ring_record *record, const struct perf_event_attr 
     sample->period = sample->overruns = sample->kernel_count = 0;
     while (fields->chain.left) {
         uint64_t addr = perf_take_u64(&fields->chain);
+        if (arch.chains_stacks && addr == (uint64_t)PERF_CONTEXT_USER)
+            break;
         if (addr < (uint64_t)PERF_CONTEXT_MAX && sample->kernel_count < SAMPLE_MAX_KERNEL_FRAMES)
             sample->kernel_addrs[sample->kernel_count++] = addr;
     }
+    if (arch.chains_stacks)
+        sample->user_chain = fields->chain;
     perf_fields_snapshot(fields, attr->sample_regs_user, arch.registers.sp, &sample->user);
     return true;
 }

@@ -5,6 +5,9 @@
 
 #include "agent/arch/arch.h"
 #include "agent/os/system.h"
+#include "proto/clock.h"
+
+#define SEARCH_NS (5 * NS_PER_MS)
 
 enum {
     // Words of the runtime's `g`. Go 1.25 moved the frame pointer down by one.
@@ -19,24 +22,24 @@ enum {
     MIN_DEPTH_BYTES = 64,
     MAX_DEPTH_BYTES = 1 << 24,
     MAX_SAVED_SP_BYTES = 32, // by which the saved depth and the saved SP differ
+    MAX_CALLER_BYTES = 64,   // from that depth to the record of runtime.cgocall
     FAR_BYTES = 256 << 20,   // a thread's own stack is at least so far from Go's heap
     MAX_CANDIDATES = 16,
     STACK_BYTES = 32 << 10,
+    RECORD_BYTES = 16, // of a frame: its caller's record, and a return address
+    // Two stacks' frames are at least so far apart, and in different pages.
+    GUARD_BYTES = 512,
+    PAGE_BYTES = 4096,
 };
 
 struct saved_call {
     uint64_t goroutine_addr, depth_bytes;
 };
 
-static bool is_supported(void)
-{
-    return strcmp(arch.name, "x86_64") == 0 || strcmp(arch.name, "aarch64") == 0;
-}
-
 bool go_identify(int fd)
 {
     char head[4096];
-    ssize_t got = is_supported() ? pread(fd, head, sizeof head, 0) : 0;
+    ssize_t got = arch.has_go_frames ? pread(fd, head, sizeof head, 0) : 0;
     return got > 0 && memmem(head, got, "\4\0\0\0Go\0", 8); // the type and name of its note
 }
 
@@ -48,14 +51,19 @@ static struct saved_call call_at(const void *bytes)
     return (struct saved_call){words[is_depth_first], words[!is_depth_first]};
 }
 
+static bool is_far(uint64_t addr, uint64_t other_addr)
+{
+    return addr - other_addr + FAR_BYTES > 2 * (uint64_t)FAR_BYTES;
+}
+
 // The offset of the next pair that could be one, or the stack's size.
 static size_t next_candidate(const struct sample *sample, struct cursor stack, size_t at)
 {
     for (; sample->user.word_size == 8 && at + sizeof(struct saved_call) <= stack.left; at += 8) {
         struct saved_call call = call_at(stack.next + at);
         if (call.depth_bytes - MIN_DEPTH_BYTES < MAX_DEPTH_BYTES && call.goroutine_addr >> 32 &&
-            call.goroutine_addr - sample->user.sp + FAR_BYTES > 2 * (uint64_t)FAR_BYTES &&
-            !(call.goroutine_addr >> 56) && (call.goroutine_addr | call.depth_bytes) % 8 == 0)
+            is_far(call.goroutine_addr, sample->user.sp) && !(call.goroutine_addr >> 56) &&
+            (call.goroutine_addr | call.depth_bytes) % 8 == 0)
             return at;
     }
     return stack.left;
@@ -76,88 +84,159 @@ static bool runs_on(const struct side_reader *reader, const uint64_t *goroutine,
            goroutine[G_STACK_HIGH] != own[G_STACK_HIGH];
 }
 
-uintptr_t go_find_call(const struct side_reader *reader, const struct sample *sample,
-                       struct cursor stack)
+// Of the pair that the sample has at `addr`. Fails unless the goroutine is still as deep.
+static bool read_goroutine(const struct side_reader *reader, const struct sample *sample,
+                           struct cursor stack, uint64_t addr, uint64_t goroutine[G_WORDS])
+{
+    cursor_take(&stack, addr - sample->user.sp);
+    const uint8_t *bytes = cursor_take(&stack, sizeof(struct saved_call));
+    if (!bytes)
+        return false;
+    struct saved_call saved = call_at(bytes);
+    return side_read(reader, saved.goroutine_addr, goroutine, G_WORDS * sizeof *goroutine) &&
+           saved.depth_bytes - (goroutine[G_STACK_HIGH] - goroutine[G_SAVED_SP]) <=
+               MAX_SAVED_SP_BYTES;
+}
+
+static void find_call(const struct side_reader *reader, struct go_call *call,
+                      const struct sample *sample, struct cursor stack)
 {
     unsigned tries = MAX_CANDIDATES;
     for (size_t at = 0; tries-- && (at = next_candidate(sample, stack, at)) < stack.left; at += 8) {
-        struct saved_call call = call_at(stack.next + at);
-        uint64_t goroutine[G_WORDS];
-        side_read(reader, call.goroutine_addr, goroutine, sizeof goroutine);
-        if (call.depth_bytes - (goroutine[G_STACK_HIGH] - goroutine[G_SAVED_SP]) <=
-                MAX_SAVED_SP_BYTES &&
-            runs_on(reader, goroutine, sample->user.sp + at))
-            return sample->user.sp + at;
+        uint64_t goroutine[G_WORDS], addr = sample->user.sp + at;
+        if (read_goroutine(reader, sample, stack, addr, goroutine) &&
+            runs_on(reader, goroutine, addr)) {
+            call->saved_addr = addr;
+            call->record_addr = goroutine[G_THREAD];
+            return;
+        }
     }
-    return 0;
 }
 
-static uint32_t read_stamp(const struct side_reader *reader, uint64_t thread_addr)
+void go_look(const struct side_reader *reader, struct go_call *call)
 {
     uint8_t bytes[M_BYTES];
-    return side_hash(0, bytes, side_read(reader, thread_addr, bytes, sizeof bytes)) | 1;
+    call->until_ns = system_now_ns();
+    uint32_t stamp = side_hash(0, bytes, side_read(reader, call->record_addr, bytes, sizeof bytes));
+    if (stamp == call->stamp)
+        return;
+    call->stamp = stamp;
+    call->since_ns = call->until_ns = system_now_ns();
+    call->frame = 0;
 }
 
-// `addr` is that of the first frame record, where `stack` begins.
-static uint32_t intern_frames(const struct side_reader *reader, uint64_t addr,
-                              const uint64_t *stack, size_t size)
+static bool is_code(const struct side_reader *reader, uint64_t addr)
 {
-    uint64_t return_addrs[SIDE_MAX_DEPTH], next_addr = addr;
-    unsigned count = 0;
-    for (uint64_t at = 0; count < SIDE_MAX_DEPTH && at < size && size - at >= 16 && at % 8 == 0 &&
-                          address_space_find(tasks_code(reader->thread), stack[at / 8 + 1]);
-         at = next_addr > addr + at ? next_addr - addr : size) {
-        return_addrs[count++] = stack[at / 8 + 1];
-        next_addr = stack[at / 8];
-    }
-    uint32_t pid = reader->thread->id.pid;
-    uint32_t frame = count && next_addr ? side_frames_frame(reader->frames, 0, 0, 0, 0) : 0;
-    while (count &&
-           (frame = side_frames_frame(reader->frames, pid, frame, 0, return_addrs[--count])))
+    return address_space_find(tasks_code(reader->thread), addr);
+}
+
+// The innermost is first.
+static uint32_t intern(const struct side_reader *reader, const uint64_t *return_addrs,
+                       unsigned count)
+{
+    uint32_t frame = 0;
+    while (count && (frame = side_frames_frame(reader->frames, reader->thread->id.pid, frame, 0,
+                                               return_addrs[--count])))
         continue;
     return frame;
 }
 
-bool go_extend(const struct side_reader *reader, struct side_reading *reading)
+// `stack` begins at the first frame record, which is at `addr`, and `size` may go beyond what it
+// holds. Before Go 1.21, a stack that moved on arm64 kept pointers to its old place. Their low bits
+// still hold, since every stack is aligned.
+static uint32_t follow_records(const struct side_reader *reader, uint64_t addr,
+                               const uint64_t *stack, uint64_t size)
 {
-    uint64_t now_ns = system_now_ns();
-    if (reading->stamp && reading->stamp == read_stamp(reader, reading->record_addr))
-        reading->until_ns = now_ns;
-    else
-        reading->stamp = 0;
-    return reading->stamp;
+    uint64_t return_addrs[SIDE_MAX_DEPTH + 1], next_addr = addr;
+    unsigned count = 0;
+    for (uint64_t at = 0; count < SIDE_MAX_DEPTH && at + RECORD_BYTES <= MIN(size, STACK_BYTES) &&
+                          at % 8 == 0 && is_code(reader, stack[at / 8 + 1]);) {
+        return_addrs[count++] = stack[at / 8 + 1];
+        next_addr = stack[at / 8];
+        if (is_far(next_addr, addr))
+            break;
+        uint64_t step = next_addr - (addr + at);
+        if (step - 1 >= size - at) {
+            step = (step - 1) % SIDE_SMALL_FRAME_BYTES + 1;
+            if (count > 1)
+                return_addrs[count - 2] |= SIDE_ASSUMES_SMALL;
+        }
+        at += step;
+    }
+    return_addrs[count] = 0;
+    return intern(reader, return_addrs, count + (count && next_addr));
 }
 
-void go_read(const struct side_reader *reader, uintptr_t call_addr, struct side_reading *reading)
+static uint32_t read_frames(const struct side_reader *reader, const struct go_call *call,
+                            const struct sample *sample, struct cursor own_stack)
 {
     static uint64_t stack[STACK_BYTES / 8];
-    uint64_t saved[2], goroutine[G_WORDS], again[G_WORDS];
-    if (go_extend(reader, reading))
-        return;
-    side_read(reader, call_addr, saved, sizeof saved);
-    struct saved_call call = call_at(saved);
-    side_read(reader, call.goroutine_addr, goroutine, sizeof goroutine);
-    uint64_t sp = goroutine[G_SAVED_SP], high = goroutine[G_STACK_HIGH];
+    uint64_t goroutine[G_WORDS], again[G_WORDS];
+    if (!read_goroutine(reader, sample, own_stack, call->saved_addr, goroutine))
+        return 0;
     // After the frame pointer comes the SP at which it entered a system call, or its call into C.
     const uint64_t *fp = &goroutine[G_SAVED_FP + !goroutine[G_SAVED_FP]];
-    if (call.depth_bytes - (high - sp) > MAX_SAVED_SP_BYTES || fp[1] <= sp || *fp >= high ||
-        !runs_on(reader, goroutine, call_addr))
-        return;
-    uint32_t stamp = read_stamp(reader, goroutine[G_THREAD]);
-    uint64_t begin_ns = system_now_ns();
-    size_t size = side_read(reader, *fp, stack, MIN(high - *fp, sizeof stack));
-    side_read(reader, call.goroutine_addr, again, sizeof again);
-    uint64_t now_ns = system_now_ns();
-    size_t saved_bytes = sizeof again - G_THREAD * sizeof *again;
-    if (memcmp(goroutine + G_THREAD, again + G_THREAD, saved_bytes) != 0 ||
-        stamp != read_stamp(reader, goroutine[G_THREAD]))
-        return;
-    *reading = (struct side_reading){begin_ns,
-                                     intern_frames(reader, *fp, stack, size),
-                                     goroutine[G_THREAD],
-                                     stamp,
-                                     now_ns,
-                                     call_addr,
-                                     sizeof saved,
-                                     .hash = side_hash(0, saved, sizeof saved)};
+    uint64_t high = goroutine[G_STACK_HIGH];
+    if (goroutine[G_THREAD] != call->record_addr || fp[1] <= goroutine[G_SAVED_SP] || *fp >= high)
+        return 0;
+    side_read(reader, *fp, stack, MIN(high - *fp, sizeof stack));
+    // A callback could have moved the stack, and left the stamp as it was.
+    return read_goroutine(reader, sample, own_stack, call->saved_addr, again) &&
+                   memcmp(goroutine + G_THREAD, again + G_THREAD,
+                          sizeof again - G_THREAD * sizeof *again) == 0
+               ? follow_records(reader, *fp, stack, high - *fp)
+               : 0;
+}
+
+// The saved words are the same for all calls from one depth, so only the time can tell.
+uint32_t go_read_call(const struct side_reader *reader, struct go_call *call,
+                      const struct sample *sample, struct cursor stack)
+{
+    uint64_t time_ns = sample->time_ns;
+    if (time_ns >= call->since_ns && call->record_addr &&
+        (!call->frame || time_ns > call->until_ns)) {
+        call->frame = call->frame ?: read_frames(reader, call, sample, stack);
+        go_look(reader, call);
+    }
+    if (time_ns < call->since_ns)
+        return 0;
+    if (!call->frame && time_ns >= call->search_ns) {
+        find_call(reader, call, sample, stack);
+        call->search_ns = time_ns + SEARCH_NS;
+    }
+    return call->frame;
+}
+
+uint32_t go_take_chain(const struct side_reader *reader, const struct sample *sample,
+                       struct cursor stack, uint64_t *addr)
+{
+    struct cursor chain = sample->user_chain;
+    if (!cursor_take(&chain, 8) || sample->user.word_size != 8)
+        return 0;
+    uint64_t sp = sample->user.sp, last_addr = sp, return_addrs[SIDE_MAX_DEPTH];
+    *addr = sample->user.registers[arch.frames.fp];
+    while (*addr - sp < stack.left && stack.left - (*addr - sp) >= RECORD_BYTES &&
+           (*addr - last_addr < GUARD_BYTES || *addr / PAGE_BYTES == last_addr / PAGE_BYTES) &&
+           cursor_take(&chain, 8)) {
+        last_addr = *addr;
+        memcpy(addr, stack.next + (last_addr - sp), sizeof *addr);
+    }
+    unsigned count = 0;
+    while (chain.left >= 8 && count < SIDE_MAX_DEPTH &&
+           is_code(reader, return_addrs[count] = cursor_uint(&chain, 8)))
+        count++;
+    return intern(reader, return_addrs, count);
+}
+
+bool go_is_caller(const struct side_reader *reader, const struct go_call *call,
+                  const struct sample *sample, struct cursor stack, uint64_t addr)
+{
+    uint64_t bounds[2];
+    cursor_take(&stack, call->saved_addr - sample->user.sp);
+    const uint8_t *bytes = cursor_take(&stack, sizeof(struct saved_call));
+    if (!bytes)
+        return false;
+    struct saved_call saved = call_at(bytes);
+    side_read(reader, saved.goroutine_addr, bounds, sizeof bounds);
+    return addr - (bounds[G_STACK_HIGH] - saved.depth_bytes) <= MAX_CALLER_BYTES;
 }

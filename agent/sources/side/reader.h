@@ -7,20 +7,15 @@ enum {
     SIDE_MAX_DEPTH = 512
 };
 
-// One reading of a thread's frames.
+// One reading of a thread's Python frames.
 struct side_reading {
     uint64_t time_ns;
     uint32_t frame; // the innermost; 0 if there was none
-    // Go's: the runtime's record of the thread, a hash of it that differs for each call into C, and
-    // when that was last the same.
-    uintptr_t record_addr;
-    uint32_t stamp;
-    uint64_t until_ns;
     // A part of the native stack that stays the same during this call to native code, and that
     // differs in one from elsewhere. Its size is 0 if none was found.
     uintptr_t addr;
     uint32_t size_bytes, hash;
-    // Python's: the instruction that was running, and a number for its callers.
+    // The instruction that was running, and a number for its callers.
     uintptr_t instruction_addr;
     uint32_t callers;
 };

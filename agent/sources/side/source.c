@@ -2,15 +2,18 @@
 // their own, while the thread runs on.
 //
 // Python's are read at moments that the program has no part in, so they are as fair a sample as the
-// kernel's. Go's count only for the samples within the very call that they were read in.
+// kernel's. Go's count only for the samples within the very call that they were read in, or else
+// come with the sample.
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "agent/arch/arch.h"
 #include "agent/os/random.h"
 #include "agent/os/system.h"
 #include "agent/process/own_process.h"
+#include "agent/sources/side/alarm.h"
 #include "agent/sources/side/go.h"
 #include "agent/sources/side/python.h"
 #include "agent/sources/side/queue.h"
@@ -18,11 +21,11 @@
 #include "agent/sources/source.h"
 #include "proto/clock.h"
 
-#define BUSY_NS (3 * NS_PER_S)      // for which a thread is read after its last sample
-#define YIELDING_NS (NS_PER_S / 4)  // after which it gives its place to another
-#define EXPECTING_NS (NS_PER_S / 4) // from the start, for which a first sample is watched for
-#define CREDIT_NS (10 * NS_PER_MS)
-#define GO_SEARCH_NS (5 * NS_PER_MS)
+#define BUSY_NS (3 * NS_PER_S)       // for which a thread is read after its last sample
+#define YIELDING_NS (NS_PER_S / 4)   // after which it gives its place to another
+#define EXPECTING_NS (NS_PER_S / 4)  // from the start, for which a first sample is watched for
+#define ROUSED_NS (20 * NS_PER_MS)   // for which it is read after its alarm, unless a sample comes
+#define GO_HASTE_NS (50 * NS_PER_MS) // after a sample was given its callers
 
 enum {
     MAX_THREADS = 32,
@@ -40,13 +43,14 @@ struct side_thread {
     struct side_reader reader;
     int stat_fd;
     uint64_t sampled_ns;
-    // Go's, and the last call that was read there.
-    uintptr_t call_addr;
-    struct side_reading call;
+    // Go's.
+    struct go_call call;
+    uint64_t joined_ns;
     // Python's. A reading is `fresh` until the records of its time have been drained.
     struct python_thread python;
     struct side_reading fresh;
     struct side_queue queue;
+    struct side_alarm alarm; // set while it is not busy
 };
 
 struct side_stacks {
@@ -56,19 +60,23 @@ struct side_stacks {
     struct buffer runtimes;
     struct side_thread *threads[MAX_THREADS];
     int timer_fd; // -1 until a thread is followed
-    uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns, repaid_ns, go_search_ns;
+    uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns;
     uint32_t round, random;
-    bool has_python;
 };
 
 static bool is_python(const struct side_thread *thread)
 {
-    return thread->python.python.minor;
+    return !arch.has_go_frames || thread->python.python.minor;
+}
+
+static bool calls_c(const struct side_thread *thread)
+{
+    return arch.has_go_frames && thread->call.record_addr;
 }
 
 static bool can_read(const struct side_thread *thread)
 {
-    return thread->call_addr || thread->python.state_addr;
+    return calls_c(thread) || thread->python.state_addr;
 }
 
 static void drop_thread(struct side_thread **slot)
@@ -76,6 +84,7 @@ static void drop_thread(struct side_thread **slot)
     if (*slot) {
         fd_close(&(*slot)->reader.memory_fd);
         fd_close(&(*slot)->stat_fd);
+        side_alarm_clear(&(*slot)->alarm);
     }
     free(*slot);
     *slot = NULL;
@@ -106,15 +115,17 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
         return slot ? *slot : NULL;
     struct runtime runtime =
         runtime_find(&side->runtimes, recorder_files(side->recorder), tasks_code(thread));
+    if (arch.chains_stacks)
+        thread->clock.wants_chains = runtime.is_go;
     if (!runtime.is_go && !runtime.is_python)
         thread->notes.plain_mappings = mappings;
-    if (!runtime.is_python && !(runtime.is_go && go_may_call_c(sample, stack)))
+    if (!runtime.is_python &&
+        !(arch.has_go_frames && runtime.is_go && go_may_call_c(sample, stack)))
         return NULL;
     if (side->timer_fd < 0) {
         side->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
         own_process_wake_promptly(side->start);
     }
-    side->has_python |= runtime.is_python;
     drop_thread(slot);
     *slot = must_alloc(sizeof **slot);
     **slot = (struct side_thread){thread->id,
@@ -139,8 +150,8 @@ static bool is_running(const struct side_thread *thread)
 static void read_thread(struct side_stacks *side, struct side_thread *thread)
 {
     thread->reader.round = side->round;
-    if (thread->call_addr)
-        go_read(&thread->reader, thread->call_addr, &thread->call);
+    if (calls_c(thread))
+        go_look(&thread->reader, &thread->call);
     else if (thread->python.state_addr && is_running(thread))
         python_read(&thread->reader, &thread->python, &thread->fresh);
 }
@@ -173,35 +184,37 @@ static uint32_t number_call(const struct side_stacks *side, const struct side_re
     return side_hash(side->began_ns, &reading->hash, sizeof reading->hash) % (1 << 14);
 }
 
-// `matched` may be NULL.
-static void tell(struct side_stacks *side, const struct sample *sample,
-                 const struct side_reading *charged, const struct side_reading *matched)
+static void tell(struct side_stacks *side, const struct sample *sample, uint32_t frame,
+                 uint32_t number, uint32_t matched_frame, uint32_t matched_number)
 {
-    struct trace_record record = {TRACE_SIDE_STACK, sample->tid, .time_ns = sample->time_ns};
-    for (; charged; charged = matched, matched = NULL) {
-        side_frames_tell(side->frames, charged->frame, sample, side->recorder);
-        record.values[record.count++] = charged->frame;
-        record.values[record.count++] = number_call(side, charged);
-    }
-    recorder_trace(side->recorder, &record);
+    side_frames_tell(side->frames, frame, sample, side->recorder);
+    side_frames_tell(side->frames, matched_frame, sample, side->recorder);
+    if (frame)
+        recorder_trace(side->recorder,
+                       &(struct trace_record){
+                           TRACE_SIDE_STACK, sample->tid, sample->time_ns, matched_frame ? 4 : 2,
+                           .values = {frame, number, matched_frame, matched_number}});
 }
 
-// The witness is the same for all calls from one depth, so the time must tell.
-static void inspect_go(struct side_stacks *side, struct side_thread *thread,
+// `thread` is NULL unless it may call C.
+static void inspect_go(struct side_stacks *side, struct thread *known, struct side_thread *thread,
                        const struct sample *sample, struct cursor stack)
 {
-    const struct side_reading *call = &thread->call;
-    if (!go_may_call_c(sample, stack))
-        return;
-    thread->sampled_ns = sample->time_ns;
-    if (has_witness(call, sample, stack)) {
-        if (sample->time_ns > call->until_ns)
-            go_extend(&thread->reader, &thread->call);
-        if (call->frame && call->time_ns <= sample->time_ns && sample->time_ns <= call->until_ns)
-            tell(side, sample, call, call);
-    } else if (sample->time_ns >= side->go_search_ns) {
-        thread->call_addr = go_find_call(&thread->reader, sample, stack) ?: thread->call_addr;
-        side->go_search_ns = sample->time_ns + GO_SEARCH_NS;
+    uint32_t frame = 0;
+    if (thread && go_may_call_c(sample, stack)) {
+        thread->sampled_ns = sample->time_ns;
+        frame = go_read_call(&thread->reader, &thread->call, sample, stack);
+    }
+    if (frame) {
+        thread->joined_ns = sample->time_ns;
+        tell(side, sample, frame, 0, frame, 0);
+    } else if (arch.chains_stacks && known->clock.wants_chains) {
+        uint64_t addr;
+        frame = go_take_chain(&(struct side_reader){side->frames, .thread = known}, sample, stack,
+                              &addr);
+        tell(side, sample, frame,
+             frame && thread && go_is_caller(&thread->reader, &thread->call, sample, stack, addr),
+             0, 0);
     }
 }
 
@@ -226,11 +239,13 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
         charged = fresh;
     // The witness can be the same where only the callers differ.
     bool in_last = has_witness(last, sample, stack), in_fresh = has_witness(fresh, sample, stack);
+    const struct side_reading *matched = in_last && (!in_fresh || fresh->frame == last->frame)
+                                             ? last
+                                         : in_fresh && !in_last ? fresh
+                                                                : NULL;
     if (charged)
-        tell(side, sample, charged,
-             in_last && (!in_fresh || fresh->frame == last->frame) ? last
-             : in_fresh && !in_last && fresh->frame                ? fresh
-                                                                   : NULL);
+        tell(side, sample, charged->frame, number_call(side, charged), matched ? matched->frame : 0,
+             matched ? number_call(side, matched) : 0);
 }
 
 static void inspect(void *state, struct thread *known, const struct sample *sample,
@@ -239,20 +254,38 @@ static void inspect(void *state, struct thread *known, const struct sample *samp
     struct side_stacks *side = state;
     struct side_thread *thread =
         known->role <= ROLE_CHOSEN ? follow(side, known, sample, stack) : NULL;
-    if (!thread)
-        return;
-    thread->reader.thread = known;
-    (is_python(thread) ? inspect_python : inspect_go)(side, thread, sample, stack);
+    if (thread)
+        thread->reader.thread = known;
+    if (thread && is_python(thread))
+        inspect_python(side, thread, sample, stack);
+    else if (arch.has_go_frames)
+        inspect_go(side, known, thread, sample, stack);
 }
 
 static uint64_t wanted_period_ns(const struct side_thread *thread, uint64_t usual_ns,
                                  uint64_t now_ns)
 {
-    const struct side_reading *call = &thread->call;
-    if (call->until_ns + REACH_PERIODS * usual_ns < now_ns)
+    const struct go_call *call = &thread->call;
+    if (!calls_c(thread) || thread->joined_ns + GO_HASTE_NS < now_ns)
         return usual_ns;
-    return MIN(MAX((call->until_ns - call->time_ns) / GO_AGE_FRACTION, usual_ns / GO_HASTE),
-               usual_ns * GO_HASTE);
+    uint64_t age_ns = call->frame ? call->until_ns - call->since_ns : 0;
+    return MIN(MAX(age_ns / GO_AGE_FRACTION, usual_ns / GO_HASTE), usual_ns * GO_HASTE);
+}
+
+// While no thread is busy, the agent would hear of a Python thread's burst only after its end. The
+// alarm comes after a random part of a period, so the first reading is as fair as the others.
+static bool is_busy(struct side_stacks *side, struct side_thread *thread, uint64_t now_ns)
+{
+    if (!side->due_ns && side_alarm_has_rung(&thread->alarm)) {
+        thread->sampled_ns = MAX(thread->sampled_ns, now_ns + ROUSED_NS - BUSY_NS);
+        thread->queue = (struct side_queue){0};
+    }
+    bool is_recent = now_ns < thread->sampled_ns + BUSY_NS;
+    if (is_recent)
+        side_alarm_clear(&thread->alarm);
+    else if (is_python(thread))
+        side_alarm_set(&thread->alarm, thread->id.tid, 1 + random_below(&side->random, NS_PER_MS));
+    return is_recent;
 }
 
 // Returns the period that the busy threads ask for, or 0 if there are none.
@@ -271,10 +304,10 @@ static uint64_t read_threads(struct side_stacks *side, bool is_due, uint64_t now
         }
         settle(side, thread, &known->clock);
         if (is_cleared) {
-            thread->call = (struct side_reading){0};
+            thread->call.frame = 0;
             thread->queue = (struct side_queue){0};
         }
-        if (!can_read(thread) || now_ns >= thread->sampled_ns + BUSY_NS)
+        if (!can_read(thread) || !is_busy(side, thread, now_ns))
             continue;
         thread->reader.thread = known;
         if (is_due)
@@ -290,7 +323,7 @@ static uint64_t read_threads(struct side_stacks *side, bool is_due, uint64_t now
 static void schedule(struct side_stacks *side, uint64_t period_ns)
 {
     uint64_t now_ns = system_now_ns(), gap_ns = 0;
-    side->was_due_ns = side->due_ns ?: now_ns;
+    side->was_due_ns = side->due_ns ?: now_ns - period_ns / 4;
     side->due_ns = 0;
     if (period_ns) {
         period_ns = side->period_ns = MAX(period_ns, COST_FACTOR * side->cost_ns);
@@ -300,14 +333,6 @@ static void schedule(struct side_stacks *side, uint64_t period_ns)
     }
     timerfd_settime(side->timer_fd, 0,
                     &(struct itimerspec){.it_value = {gap_ns / NS_PER_S, gap_ns % NS_PER_S}}, NULL);
-}
-
-// A round that finds a new call costs more than those that see it go on, so it may borrow from
-// them. Returns the cost that must be made up for at once.
-static uint64_t borrow(struct side_stacks *side, uint64_t cost_ns, uint64_t now_ns)
-{
-    side->repaid_ns = MAX(side->repaid_ns, now_ns) + COST_FACTOR * cost_ns;
-    return (MAX(side->repaid_ns - now_ns, CREDIT_NS) - CREDIT_NS) / COST_FACTOR;
 }
 
 static int poll_threads(void *state, const struct poll_context *context)
@@ -327,6 +352,8 @@ static int poll_threads(void *state, const struct poll_context *context)
             .random = now_ns};
         recorder_inspect(context->recorder, inspect, side);
     }
+    if (arch.chains_stacks && side->timer_fd < 0)
+        side_frames_make_room(side->frames);
     if (side->timer_fd < 0)
         return (start->python || !start->n_argv) && now_ns - side->began_ns < EXPECTING_NS
                    ? IDLE_MS
@@ -337,8 +364,7 @@ static int poll_threads(void *state, const struct poll_context *context)
     if (is_due) {
         uint64_t cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
         // When Python is read next must not depend on what it was last found doing.
-        side->cost_ns =
-            side->has_python ? (15 * side->cost_ns + cost_ns) / 16 : borrow(side, cost_ns, now_ns);
+        side->cost_ns = (15 * side->cost_ns + cost_ns) / 16;
         schedule(side, period_ns);
     }
     for (size_t i = 0; i < MAX_THREADS; i++)

@@ -25,6 +25,7 @@ enum {
     MODULE_FIRST_DATA_BASE = 38,
     MODULE_LAST_DATA_BASE = 46,
     CHECKED_FUNCTIONS = 16,
+    MAX_CLOSURES = 32, // of one function
 };
 
 struct go_table {
@@ -337,4 +338,21 @@ bool go_table_frame(const struct go_table *table, uint64_t addr, struct go_frame
     *frame = (struct go_frame){name, function.start_addr, size_bytes,
                                is_flagged || g_strv_contains(outermost, name)};
     return true;
+}
+
+// A closure has that function's name and one more part, and follows it in the code.
+uint64_t go_table_parent(const struct go_table *table, uint64_t addr)
+{
+    struct function function;
+    const char *name = find_function(table, addr, &function)
+                           ? text_at(table, table->names_addr + function.name)
+                           : NULL;
+    const char *dot = name ? strrchr(name, '.') : NULL;
+    for (unsigned i = 0;
+         dot && i < MAX_CLOSURES && find_function(table, function.start_addr - 1, &function); i++) {
+        const char *other = text_at(table, table->names_addr + function.name);
+        if (other && strncmp(other, name, dot - name) == 0 && !other[dot - name])
+            return function.start_addr;
+    }
+    return 0;
 }

@@ -23,3 +23,6 @@ struct go_frame {
 
 // False if no Go function is there. `table` may be NULL.
 bool go_table_frame(const struct go_table *table, uint64_t addr, struct go_frame *frame);
+
+// The start of the function in which the closure at `addr` is written, or 0.
+uint64_t go_table_parent(const struct go_table *table, uint64_t addr);
