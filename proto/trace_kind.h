@@ -111,8 +111,9 @@ enum trace_kind {
     // its file.
     TRACE_SIDE_FUNCTION = 62,
     // A frame: its number, its caller's or 0, and then a function's number and a line, or else 0
-    // and a return address. An address of 0 says that the callers are missing. It may have
-    // SIDE_ASSUMES_SMALL added.
+    // and a return address. An address of 0 says that the callers are missing. If it
+    // has bits from SIDE_DISTANCE_SHIFT on, it is only a word of a goroutine's stack that points to
+    // code, and those bits count the words up to its "caller", which is the next such word.
     TRACE_SIDE_FRAME = 63,
     // Of the next sample: the innermost frame of the reading that it is charged to, and a number
     // for the call to native code that this was in. Then, if the sample is known to be in the call
@@ -151,11 +152,8 @@ enum heap_gap {
 
 enum {
     SIDE_FRAMES = 1 << 15,
-    SIDE_SMALL_FRAME_BYTES = 2048, // of Go's stacks, whose sizes and addresses are multiples of it
+    SIDE_DISTANCE_SHIFT = 48,
 };
-
-// A frame's outer callers are right only if it is no larger than SIDE_SMALL_FRAME_BYTES.
-#define SIDE_ASSUMES_SMALL (UINT64_C(1) << 63)
 
 // How the kernel's tracepoints number devices, and measure requests to them.
 enum {

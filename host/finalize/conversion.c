@@ -50,7 +50,7 @@ struct conversion *conversion_new(int in_fd, int out_fd, struct conversion_tools
     conversion->context.stacks =
         stacks_new(conversion->context.builder, conversion->context.modules);
     conversion->jit = jit_new(&conversion->context);
-    conversion->side = side_stacks_new(&conversion->context);
+    conversion->side = side_stacks_new(&conversion->context, conversion->tools.unwinder);
     return conversion;
 }
 
@@ -227,7 +227,7 @@ static void take_sample(void *context, const Pb__Batch *batch, const struct samp
         conversion->dispatch,
         &(struct unwound){batch, sample, imported, role, thread, user, code,
                           .is_kernel_only = kernel_only,
-                          .side_stack = side_stacks_join(conversion->side, sample, user)});
+                          .side_stack = side_stacks_join(conversion->side, sample, process, user)});
     struct account *account = conversion->account;
     bool counts = !threads_is_bystander(conversion->context.threads, thread);
     account->samples += counts;

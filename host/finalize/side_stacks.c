@@ -1,21 +1,25 @@
 #include "host/finalize/side_stacks.h"
 
 #include "host/base/pair_map.h"
+#include "host/unwind/rules/arch.h"
+#include "host/unwind/rules/registers.h"
 #include "proto/format.h"
 
 enum {
     // How many other samples may borrow a matching one's native frames. More would let a few
     // samples stand for a long time.
     LOANS = 4,
+    MAX_GO_WORDS = 4096,
+    GO_STACK_ADDR = 1 << 30, // any will do
 };
 
 struct side_frame {
     uint32_t stack; // 0 for a function
     bool is_python, is_truncated;
     struct source_frame function;
-    // Go's.
-    uint64_t runtime_addr; // in the call
-    uint32_t caller;
+    // Go's. One with a distance gets its stack when a sample first needs it.
+    uint64_t return_addr;
+    uint32_t caller, distance_words;
 };
 
 // The last sample that was known to be in one call to native code.
@@ -28,13 +32,16 @@ struct side_stacks {
     struct side_frame *frames; // by number
     struct pair_map call_rows;
     GArray *calls;
+    struct unwinder *unwinder;
     struct trace_record next; // the TRACE_SIDE_STACK of the next sample, or zeros
 };
 
-struct side_stacks *side_stacks_new(const struct finalize_context *context)
+struct side_stacks *side_stacks_new(const struct finalize_context *context,
+                                    struct unwinder *unwinder)
 {
     struct side_stacks *side = g_new0(struct side_stacks, 1);
     side->context = context;
+    side->unwinder = unwinder;
     side->calls = g_array_new(false, true, sizeof(struct call));
     return side;
 }
@@ -86,19 +93,23 @@ static struct side_frame truncated(const struct side_stacks *side)
 static struct side_frame read_go_frame(struct side_stacks *side, const struct trace_record *record,
                                        const struct unwind_process *process)
 {
-    uint64_t return_addr = record->values[3] & ~SIDE_ASSUMES_SMALL;
+    struct side_frame result = {.return_addr =
+                                    record->values[3] & ((UINT64_C(1) << SIDE_DISTANCE_SHIFT) - 1),
+                                .caller = record->values[1],
+                                .distance_words = record->values[3] >> SIDE_DISTANCE_SHIFT};
+    if (result.distance_words)
+        return result;
     struct unwind_frame frame = {0};
-    if (!return_addr || !process->locate(process->context, return_addr - 1, &frame.place))
+    if (!result.return_addr ||
+        !process->locate(process->context, result.return_addr - 1, &frame.place))
         return truncated(side);
     struct go_frame go;
-    bool is_go = find_go(&frame.place, &go);
-    bool lacks_callers = record->values[1] ? record->values[3] & SIDE_ASSUMES_SMALL &&
-                                                 (!is_go || go.size_bytes > SIDE_SMALL_FRAME_BYTES)
-                                           : !is_go || !g_str_equal(go.name, "runtime.goexit");
-    struct side_frame caller = lacks_callers ? truncated(side) : *frame_at(side, record->values[1]);
-    return (struct side_frame){stacks_push_user(side->context->stacks, caller.stack, &frame),
-                               .is_truncated = caller.is_truncated, .runtime_addr = return_addr - 1,
-                               .caller = record->values[1]};
+    bool is_cut =
+        !result.caller && !(find_go(&frame.place, &go) && g_str_equal(go.name, "runtime.goexit"));
+    struct side_frame caller = is_cut ? truncated(side) : *frame_at(side, result.caller);
+    result.stack = stacks_push_user(side->context->stacks, caller.stack, &frame);
+    result.is_truncated = caller.is_truncated;
+    return result;
 }
 
 static struct side_frame read_frame(struct side_stacks *side, const struct trace_record *record,
@@ -187,14 +198,16 @@ static uint32_t join_python(struct side_stacks *side, const struct trace_record 
     return call->stack;
 }
 
-// The kernel's chain may begin with some of the sample's own frames.
-static const struct side_frame *skip_own(struct side_stacks *side, const struct side_frame *frame,
-                                         const struct unwind_stack *user)
+// The kernel's chain may begin with some frames of the system stack, the last of which returns to
+// runtime.systemstack.
+static struct side_frame *skip_own(struct side_stacks *side, struct side_frame *first,
+                                   const struct unwind_stack *user)
 {
-    for (unsigned i = 1; i < user->count; i++)
-        if (frame->runtime_addr == user->frames[i].runtime_addr)
-            frame = frame_at(side, frame->caller);
-    return frame;
+    struct side_frame *frame = first;
+    for (unsigned i = 0; i <= user->count; i++, frame = frame_at(side, frame->caller))
+        if (frame->return_addr - 1 == user->frames[user->count - 1].runtime_addr)
+            return frame_at(side, frame->caller);
+    return first;
 }
 
 // Before Go 1.21, runtime.systemstack has no frame record, so the chain lacks its caller. That is
@@ -208,24 +221,50 @@ static uint32_t push_switcher(const struct side_stacks *side, uint32_t stack,
     return frame.place.addr ? stacks_push_user(side->context->stacks, stack, &frame) : 0;
 }
 
+// The first word is where runtime.asmcgocall, or else its caller, returns to. With a link register,
+// that lies at the bottom of the former's frame.
+static void walk_words(struct side_stacks *side, struct side_frame *first,
+                       const struct unwind_process *process, uint32_t switch_bytes)
+{
+    uint64_t addr = GO_STACK_ADDR;
+    g_autofree struct stack_word *words = g_new(struct stack_word, MAX_GO_WORDS);
+    struct snapshot snapshot = {8, addr + (process->arch->link == REGISTER_NONE ? 8 : switch_bytes),
+                                .words = words};
+    const struct side_frame *word = first;
+    for (unsigned i = 0; word->distance_words && i < MAX_GO_WORDS; i++) {
+        if (addr >= snapshot.sp)
+            words[snapshot.word_count++] = (struct stack_word){addr, word->return_addr};
+        addr += UINT64_C(8) * word->distance_words;
+        word = frame_at(side, word->caller);
+    }
+    arch_set_pc(process->arch, &snapshot, first->return_addr - 1);
+    g_autofree struct unwind_stack *walked = g_new(struct unwind_stack, 1);
+    unwinder_walk(side->unwinder, process, &snapshot, walked);
+    first->stack = stacks_intern_user(side->context->stacks, walked, 0);
+    first->is_truncated = !walked->whole;
+}
+
 // Go's own unwinding ends where the thread has changed stacks. `frame` may be NULL.
 static uint32_t join_go(struct side_stacks *side, const struct trace_record *record,
-                        const struct side_frame *frame, const struct sample *sample,
-                        struct unwind_stack *user)
+                        struct side_frame *frame, const struct sample *sample,
+                        const struct unwind_process *process, struct unwind_stack *user)
 {
     struct go_frame last;
     if (!user->count || !find_go(&user->frames[user->count - 1].place, &last))
         return 0;
-    bool is_chain = !record->values[2], calls_c = g_str_equal(last.name, "runtime.asmcgocall");
-    user->whole &= !calls_c;
-    if (!frame ||
-        !(calls_c ? !is_chain || record->values[1]
-                  : is_chain && user->count > 1 && g_str_equal(last.name, "runtime.systemstack")))
-        return 0;
-    frame = is_chain ? skip_own(side, frame, user) : frame;
-    uint32_t stack = frame->stack && !calls_c && !last.size_bytes
-                         ? push_switcher(side, frame->stack, user)
-                         : frame->stack;
+    bool is_chain = !record->values[2];
+    uint32_t stack = 0;
+    if (g_str_equal(last.name, "runtime.asmcgocall")) {
+        user->whole = false;
+        if (frame && frame->distance_words && !frame->stack && process->arch)
+            walk_words(side, frame, process, last.size_bytes);
+        stack = frame && (!is_chain || record->values[1]) ? frame->stack : 0;
+    } else if (g_str_equal(last.name, "runtime.systemstack") && frame && is_chain &&
+               user->count > 1) {
+        frame = skip_own(side, frame, user);
+        stack = frame->stack && !last.size_bytes ? push_switcher(side, frame->stack, user)
+                                                 : frame->stack;
+    }
     if (!stack)
         return 0;
     user->whole = !frame->is_truncated;
@@ -233,17 +272,17 @@ static uint32_t join_go(struct side_stacks *side, const struct trace_record *rec
 }
 
 uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
-                          struct unwind_stack *user)
+                          const struct unwind_process *process, struct unwind_stack *user)
 {
     struct trace_record record = side->next;
     side->next.kind = 0;
-    const struct side_frame *frame = record.kind == TRACE_SIDE_STACK && record.tid == sample->tid
-                                         ? frame_at(side, record.values[0])
-                                         : NULL;
+    struct side_frame *frame = record.kind == TRACE_SIDE_STACK && record.tid == sample->tid
+                                   ? frame_at(side, record.values[0])
+                                   : NULL;
     if (frame && frame->is_python) {
         uint32_t stack = join_python(side, &record, sample, user);
         user->whole |= stack;
         return stack;
     }
-    return join_go(side, &record, frame, sample, user);
+    return join_go(side, &record, frame, sample, process, user);
 }

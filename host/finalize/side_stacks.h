@@ -4,11 +4,13 @@
 #pragma once
 
 #include "host/finalize/sources/source.h"
+#include "host/unwind/unwind.h"
 
 struct side_stacks;
 
-// `context` is borrowed.
-struct side_stacks *side_stacks_new(const struct finalize_context *context);
+// Both are borrowed.
+struct side_stacks *side_stacks_new(const struct finalize_context *context,
+                                    struct unwinder *unwinder);
 void side_stacks_free(struct side_stacks *side);
 
 void side_stacks_take_record(struct side_stacks *side, const struct trace_record *record,
@@ -17,4 +19,4 @@ void side_stacks_take_record(struct side_stacks *side, const struct trace_record
 // For each sample, in order. Returns the stack that it is to have, or 0 for its own. A call
 // from Go into C stays whole only if it gets its callers.
 uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
-                          struct unwind_stack *user);
+                          const struct unwind_process *process, struct unwind_stack *user);

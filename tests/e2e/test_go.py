@@ -1,6 +1,7 @@
 """Go programs, stripped or not, and their calls into C."""
 
 import os
+import platform
 import re
 import subprocess
 
@@ -10,6 +11,7 @@ from harness import ROOT, WORKLOADS, cross_cc, share_bound
 
 SPLIT = {"main.sixty": 60, "main.thirty": 30, "main.ten": 10}
 STRIPPED = "-ldflags=-s -w"
+ROOTS = ["runtime.goexit", "runtime.main"]
 GO_NAMES = {"arm64": "arm64", "armhf": "arm", "mipsel": "mipsle", "i386": "386"}
 
 pytestmark = pytest.mark.slow
@@ -20,6 +22,11 @@ def build(directory, source, *flags, **variables):
     command = ["go", "build", *flags, "-o", directory / "app", WORKLOADS / source]
     subprocess.run(command, env={**os.environ, **cache, **variables}, check=True)
     return directory / "app"
+
+
+def build_for_arm64(directory, source):
+    compiler = " ".join(map(str, cross_cc("arm64")))
+    return build(directory, source, "-buildmode=pie", GOARCH="arm64", CGO_ENABLED="1", CC=compiler)
 
 
 def share(stacks, *names):
@@ -98,15 +105,33 @@ def test_against_pprof(sonde, tmp_path):
         assert name.startswith("runtime.") or abs(share(stacks, name) - float(total)) < 3
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernel stops at the stack's end")
+def test_work_on_the_system_stack_has_its_callers(sonde, tmp_path):
+    """A script starts it, so that the agent cannot know beforehand that it is Go."""
+    sonde("collect", "hotspots", "sh", "-c", f"{build(tmp_path, 'switches.go', STRIPPED)} 60000")
+    stacks = sonde.stacks()
+    for callers in (
+        ["main.traces", "runtime.Callers", "runtime.callers"],
+        ["main.dumps", "runtime.Stack"],
+    ):
+        closure = f"{callers[-1]}.func1"
+        paths = [(f[1 : f.index(closure)], n) for f, n in stacks if closure in f]
+        rest = ["main.work", *callers, "runtime.systemstack"]
+        wanted = [[*ROOTS, "main.main", *rest], ["runtime.goexit", "main.main.func1", *rest]]
+        assert all(path in (*wanted, ["runtime.systemstack"]) for path, _ in paths)
+        assert all(any(path == one for path, _ in paths) for one in wanted)
+        assert share(paths, "main.work") > 60
+
+
 def assert_crossing(sonde, percent):
     """A call that could not be read keeps its own time, and is marked as lacking its callers."""
     stacks = sonde.stacks()
     for native, own in ("for_first", "first"), ("for_second", "second"), ("brief", "many"):
         joined, total = share(stacks, "main.main", f"main.{own}", native), share(stacks, native)
+        assert all(f[1:3] == ROOTS for f, _ in stacks if {native, f"main.{own}"} <= set(f))
         unjoined = [f for f, _ in stacks if native in f and f"main.{own}" not in f]
         assert all(f[1] == "[truncated]" and "main._Cfunc" not in str(f) for f in unjoined)
-        samples = total / 100 * sum(count for _, count in stacks)
-        assert native == "brief" or 100 * joined / total >= percent - share_bound(percent, samples)
+        assert native == "brief" or 100 * joined / total >= percent
     assert share(stacks, "brief") > 0.5 * share(stacks, "for_first")
     assert (
         share(stacks, "main.main", "main.third", "main.back") > 0.9 * share(stacks, "main.back") > 0
@@ -117,16 +142,27 @@ def assert_crossing(sonde, percent):
 def test_stacks_cross_between_go_and_c(sonde, tmp_path):
     sonde("collect", "hotspots", build(tmp_path, "crossing.go"), 1, 3)
     assert_crossing(sonde, 80)
+    if platform.machine() == "x86_64":
+        stacks = sonde.stacks()
+        assert share(stacks, "main.many", "brief") > 0.8 * share(stacks, "brief")
 
 
 @pytest.mark.full
 @pytest.mark.alone
 @pytest.mark.parametrize("call_ms, percent", [(3, 50), (100, 80)])
 def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, percent):
-    compiler = " ".join(map(str, cross_cc("arm64")))
-    app = build(
-        tmp_path, "crossing.go", "-buildmode=pie", GOARCH="arm64", CGO_ENABLED="1", CC=compiler
-    )
+    app = build_for_arm64(tmp_path, "crossing.go")
     command = board.put(app, "/tmp/app"), 5, call_ms
     sonde("collect", "hotspots", *board.options, "-search-dir", app, *command)
     assert_crossing(sonde, percent)
+
+
+@pytest.mark.full
+@pytest.mark.alone
+def test_callers_on_a_stack_that_has_moved(sonde, board, tmp_path):
+    app = build_for_arm64(tmp_path, "moved.go")
+    sonde("collect", "hotspots", *board.options, "-search-dir", app, board.put(app, "/tmp/app"), 3)
+    joined = [frames for frames, _ in sonde.stacks() if {"main.inner", "burn"} <= set(frames)]
+    paths = {tuple(frames[1 : frames.index("main.inner")]) for frames in joined}
+    outer = "runtime.goexit", "main.main.func1", "main.both"
+    assert paths == {(*outer, "main.small"), (*outer, "main.large")}

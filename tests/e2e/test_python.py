@@ -64,6 +64,13 @@ def test_a_service_that_works_in_bursts(sonde, cpus):
     assert_shares(sonde, done.stdout, ["py::first", "py::second", "py::hashes"], 0.75)
 
 
+@pytest.mark.full
+@pytest.mark.alone
+def test_a_burst_after_a_long_sleep(sonde):
+    sonde("collect", "hotspots", PYTHON, WORKLOADS / "sleeper.py")
+    assert sum(count for frames, count in sonde.stacks() if "py::burst" in frames) >= 12  # of 16
+
+
 def test_an_interpreter_under_another_name(sonde, tmp_path):
     sonde("collect", "hotspots", shutil.copy(PYTHON, tmp_path / "service"), TURNS, 0.3)
     assert set(NAMES) <= {name for frames, _ in sonde.stacks() for name in frames}

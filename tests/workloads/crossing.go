@@ -1,6 +1,6 @@
 // crossing SECONDS MS: `first` and `second` take turns to call one C function, which goes on to
 // `for_first` for MS or to `for_second` for twice that. Then C calls `back`, which runs for MS.
-// Last, `many` calls `brief` again and again for MS. The calls of `brief` are too short to read.
+// Last, `many` calls `brief` again and again for MS. A call of `brief` takes microseconds.
 package main
 
 /*

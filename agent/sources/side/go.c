@@ -51,19 +51,14 @@ static struct saved_call call_at(const void *bytes)
     return (struct saved_call){words[is_depth_first], words[!is_depth_first]};
 }
 
-static bool is_far(uint64_t addr, uint64_t other_addr)
-{
-    return addr - other_addr + FAR_BYTES > 2 * (uint64_t)FAR_BYTES;
-}
-
 // The offset of the next pair that could be one, or the stack's size.
 static size_t next_candidate(const struct sample *sample, struct cursor stack, size_t at)
 {
     for (; sample->user.word_size == 8 && at + sizeof(struct saved_call) <= stack.left; at += 8) {
         struct saved_call call = call_at(stack.next + at);
         if (call.depth_bytes - MIN_DEPTH_BYTES < MAX_DEPTH_BYTES && call.goroutine_addr >> 32 &&
-            is_far(call.goroutine_addr, sample->user.sp) && !(call.goroutine_addr >> 56) &&
-            (call.goroutine_addr | call.depth_bytes) % 8 == 0)
+            call.goroutine_addr - sample->user.sp + FAR_BYTES > 2 * (uint64_t)FAR_BYTES &&
+            !(call.goroutine_addr >> 56) && (call.goroutine_addr | call.depth_bytes) % 8 == 0)
             return at;
     }
     return stack.left;
@@ -130,41 +125,22 @@ static bool is_code(const struct side_reader *reader, uint64_t addr)
     return address_space_find(tasks_code(reader->thread), addr);
 }
 
-// The innermost is first.
-static uint32_t intern(const struct side_reader *reader, const uint64_t *return_addrs,
-                       unsigned count)
+// The host picks the return addresses out by the sizes of frames. Frame pointers would not do:
+// before Go 1.21, those of a stack that has moved are wrong on arm64.
+static uint32_t intern_words(const struct side_reader *reader, const uint64_t *words, size_t count)
 {
     uint32_t frame = 0;
-    while (count && (frame = side_frames_frame(reader->frames, reader->thread->id.pid, frame, 0,
-                                               return_addrs[--count])))
-        continue;
-    return frame;
-}
-
-// `stack` begins at the first frame record, which is at `addr`, and `size` may go beyond what it
-// holds. Before Go 1.21, a stack that moved on arm64 kept pointers to its old place. Their low bits
-// still hold, since every stack is aligned.
-static uint32_t follow_records(const struct side_reader *reader, uint64_t addr,
-                               const uint64_t *stack, uint64_t size)
-{
-    uint64_t return_addrs[SIDE_MAX_DEPTH + 1], next_addr = addr;
-    unsigned count = 0;
-    for (uint64_t at = 0; count < SIDE_MAX_DEPTH && at + RECORD_BYTES <= MIN(size, STACK_BYTES) &&
-                          at % 8 == 0 && is_code(reader, stack[at / 8 + 1]);) {
-        return_addrs[count++] = stack[at / 8 + 1];
-        next_addr = stack[at / 8];
-        if (is_far(next_addr, addr))
+    size_t last = count;
+    while (count--) {
+        if (!is_code(reader, words[count]))
+            continue;
+        frame = side_frames_frame(reader->frames, reader->thread->id.pid, frame, 0,
+                                  words[count] | (uint64_t)(last - count) << SIDE_DISTANCE_SHIFT);
+        if (!frame)
             break;
-        uint64_t step = next_addr - (addr + at);
-        if (step - 1 >= size - at) {
-            step = (step - 1) % SIDE_SMALL_FRAME_BYTES + 1;
-            if (count > 1)
-                return_addrs[count - 2] |= SIDE_ASSUMES_SMALL;
-        }
-        at += step;
+        last = count;
     }
-    return_addrs[count] = 0;
-    return intern(reader, return_addrs, count + (count && next_addr));
+    return last ? 0 : frame;
 }
 
 static uint32_t read_frames(const struct side_reader *reader, const struct go_call *call,
@@ -179,12 +155,12 @@ static uint32_t read_frames(const struct side_reader *reader, const struct go_ca
     uint64_t high = goroutine[G_STACK_HIGH];
     if (goroutine[G_THREAD] != call->record_addr || fp[1] <= goroutine[G_SAVED_SP] || *fp >= high)
         return 0;
-    side_read(reader, *fp, stack, MIN(high - *fp, sizeof stack));
+    size_t size = side_read(reader, *fp + 8, stack, MIN(high - *fp - 8, sizeof stack));
     // A callback could have moved the stack, and left the stamp as it was.
     return read_goroutine(reader, sample, own_stack, call->saved_addr, again) &&
                    memcmp(goroutine + G_THREAD, again + G_THREAD,
                           sizeof again - G_THREAD * sizeof *again) == 0
-               ? follow_records(reader, *fp, stack, high - *fp)
+               ? intern_words(reader, stack, size / 8)
                : 0;
 }
 
@@ -225,7 +201,11 @@ uint32_t go_take_chain(const struct side_reader *reader, const struct sample *sa
     while (chain.left >= 8 && count < SIDE_MAX_DEPTH &&
            is_code(reader, return_addrs[count] = cursor_uint(&chain, 8)))
         count++;
-    return intern(reader, return_addrs, count);
+    uint32_t frame = 0;
+    while (count && (frame = side_frames_frame(reader->frames, reader->thread->id.pid, frame, 0,
+                                               return_addrs[--count])))
+        continue;
+    return frame;
 }
 
 bool go_is_caller(const struct side_reader *reader, const struct go_call *call,

@@ -11,6 +11,7 @@
 enum {
     MAX_STATES = 256,
     FRAME_BYTES = 112,
+    PAGE_BYTES = 4096,
     OWNED_BY_GENERATOR = 1,
     RESUME_TRIES = 32,
     CACHE_SLOTS = 1024,
@@ -184,9 +185,13 @@ static unsigned read_frames(const struct side_reader *reader, const struct pytho
         reader, thread->state_addr + (minor < 11 ? 3 * word : roundup(3 * word + 28, word)));
     if (minor == 11 && addr)
         addr = side_read_word(reader, addr + word);
-    while (addr && count < SIDE_MAX_DEPTH) {
-        uint8_t bytes[FRAME_BYTES];
-        side_read(reader, addr, bytes, sizeof bytes);
+    // From Python 3.11 a frame's callers lie just below it, so one read gets most of them.
+    uint8_t page[PAGE_BYTES + FRAME_BYTES];
+    for (uintptr_t read_addr = 0; addr && count < SIDE_MAX_DEPTH;) {
+        size_t offset = addr % PAGE_BYTES;
+        if (addr >= read_addr || read_addr - addr > read_addr % PAGE_BYTES)
+            side_read(reader, (read_addr = addr) - offset, page, offset + FRAME_BYTES);
+        const uint8_t *bytes = page + offset;
         int32_t last;
         memcpy(&last, bytes + (minor < 10 ? 13 * word : 11 * word + 8), sizeof last);
         frames[count++] =

@@ -55,7 +55,8 @@ static char *read_text(const struct side_reader *reader, const struct python *py
     struct cursor in =
         cursor_over(bytes + (state.is_ascii ? ASCII_DATA : WIDE_DATA) * word,
                     4 * (size_t)MAX_CHARACTERS, __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
-    for (size_t left = MIN(side_word(reader, bytes, OBJECT_LENGTH * word), MAX_CHARACTERS); left--;)
+    size_t length = side_word(reader, bytes, OBJECT_LENGTH * word);
+    for (size_t left = MIN(length, MAX_CHARACTERS); left--;)
         out = put_utf8(out, cursor_uint(&in, state.kind));
     return out;
 }
@@ -97,7 +98,8 @@ static int32_t read_line_step(const struct side_reader *reader, const struct pyt
 {
     static uint8_t bytes[MAX_TABLE_BYTES];
     size_t word = reader->word_size;
-    size_t size = MIN(side_read_word(reader, table_addr + OBJECT_LENGTH * word), sizeof bytes);
+    size_t size = side_read_word(reader, table_addr + OBJECT_LENGTH * word);
+    size = MIN(size, sizeof bytes);
     struct cursor table =
         cursor_over(bytes, side_read(reader, table_addr + BYTES_DATA * word, bytes, size), false);
     return python->minor < 11 ? line_by_pairs(table, offset, python->minor == 10)

@@ -340,19 +340,24 @@ bool go_table_frame(const struct go_table *table, uint64_t addr, struct go_frame
     return true;
 }
 
-// A closure has that function's name and one more part, and follows it in the code.
+// A closure has that function's name and one more part, and lies just before or after it.
 uint64_t go_table_parent(const struct go_table *table, uint64_t addr)
 {
-    struct function function;
-    const char *name = find_function(table, addr, &function)
-                           ? text_at(table, table->names_addr + function.name)
-                           : NULL;
+    struct function sides[2];
+    const char *name =
+        find_function(table, addr, sides) ? text_at(table, table->names_addr + sides->name) : NULL;
     const char *dot = name ? strrchr(name, '.') : NULL;
-    for (unsigned i = 0;
-         dot && i < MAX_CLOSURES && find_function(table, function.start_addr - 1, &function); i++) {
-        const char *other = text_at(table, table->names_addr + function.name);
+    if (!dot)
+        return 0;
+    sides[1] = sides[0];
+    for (unsigned i = 0; i < 2 * MAX_CLOSURES; i++) {
+        struct function *near = &sides[i % 2];
+        const char *other =
+            find_function(table, i % 2 ? near->end_addr : near->start_addr - 1, near)
+                ? text_at(table, table->names_addr + near->name)
+                : NULL;
         if (other && strncmp(other, name, dot - name) == 0 && !other[dot - name])
-            return function.start_addr;
+            return near->start_addr;
     }
     return 0;
 }
