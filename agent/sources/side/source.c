@@ -1,9 +1,9 @@
-// Side stacks: frames that are not in the kernel's copy of a stack. They are read on a schedule of
+// Side stacks: frames that are not in the kernel's copy of a stack. Most are read on a schedule of
 // their own, while the thread runs on.
 //
 // Python's are read at moments that the program has no part in, so they are as fair a sample as the
-// kernel's. Go's count only for the samples within the very call that they were read in, or else
-// come with the sample.
+// kernel's. Go's count only for the samples within the very call that they were read in. On x86-64
+// the kernel can often follow them itself, when it takes the sample.
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/timerfd.h>
@@ -62,6 +62,7 @@ struct side_stacks {
     int timer_fd; // -1 until a thread is followed
     uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns;
     uint32_t round, random;
+    bool has_readable; // thread
 };
 
 static bool is_python(const struct side_thread *thread)
@@ -127,15 +128,16 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
         own_process_wake_promptly(side->start);
     }
     drop_thread(slot);
-    *slot = must_alloc(sizeof **slot);
-    **slot = (struct side_thread){thread->id,
-                                  thread->process,
-                                  {side->frames, thread, procfs_open_thread_file(thread->id, "mem"),
-                                   sample->user.word_size, 0},
-                                  procfs_open_thread_file(thread->id, "stat"),
-                                  .python.python =
-                                      runtime.is_python ? runtime.python : (struct python){0}};
-    return *slot;
+    struct side_thread *new = *slot = must_alloc(sizeof *new);
+    new->id = thread->id;
+    new->process = thread->process;
+    new->reader.frames = side->frames;
+    new->reader.memory_fd = procfs_open_thread_file(thread->id, "mem");
+    new->reader.word_size = sample->user.word_size;
+    new->stat_fd = procfs_open_thread_file(thread->id, "stat");
+    if (runtime.is_python)
+        new->python.python = runtime.python;
+    return new;
 }
 
 static bool is_running(const struct side_thread *thread)
@@ -293,6 +295,7 @@ static uint64_t read_threads(struct side_stacks *side, bool is_due, uint64_t now
 {
     bool is_cleared = is_due && side_frames_make_room(side->frames);
     side->round += is_due + is_cleared;
+    side->has_readable = false;
     uint64_t least_ns = 0, usual_ns = MAX(side->start->interval_ns, NS_PER_MS);
     for (struct side_thread **slot = side->threads; slot < side->threads + MAX_THREADS; slot++) {
         struct side_thread *thread = *slot;
@@ -307,6 +310,7 @@ static uint64_t read_threads(struct side_stacks *side, bool is_due, uint64_t now
             thread->call.frame = 0;
             thread->queue = (struct side_queue){0};
         }
+        side->has_readable |= can_read(thread);
         if (!can_read(thread) || !is_busy(side, thread, now_ns))
             continue;
         thread->reader.thread = known;
@@ -346,10 +350,12 @@ static int poll_threads(void *state, const struct poll_context *context)
     }
     uint64_t now_ns = system_now_ns();
     if (!side->recorder) {
-        *side = (struct side_stacks){
-            start,           context->recorder,  side_frames_new(),
-            .timer_fd = -1,  .began_ns = now_ns, .period_ns = MAX(start->interval_ns, NS_PER_MS),
-            .random = now_ns};
+        side->start = start;
+        side->recorder = context->recorder;
+        side->frames = side_frames_new();
+        side->timer_fd = -1;
+        side->random = side->began_ns = now_ns;
+        side->period_ns = MAX(start->interval_ns, NS_PER_MS);
         recorder_inspect(context->recorder, inspect, side);
     }
     if (arch.chains_stacks && side->timer_fd < 0)
@@ -367,10 +373,7 @@ static int poll_threads(void *state, const struct poll_context *context)
         side->cost_ns = (15 * side->cost_ns + cost_ns) / 16;
         schedule(side, period_ns);
     }
-    for (size_t i = 0; i < MAX_THREADS; i++)
-        if (side->threads[i] && can_read(side->threads[i]))
-            return IDLE_MS;
-    return POLL_IDLE_MS;
+    return side->has_readable ? IDLE_MS : POLL_IDLE_MS;
 }
 
 static void watch(const void *state, struct poll_set *set)
