@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         FUZZ_CHECK(reading.frame <= SIDE_FRAMES);
         python_learn(&reader, &python, &sample, stack, &reading);
     }
-    struct go_call call = {CALL_ADDR, STATE_ADDR};
+    struct go_call call = {.saved_addr = CALL_ADDR, .record_addr = STATE_ADDR};
     uint64_t addr = 0;
     sample.time_ns = UINT64_MAX / 2;
     sample.user_chain = stack;

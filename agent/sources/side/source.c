@@ -62,7 +62,7 @@ struct side_stacks {
     int timer_fd; // -1 until a thread is followed
     uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns;
     uint32_t round, random;
-    bool has_readable; // thread
+    bool has_readable; // one of its threads can be read
 };
 
 static bool is_python(const struct side_thread *thread)
