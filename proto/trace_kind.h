@@ -112,11 +112,14 @@ enum trace_kind {
     // its file.
     TRACE_SIDE_FUNCTION = 62,
     // A frame: its number, its caller's or 0, and then a function's number and a line, or else 0
-    // and a return address. An address of 0 says that the callers are missing.
+    // and a return address. An address of 0 says that the callers are missing. If it
+    // has bits from SIDE_DISTANCE_SHIFT on, it is only a word of a goroutine's stack that points to
+    // code, and those bits count the words up to its "caller", which is the next such word.
     TRACE_SIDE_FRAME = 63,
     // Of the next sample: the innermost frame of the reading that it is charged to, and a number
     // for the call to native code that this was in. Then, if the sample is known to be in the call
-    // of some reading, the same for that.
+    // of some reading, the same for that. Go's frames without that second pair are those that the
+    // kernel found for this sample, and their number is 1 if they begin at its call into C.
     TRACE_SIDE_STACK = 64,
 
     // Of the uprobes on running heaps: the nanoseconds that they have cost, the most that this was
@@ -149,7 +152,8 @@ enum heap_gap {
 };
 
 enum {
-    SIDE_FRAMES = 1 << 15
+    SIDE_FRAMES = 1 << 15,
+    SIDE_DISTANCE_SHIFT = 48,
 };
 
 // How the kernel's tracepoints number devices, and measure requests to them.

@@ -25,6 +25,7 @@ enum {
     MODULE_FIRST_DATA_BASE = 38,
     MODULE_LAST_DATA_BASE = 46,
     CHECKED_FUNCTIONS = 16,
+    MAX_CLOSURES = 32, // of one function
 };
 
 struct go_table {
@@ -337,4 +338,26 @@ bool go_table_frame(const struct go_table *table, uint64_t addr, struct go_frame
     *frame = (struct go_frame){name, function.start_addr, size_bytes,
                                is_flagged || g_strv_contains(outermost, name)};
     return true;
+}
+
+// A closure has that function's name and one more part, and lies just before or after it.
+uint64_t go_table_parent(const struct go_table *table, uint64_t addr)
+{
+    struct function sides[2];
+    const char *name =
+        find_function(table, addr, sides) ? text_at(table, table->names_addr + sides->name) : NULL;
+    const char *dot = name ? strrchr(name, '.') : NULL;
+    if (!dot)
+        return 0;
+    sides[1] = sides[0];
+    for (unsigned i = 0; i < 2 * MAX_CLOSURES; i++) {
+        struct function *near = &sides[i % 2];
+        const char *other =
+            find_function(table, i % 2 ? near->end_addr : near->start_addr - 1, near)
+                ? text_at(table, table->names_addr + near->name)
+                : NULL;
+        if (other && strncmp(other, name, dot - name) == 0 && !other[dot - name])
+            return near->start_addr;
+    }
+    return 0;
 }
