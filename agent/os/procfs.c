@@ -1,6 +1,7 @@
 #include "agent/os/procfs.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
@@ -10,6 +11,7 @@
 #include <sys/auxv.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "agent/os/system.h"
@@ -256,10 +258,15 @@ uint64_t procfs_waited_ns(uint32_t pid, uint32_t tid)
 // Not with process_vm_readv, which is optional in a kernel.
 size_t procfs_read_memory(uint32_t tid, uint64_t addr, void *bytes, size_t size)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%u/mem", tid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = pread(fd, bytes, size, addr);
-    fd_close(&fd);
+    ssize_t got = addr > UINTPTR_MAX
+                      ? -1
+                      : process_vm_readv(tid, &(struct iovec){bytes, size}, 1,
+                                         &(struct iovec){(void *)(uintptr_t)addr, size}, 1, 0);
+    // A kernel can lack that call, and a container can forbid it.
+    if (got < 0 && (addr > UINTPTR_MAX || errno != EFAULT)) {
+        int fd = procfs_open_thread_file((struct task_id){tid, tid}, "mem");
+        got = pread(fd, bytes, size, addr);
+        fd_close(&fd);
+    }
     return got > 0 ? got : 0;
 }

@@ -37,6 +37,13 @@ static void find_losses(const Pb__Target *target, const char *where, GPtrArray *
                      "stand for that time. Its functions are right, but rougher, and deep stacks "
                      "are cut. To avoid that, give the agent a CPU with -agent-cpu.",
                      where, target->backup_samples);
+    if (target->uncopied_samples)
+        findings_add(findings, "device-memory",
+                     "%s%" PRIu64 " samples have no callers. A program maps a device's registers, "
+                     "and copying a thread's stack might have read them. Their own functions are "
+                     "right. For whole stacks, use -knob sampler=ptrace, or have that program map "
+                     "the device after it has started its threads.",
+                     where, target->uncopied_samples);
     if (target->stolen_ns > 0.02 * (target->end_ns - target->start_ns))
         findings_add(findings, "stolen-time",
                      "%sA hypervisor took the CPU from running threads for %.3f s. CPU time leaves "

@@ -1,6 +1,7 @@
 // The readers of Python's and Go's frames. The input is a process's memory from address 0. Its
 // first byte chooses the version of Python and the size of a word.
-#include <unistd.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "agent/sources/side/go.h"
 #include "agent/sources/side/python.h"
@@ -13,6 +14,8 @@ enum {
     STATE_ADDR = 0x40,
 };
 
+static struct cursor memory;
+
 // NOLINTBEGIN(bugprone-reserved-identifier)
 const struct address_space *__wrap_tasks_code(const struct thread *thread);
 
@@ -23,6 +26,18 @@ const struct address_space *__wrap_tasks_code(const struct thread *thread)
     address_space_map(&code, &(struct mapping){0x400000, 0x10000, 0, 1});
     return &code;
 }
+
+size_t __wrap_procfs_read_memory(uint32_t tid, uint64_t addr, void *bytes, size_t size);
+
+size_t __wrap_procfs_read_memory(uint32_t tid, uint64_t addr, void *bytes, size_t size)
+{
+    (void)tid;
+    if (addr >= memory.left)
+        return 0;
+    size = MIN(size, memory.left - addr);
+    memcpy(bytes, memory.next + addr, size);
+    return size;
+}
 // NOLINTEND(bugprone-reserved-identifier)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -31,11 +46,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct sample sample;
     static uint32_t round;
     uint8_t choice = size ? *data : 0;
-    struct side_reader reader = {side_frames_new(), &thread, fuzz_file(data, size),
-                                 choice & 4 ? 4 : 8, round += 2};
+    struct side_reader reader = {side_frames_new(), &thread, choice & 4 ? 4 : 8, round += 2};
     struct python_thread python = {{8 + choice % 4, 0, CODE_TYPE_ADDR, TEXT_TYPE_ADDR},
                                    .state_addr = STATE_ADDR};
-    struct cursor stack = cursor_over(data, size, false);
+    struct cursor stack = memory = cursor_over(data, size, false);
     struct side_reading reading = {0};
     sample.user.word_size = reader.word_size;
     // The second reading has what the sample has taught.
@@ -53,6 +67,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     FUZZ_CHECK(go_take_chain(&reader, &sample, stack, &addr) <= SIDE_FRAMES);
     go_is_caller(&reader, &call, &sample, stack, addr);
     side_frames_free(reader.frames);
-    close(reader.memory_fd);
     return 0;
 }

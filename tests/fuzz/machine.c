@@ -75,6 +75,9 @@ ANSWER(posix_openpt, fuzz_file("output", 6))
 ANSWER(unlockpt, 0)
 ANSWER(lchown, 0)
 ANSWER(readlink, fail(ENOENT))
+ANSWER(readlinkat, fail(ENOENT))
+ANSWER(process_vm_readv, fail(ENOSYS))
+ANSWER(inotify_init1, fail(ENOSYS))
 ANSWER(waitpid, machine.has_child = false)
 // What only a child calls, and other ways to the same ends.
 FORBID(execv)
@@ -85,7 +88,6 @@ FORBID(connect)
 FORBID(ptrace)
 FORBID(killpg)
 FORBID(sched_setscheduler)
-FORBID(process_vm_readv)
 // clang-format on
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)

@@ -19,6 +19,11 @@ enum {
     MIN_PERIODS = 8,
 };
 
+struct backup_source {
+    struct perf_source base;
+    bool on;
+};
+
 struct backup_event {
     struct perf_event base;
     bool on;
@@ -46,6 +51,7 @@ static void prepare(struct perf_source *source)
                                MIN(stack_bytes, context->sampler->started.stack_bytes) & ~7);
     source->attr.sample_period = context->tick_ns ? PERIOD_EVERY_TICK_NS : period_ns(context);
     source->attr.exclude_idle = 1;
+    ((struct backup_source *)source)->on = source->attr.enable_on_exec;
 }
 
 static bool add(struct perf_source *source, int tid, int cpu)
@@ -74,6 +80,7 @@ static bool open_for(struct perf_source *source, int tid)
 static void set_on(struct perf_source *source, bool on)
 {
     const struct perf_context *context = source->context;
+    ((struct backup_source *)source)->on = on;
     PERF_EACH_CPU (cpu, context) {
         struct perf_cpu *state = &context->cpus[*cpu];
         if (state->is_switching && !state->has_own_backup)
@@ -83,16 +90,25 @@ static void set_on(struct perf_source *source, bool on)
         struct backup_event *event = perf_source_event(source, i);
         const struct perf_cpu *state = &context->cpus[event->base.cpu];
         bool runs = on && (context->subject == PERF_ALL_TASKS ||
-                           (event->base.tid < 0) == (state->is_switching && state->has_own_backup));
+                           (event->base.tid < 0) == (state->is_switching && state->has_own_backup &&
+                                                     !context->spares_strangers));
         if (runs != event->on)
             perf_event_switch(&event->base, event->on = runs);
     }
 }
 
+static void before_reopening(struct perf_source *source)
+{
+    PERF_EACH_CPU (cpu, source->context)
+        source->context->cpus[*cpu].is_switching = source->context->cpus[*cpu].has_own_backup =
+            false;
+}
+
 static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_last)
 {
     (void)until_ns;
-    set_on(source, source->context->on && !is_last);
+    if (!is_last && ((struct backup_source *)source)->on)
+        set_on(source, true);
 }
 
 static void take(struct perf_source *source, struct ring_record *record)
@@ -131,12 +147,13 @@ static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t
 }
 
 const struct perf_source_kind perf_backup_source = {
-    .size = sizeof(struct perf_source),
+    .size = sizeof(struct backup_source),
     .event_size = sizeof(struct backup_event),
     .ring_bytes = 1 << 20,
     .is_wanted = is_wanted,
     .prepare = prepare,
     .open = open_for,
+    .before_reopening = before_reopening,
     .set_on = set_on,
     .after_drain = after_drain,
     .take = take,

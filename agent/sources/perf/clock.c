@@ -142,17 +142,6 @@ static bool open_for(struct perf_source *base, int tid)
     return true;
 }
 
-static void set_on(struct perf_source *base, bool on)
-{
-    struct clock_source *source = (struct clock_source *)base;
-    if (on && base->context->start->sources & AGENT_OVERVIEW) {
-        source->opened_ns = system_now_ns();
-        open_for(base, -1);
-    }
-    source->on = on;
-    clock_apply(source);
-}
-
 static struct clock_owner *owner_of(const struct clock_source *source, const struct thread *thread)
 {
     return thread->clock.owner < BUFFER_COUNT(&source->owners, struct clock_owner)
@@ -347,7 +336,9 @@ static bool is_switching(const struct clock_source *source, int number, uint64_t
 // A CPU's clock runs on from one thread to the next, so it sees their beginnings at no extra cost.
 static void review_cpus(struct clock_source *source, unsigned busy, uint64_t now_ns)
 {
-    const struct perf_context *context = source->base.context;
+    struct perf_context *context = source->base.context;
+    bool sees_all = context->subject == PERF_ALL_TASKS;
+    source->may_use_cpus &= sees_all || !context->spares_strangers;
     PERF_EACH_CPU (number, context) {
         struct clock_cpu *cpu = &source->cpus[*number];
         struct perf_cpu *state = &context->cpus[*number];
@@ -357,12 +348,27 @@ static void review_cpus(struct clock_source *source, unsigned busy, uint64_t now
             (switches || (busy != NEVER_BUSY &&
                           has_been_busy(source, *number, now_ns, busy >> cpu->has_own_clock)));
         if (wants && !cpu->has_own_clock)
-            wants = source->may_use_cpus = clock_open_cpu(source, *number);
+            wants = source->may_use_cpus =
+                (sees_all || !source->base.stack_bytes || perf_may_meet_strangers(context)) &&
+                clock_open_cpu(source, *number);
         cpu->has_own_clock = wants;
         state->is_switching = wants && switches;
         cpu->busy_then_ns = state->occupancy.busy_ns;
         cpu->turns_then = state->occupancy.turns;
     }
+}
+
+static void set_on(struct perf_source *base, bool on)
+{
+    struct clock_source *source = (struct clock_source *)base;
+    if (on && base->context->start->sources & AGENT_OVERVIEW) {
+        source->opened_ns = system_now_ns();
+        open_for(base, -1);
+    }
+    if (base->context->spares_strangers && base->context->subject != PERF_ALL_TASKS)
+        review_cpus(source, NEVER_BUSY, system_now_ns());
+    source->on = on;
+    clock_apply(source);
 }
 
 // A period that begins during a sleep misses the beginning of the next burst, so it is better
@@ -434,11 +440,20 @@ static void after_drain(struct perf_source *base, uint64_t until_ns, bool is_las
     source->is_throttled = false;
 }
 
-static void release(struct perf_source *base)
+static void forget_clocks(struct perf_source *base)
 {
     struct clock_source *source = (struct clock_source *)base;
     for (size_t i = 0; i < BUFFER_COUNT(&source->owners, struct clock_owner); i++)
         close(clock_owner_at(source, i)->anchor_fd);
+    source->owners.size = 0;
+    PERF_EACH_CPU (cpu, base->context)
+        source->cpus[*cpu].has_own_clock = false;
+}
+
+static void release(struct perf_source *base)
+{
+    struct clock_source *source = (struct clock_source *)base;
+    forget_clocks(base);
     buffer_release(&source->owners);
     free(source->cpus);
 }
@@ -449,6 +464,7 @@ const struct perf_source_kind perf_clock_source = {
     .is_wanted = is_wanted,
     .prepare = prepare,
     .open = open_for,
+    .before_reopening = forget_clocks,
     .set_on = set_on,
     .after_drain = after_drain,
     .take = take,

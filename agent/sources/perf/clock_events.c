@@ -146,8 +146,10 @@ static bool is_worth_reopening(struct clock_source *source)
     uint64_t least_ns = MAX(MIN_REOPENING_TIME, TIME_FOR_EACH_EVENT * events) * interval_ns;
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
-    // Not from the start, since other programs keep any value in the frame pointer's register.
+    // Not from the start, since C code may keep any value in the frame pointer's register, also the
+    // address of a device.
     if (arch.chains_stacks && survey.wants_chains && source->base.attr.exclude_callchain_user &&
+        source->base.context->device_use == DEVICES_UNUSED &&
         events <= MIN(MAX_EVENTS_FOR_CHAINS, files.rlim_cur / 8)) {
         source->base.attr.exclude_callchain_user = 0;
         return true;

@@ -22,6 +22,7 @@ struct counter_event {
     size_t index;  // among the host's, or NO_COUNTER
     int first_cpu; // of its type of core
     unsigned scale;
+    uint64_t values[3]; // as last read: the count, and the times enabled and running
     // Of the thread that it last wrote a record for, in that thread's CPU time.
     uint32_t tid;
     uint64_t marked_ns;
@@ -215,6 +216,18 @@ static void take(struct perf_source *source, struct ring_record *record)
                                                              record->fields.data_addr}});
 }
 
+// A closed one keeps its last values.
+static bool read_event(struct counter_event *event)
+{
+    return event->base.fd < 0 || read(event->base.fd, event->values, sizeof event->values) > 0;
+}
+
+static void read_events(struct perf_source *source)
+{
+    for (size_t i = 0; i < perf_source_count(source); i++)
+        read_event(perf_source_event(source, i));
+}
+
 // A whole CPU's counts include the agent, and processes that were not asked for.
 static void record_total(const struct perf_source *source, size_t index, int first_cpu)
 {
@@ -222,10 +235,9 @@ static void record_total(const struct perf_source *source, size_t index, int fir
     struct trace_record record = {TRACE_COUNTER, 0, system_now_ns(), 5,
                                   .values = {index, [3] = first_cpu}};
     for (size_t i = 0; i < perf_source_count(source); i++) {
-        const struct counter_event *event = perf_source_event(source, i);
-        uint64_t values[3]; // the count, and the times enabled and running
-        if (event->index == index && event->first_cpu == first_cpu &&
-            read(event->base.fd, values, sizeof values) > 0) {
+        struct counter_event *event = perf_source_event(source, i);
+        const uint64_t *values = event->values;
+        if (event->index == index && event->first_cpu == first_cpu && read_event(event)) {
             record.values[1] += context->subject != PERF_ALL_TASKS ? values[0] : 0;
             record.values[2] += values[2];
             record.values[4] = event->scale;
@@ -260,9 +272,11 @@ static void release(struct perf_source *source)
 const struct perf_source_kind perf_counter_source = {
     .size = sizeof(struct counter_source),
     .event_size = sizeof(struct counter_event),
+    .keeps_closed_events = true,
     .is_wanted = is_wanted,
     .prepare = prepare,
     .open = open_for,
+    .before_reopening = read_events,
     .after_drain = after_drain,
     .take = take,
     .release = release,

@@ -8,7 +8,7 @@
 #include "agent/os/procfs.h"
 #include "agent/process/own_process.h"
 #include "agent/sources/blocked_poll.h"
-#include "agent/sources/perf/subjects.h"
+#include "agent/sources/perf/copy_guard.h"
 #include "agent/sources/perf/timer.h"
 #include "agent/sources/perf/tracepoints.h"
 #include "agent/sources/source.h"
@@ -30,18 +30,6 @@ enum {
     USUAL_EVENTS = 7, // for each thread and CPU
     IO_EVENTS = 12,
 };
-
-static void switch_sources(struct perf_sampler *sampler, bool on)
-{
-    for (unsigned i = 0; i < sampler->source_count; i++) {
-        struct perf_source *source = sampler->sources[on ? sampler->source_count - 1 - i : i];
-        if (source->kind->set_on)
-            source->kind->set_on(source, on);
-        else if (!source->kind->ignores_pauses)
-            for (size_t j = 0; j < perf_source_count(source); j++)
-                perf_event_switch(perf_source_event(source, j), on);
-    }
-}
 
 static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)
 {
@@ -81,6 +69,8 @@ static void take_record(void *context, unsigned index, int cpu, uint64_t time_ns
         lose(source, cpu, time_ns, perf_record_lost(&record.header));
         return;
     }
+    recorder_losses(sampler->context.recorder)->uncopied +=
+        type == PERF_RECORD_SAMPLE && source->stack_bytes && !source->attr.sample_stack_user;
     source->kind->take(source, &record);
     EACH_SOURCE (other, sampler)
         if (sampler->context.exited && other->kind->take_exit)
@@ -95,7 +85,7 @@ static bool drain_rings(struct perf_sampler *sampler, bool is_last)
         if (source->kind->before_drain)
             source->kind->before_drain(source, is_last);
     if (is_last)
-        switch_sources(sampler, false);
+        perf_switch_sources(sampler, false, false);
     uint64_t until_ns = system_now_ns();
     probes_refresh(sampler->probes);
     bool is_late = perf_rings_drain(sampler->context.rings, until_ns,
@@ -113,7 +103,7 @@ static void set_on(struct sampler *base, bool on)
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     if (on) {
         drain_rings(sampler, false);
-        switch_sources(sampler, true);
+        perf_switch_sources(sampler, true, false);
     } else if (sampler->context.on) {
         drain_rings(sampler, true);
     }
@@ -128,7 +118,7 @@ static void attach_to_new_names(struct perf_sampler *sampler)
     for (size_t i = 0; i < BUFFER_COUNT(&pids, uint32_t); i++)
         perf_attach(sampler, BUFFER_ITEMS(&pids, uint32_t)[i], &ignored);
     if (pids.size)
-        switch_sources(sampler, true);
+        perf_switch_sources(sampler, true, false);
     buffer_release(&pids);
 }
 
@@ -136,7 +126,7 @@ static void reopen_for_chosen(void *context, struct thread *thread)
 {
     struct perf_sampler *sampler = context;
     if (sampler->context.spares_bystanders && thread->role == ROLE_CHOSEN)
-        perf_open_sources(sampler, thread->id.tid);
+        perf_open_sources(sampler, thread->id.tid, false);
 }
 
 // A task's events follow it onto a CPU that comes online. A whole CPU's must be opened again.
@@ -149,7 +139,7 @@ static void follow_online_cpus(struct perf_sampler *sampler)
     memcpy(sampler->online_cpus, online, sizeof online);
     set_on(&sampler->base, false);
     perf_prepare_sources(sampler, PERF_ALL_TASKS);
-    perf_open_sources(sampler, -1);
+    perf_open_sources(sampler, -1, false);
     tasks_each(sampler->context.tasks, reopen_for_chosen, sampler);
     // What ran on the new CPU until now went unreported.
     tasks_forget_all(sampler->context.tasks);
@@ -161,9 +151,11 @@ static int drain(struct sampler *base)
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     const struct perf_context *context = &sampler->context;
     bool follows_threads = context->start->sources & AGENT_WAITS;
+    copy_guard_listen(sampler);
     // Switches come as fast as the agent lets them, so there it would only take the CPU.
     if (drain_rings(sampler, false) && !follows_threads)
         own_process_hurry(context->start);
+    copy_guard_review(sampler);
     bool looks = context->on && follows_threads;
     if (looks)
         blocked_poll_sweep(context->recorder, base->started.stack_bytes);
@@ -206,6 +198,7 @@ static void release(struct sampler *base)
 {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     perf_close_sources(sampler);
+    fd_close(&sampler->devices_fd);
     perf_rings_free(sampler->context.rings);
     free(sampler->context.cpus);
     free(sampler->context.tracepoints);
@@ -213,7 +206,10 @@ static void release(struct sampler *base)
 
 static void watch(const struct sampler *base, struct poll_set *set)
 {
-    perf_rings_watch(((const struct perf_sampler *)base)->context.rings, set);
+    const struct perf_sampler *sampler = (const struct perf_sampler *)base;
+    perf_rings_watch(sampler->context.rings, set);
+    if (sampler->devices_fd >= 0)
+        poll_set_add(set, sampler->devices_fd, POLLIN);
 }
 
 static void probe_kernel(struct perf_context *context)
@@ -329,6 +325,7 @@ struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct probl
     struct perf_context *context = &sampler->context;
     sampler_init(&sampler->base, &kind, "perf");
     sampler->probes = setup->probes;
+    sampler->devices_fd = -1;
     *context = (struct perf_context){start, &sampler->base, setup->recorder,
                                      recorder_tasks(setup->recorder), .scope = setup->scope};
     bool has_tracepoints = (!source_table_is_whole || tracepoints_resolve(context, problem)) &&
@@ -336,6 +333,7 @@ struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct probl
     context->is_frugal = lacks_descriptors(context, setup->pids);
     probe_kernel(context);
     choose_interval(sampler);
+    copy_guard_begin(sampler, setup->pids);
     if (!has_tracepoints ||
         (start->sources & AGENT_WAITS && !context->sees_switches &&
          !problem_set(problem, "its kernel does not record context switches. Linux 4.3 does.")) ||

@@ -39,6 +39,20 @@ struct perf_event_attr perf_source_stack_attr(const struct perf_context *context
     return attr;
 }
 
+void perf_source_limit_copies(struct perf_source *source)
+{
+    const struct perf_context *context = source->context;
+    struct perf_event_attr *attr = &source->attr;
+    if (!source->stack_bytes)
+        return;
+    attr->sample_stack_user = context->device_use == DEVICES_ABOVE_STACK ? 0 : source->stack_bytes;
+    attr->exclude_callchain_user = 1;
+    if (context->subject == PERF_ALL_TASKS)
+        return;
+    attr->inherit = context->device_use != DEVICES_USED;
+    attr->inherit_thread = attr->inherit && !context->start->follow_children;
+}
+
 struct perf_event_attr perf_source_tracepoint_attr(void)
 {
     struct perf_event_attr attr = perf_software_attr(0);

@@ -2,6 +2,7 @@
 // call each other: what one learns for the others goes into their context.
 #pragma once
 
+#include "agent/os/device_memory.h"
 #include "agent/sources/perf/occupancy.h"
 #include "agent/sources/perf/open.h"
 #include "agent/sources/perf/record.h"
@@ -56,6 +57,9 @@ struct perf_context {
     struct tracepoints *tracepoints;             // that the host named, or NULL
     struct running_heaps *running_heaps;         // while uprobes follow them, or NULL
     struct io *io;                               // while I/O is followed, or NULL
+    enum device_use device_use;             // the worst among the processes whose stacks are copied
+    bool spares_strangers, knows_strangers; // one of which may use a device
+    bool has_new_tasks;
     bool sees_kernel, sees_switches;
     bool is_frugal;         // there are too few descriptors for events that only refine the clock
     bool spares_bystanders; // as the kinds of source ask that do
@@ -83,14 +87,16 @@ struct perf_source {
     unsigned index;              // of its rings; the source of CPU time or page faults has 0
     struct perf_event_attr attr; // as the kernel accepted it. It decides the records' layout.
     struct buffer events;        // by rising ID
+    uint32_t stack_bytes;        // that it would like copied
 };
 
 // Any function but `is_wanted` and `prepare` may be NULL.
 struct perf_source_kind {
-    size_t size, event_size; // of its own structures
-    size_t ring_bytes;       // 0: as for samples with stacks
-    bool spares_bystanders;  // it is opened on the chosen threads even where all are followed
-    bool ignores_pauses;     // its events stay on
+    size_t size, event_size;  // of its own structures
+    size_t ring_bytes;        // 0: as for samples with stacks
+    bool spares_bystanders;   // it is opened on the chosen threads even where all are followed
+    bool ignores_pauses;      // its events stay on
+    bool keeps_closed_events; // when its events are opened anew
     bool (*is_wanted)(const struct perf_context *context);
     bool (*check)(struct problem *problem); // whether the kernel has what it cannot do without
     // Sets `attr`, once the rings are there.
@@ -98,6 +104,8 @@ struct perf_source_kind {
     // For one thread, or for all with -1. Fails with errno. Without it, `attr` is opened on each
     // sampled CPU.
     bool (*open)(struct perf_source *source, int tid);
+    // All its events are about to be closed, and opened anew.
+    void (*before_reopening)(struct perf_source *source);
     // Without it, all its events are switched.
     void (*set_on)(struct perf_source *source, bool on);
     // Around each draining of the rings. The last comes with sampling just switched off.
@@ -116,6 +124,12 @@ struct perf_event_attr perf_source_attr(const struct perf_context *context, unsi
 // The same, whose samples have the kernel's call chain, user registers and a copy of the stack.
 struct perf_event_attr perf_source_stack_attr(const struct perf_context *context, unsigned config,
                                               uint32_t stack_bytes);
+
+// Sets what its next events copy, and whether new threads inherit them, by the use of devices.
+void perf_source_limit_copies(struct perf_source *source);
+
+// Whether a whole CPU's clock may copy the stacks of processes that are not profiled.
+bool perf_may_meet_strangers(struct perf_context *context);
 
 // A tracepoint's, but for its ID, with the fields of each hit. It follows no task, and is off.
 struct perf_event_attr perf_source_tracepoint_attr(void);

@@ -39,10 +39,12 @@ void perf_prepare_sources(struct perf_sampler *sampler, enum perf_subject subjec
         *source = (struct perf_source){kind, &sampler->context, .index = sampler->source_count};
         sampler->sources[sampler->source_count++] = source;
         source->kind->prepare(source);
+        source->stack_bytes = source->attr.sample_stack_user;
+        perf_source_limit_copies(source);
     }
 }
 
-bool perf_open_sources(struct perf_sampler *sampler, int tid)
+bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_copying)
 {
     // An isolated CPU is left alone until something profiled may run there.
     cpu_set_t allowed;
@@ -50,11 +52,28 @@ bool perf_open_sources(struct perf_sampler *sampler, int tid)
         PERF_EACH_CPU (cpu, &sampler->context)
             sampler->context.cpus[*cpu].is_spared &= !CPU_ISSET(*cpu, &allowed);
     EACH_SOURCE (source, sampler)
-        if ((!sampler->context.spares_bystanders || source->kind->spares_bystanders == (tid > 0)) &&
+        if ((!only_copying || source->stack_bytes) &&
+            (!sampler->context.spares_bystanders || source->kind->spares_bystanders == (tid > 0)) &&
             !(source->kind->open ? source->kind->open(source, tid)
                                  : perf_source_add_each(source, tid, false)))
             return false;
     return true;
+}
+
+void perf_switch_sources(struct perf_sampler *sampler, bool on, bool only_copying)
+{
+    for (unsigned i = 0; i < sampler->source_count; i++) {
+        struct perf_source *source = sampler->sources[on ? sampler->source_count - 1 - i : i];
+        bool ignores_pauses = source->kind->ignores_pauses;
+        if (only_copying ? !source->stack_bytes || !(ignores_pauses || sampler->context.on)
+                         : ignores_pauses && !source->kind->set_on)
+            continue;
+        if (source->kind->set_on && !(only_copying && ignores_pauses))
+            source->kind->set_on(source, on);
+        else
+            for (size_t j = 0; j < perf_source_count(source); j++)
+                perf_event_switch(perf_source_event(source, j), on);
+    }
 }
 
 // Returns how many threads were new, or -1 with errno.
@@ -75,7 +94,7 @@ static int attach_new_threads(struct perf_sampler *sampler, uint32_t pid, struct
         perf_assign_role(&sampler->context, tasks_find(sampler->context.tasks, tid),
                          system_now_ns());
         count++;
-        if (perf_open_sources(sampler, tid))
+        if (perf_open_sources(sampler, tid, false))
             continue;
         count = errno == ESRCH ? count : -1;
         tasks_exit(sampler->context.tasks, system_now_ns(), (struct task_id){pid, tid});
@@ -106,7 +125,7 @@ static bool open_for_all_tasks(struct perf_sampler *sampler)
 {
     system_read_field(SYSTEM_ONLINE_CPUS, "", sampler->online_cpus, sizeof sampler->online_cpus);
     perf_prepare_sources(sampler, PERF_ALL_TASKS);
-    return perf_open_sources(sampler, -1);
+    return perf_open_sources(sampler, -1, false);
 }
 
 // For more threads than there are descriptors for. The scope then picks their samples out.
@@ -147,9 +166,9 @@ static bool open_events(struct perf_sampler *sampler, const struct sampler_setup
     if (!has_all)
         perf_prepare_sources(sampler, setup->app_pid ? PERF_FROM_EXEC : PERF_RUNNING);
     if (setup->app_pid)
-        return perf_open_sources(sampler, setup->app_pid) || perf_explain(errno, 2, problem);
+        return perf_open_sources(sampler, setup->app_pid, false) || perf_explain(errno, 2, problem);
     // Tried on the agent first, so that a kernel's refusal is not blamed on a process.
-    if (!has_all && !perf_open_sources(sampler, 0))
+    if (!has_all && !perf_open_sources(sampler, 0, false))
         return perf_explain(errno, 2, problem);
     if (!has_all)
         perf_prepare_sources(sampler, PERF_RUNNING);

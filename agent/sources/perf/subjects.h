@@ -13,6 +13,10 @@ struct perf_sampler {
     bool awaits_names; // by looking in /proc, since it may not watch the whole machine
     char online_cpus[256];
     uint64_t rescan_ns;
+    // See copy_guard.h.
+    int devices_fd;
+    bool has_opened_device;
+    uint64_t setup_end_ns;
 };
 
 #define EACH_SOURCE(source, sampler)                                                               \
@@ -26,8 +30,12 @@ bool perf_open_best(struct perf_sampler *sampler, const struct sampler_setup *se
 // Closes all sources, and makes new ones without events.
 void perf_prepare_sources(struct perf_sampler *sampler, enum perf_subject subject);
 
-// For one thread, or for all with -1. Fails with errno.
-bool perf_open_sources(struct perf_sampler *sampler, int tid);
+// For one thread, or for all with -1. Fails with errno. `only_copying` leaves out the sources that
+// copy no stacks.
+bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_copying);
+
+// With `only_copying`, those that a pause has switched off stay so.
+void perf_switch_sources(struct perf_sampler *sampler, bool on, bool only_copying);
 
 // For each thread of a process.
 bool perf_attach(struct perf_sampler *sampler, uint32_t pid, struct problem *problem);

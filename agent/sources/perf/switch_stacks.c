@@ -170,8 +170,15 @@ static void follow_waker(void *context, struct thread *thread)
         return;
     source->waker_count++;
     thread->has_switch_stacks = true;
+    struct perf_event_attr usual = source->base.attr;
     source->base.attr.inherit = source->base.attr.disabled = 0;
     perf_source_add_each(&source->base, thread->id.tid, false);
+    source->base.attr = usual;
+}
+
+static void forget_wakers(struct perf_source *source)
+{
+    ((struct stack_source *)source)->waker_count = 0;
 }
 
 static void take_exit(struct perf_source *source, const struct thread *thread)
@@ -279,6 +286,7 @@ const struct perf_source_kind perf_switch_stack_source = {
     .is_wanted = is_wanted,
     .prepare = prepare,
     .open = open_for,
+    .before_reopening = forget_wakers,
     .set_on = set_on,
     .after_drain = after_drain,
     .take = take,

@@ -86,9 +86,10 @@ static void take_exit(struct perf_context *context, const struct ring_record *re
         scope_forget(context->scope, id.pid);
 }
 
-static void take_fork(const struct perf_context *context, const struct ring_record *record,
+static void take_fork(struct perf_context *context, const struct ring_record *record,
                       struct task_id id, struct task_id parent)
 {
+    context->has_new_tasks = true;
     tasks_fork(context->tasks, record->time_ns, id, parent);
     perf_assign_role(context, tasks_find(context->tasks, id.tid), record->time_ns);
 }

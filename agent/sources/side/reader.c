@@ -1,11 +1,10 @@
 #include "agent/sources/side/reader.h"
 
-#include <unistd.h>
+#include "agent/os/procfs.h"
 
 size_t side_read(const struct side_reader *reader, uintptr_t addr, void *bytes, size_t size)
 {
-    ssize_t got = addr ? pread(reader->memory_fd, bytes, size, addr) : 0;
-    got = got > 0 ? got : 0;
+    size_t got = addr ? procfs_read_memory(reader->thread->id.tid, addr, bytes, size) : 0;
     memset((char *)bytes + got, 0, size - got);
     return got;
 }

@@ -23,7 +23,6 @@ struct side_reading {
 struct side_reader {
     struct side_frames *frames;
     const struct thread *thread; // valid during a call only
-    int memory_fd;
     unsigned word_size;
     uint32_t round; // of readings
 };

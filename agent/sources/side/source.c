@@ -83,7 +83,6 @@ static bool can_read(const struct side_thread *thread)
 static void drop_thread(struct side_thread **slot)
 {
     if (*slot) {
-        fd_close(&(*slot)->reader.memory_fd);
         fd_close(&(*slot)->stat_fd);
         side_alarm_clear(&(*slot)->alarm);
     }
@@ -132,7 +131,6 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
     new->id = thread->id;
     new->process = thread->process;
     new->reader.frames = side->frames;
-    new->reader.memory_fd = procfs_open_thread_file(thread->id, "mem");
     new->reader.word_size = sample->user.word_size;
     new->stat_fd = procfs_open_thread_file(thread->id, "stat");
     if (runtime.is_python)

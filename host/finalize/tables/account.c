@@ -289,6 +289,7 @@ Pb__Target account_describe(struct account *account, bool growing)
         target.taken = account->losses->taken ? account->losses->taken + account->losses->ring : 0;
         target.taken -= MIN(target.taken, account->bystander_samples);
         target.backup_samples = account->losses->backup;
+        target.uncopied_samples = account->losses->uncopied;
         target.lost_tracepoints = account->losses->tracepoints;
         target.thinned = account->losses->thinned;
     }

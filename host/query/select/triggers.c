@@ -87,7 +87,7 @@ Pb__Target triggers_sum_windows(const struct query *query, uint32_t machine)
         offsetof(Pb__Target, lost_tracepoints), offsetof(Pb__Target, throttled),
         offsetof(Pb__Target, thinned),          offsetof(Pb__Target, backup_samples),
         offsetof(Pb__Target, stolen_ns),        offsetof(Pb__Target, stream_bytes),
-        offsetof(Pb__Target, agent_cpu_ns)};
+        offsetof(Pb__Target, agent_cpu_ns),     offsetof(Pb__Target, uncopied_samples)};
     Pb__Target sum = *profile_target(query->profile, machine)->facts;
     for (size_t j = 0; j < G_N_ELEMENTS(counts); j++)
         G_STRUCT_MEMBER(uint64_t, &sum, counts[j]) = 0;

@@ -1,0 +1,19 @@
+// Finds out whether a process maps a device's registers, as a driver in user space does. Reading
+// those can take data from a queue, or crash the machine.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// By rising danger.
+enum device_use {
+    DEVICES_UNUSED,
+    DEVICES_USED,        // the stack of its next thread may be put directly below registers
+    DEVICES_ABOVE_STACK, // a copy of a thread's stack may run on into them
+};
+
+// With `counts_open`, having such a device open is enough to use it.
+enum device_use device_memory_use(uint32_t pid, bool counts_open);
+
+// Returns a descriptor that gets data whenever one of the usual such devices is opened, or -1.
+int device_memory_watch(void);

@@ -1,0 +1,127 @@
+#include "agent/sources/perf/copy_guard.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "agent/os/procfs.h"
+#include "proto/clock.h"
+
+// Whole CPUs' events cannot leave a new thread out, so they wait until a driver has set itself up.
+#define SETUP_NS (2 * NS_PER_S)
+
+static enum device_use worst_use(const struct buffer *pids, bool counts_open)
+{
+    enum device_use worst = DEVICES_UNUSED;
+    for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++) {
+        enum device_use use = device_memory_use(BUFFER_ITEMS(pids, uint32_t)[i], counts_open);
+        worst = MAX(worst, use);
+    }
+    return worst;
+}
+
+static enum device_use use_by_anyone(void)
+{
+    struct buffer pids = procfs_list(0);
+    enum device_use use = worst_use(&pids, false);
+    buffer_release(&pids);
+    return use;
+}
+
+bool perf_may_meet_strangers(struct perf_context *context)
+{
+    if (!context->knows_strangers)
+        context->spares_strangers |= use_by_anyone() != DEVICES_UNUSED;
+    context->knows_strangers = true;
+    return !context->spares_strangers;
+}
+
+void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
+{
+    struct perf_context *context = &sampler->context;
+    const Pb__Start *start = context->start;
+    if (!start->stacks)
+        return;
+    sampler->devices_fd = device_memory_watch();
+    bool may_see_all = start->system_wide || start->observes || context->is_frugal ||
+                       start->sources & AGENT_BYSTANDERS;
+    context->device_use = may_see_all ? use_by_anyone() : worst_use(pids, true);
+}
+
+void copy_guard_listen(struct perf_sampler *sampler)
+{
+    char news[256];
+    while (sampler->devices_fd >= 0 && read(sampler->devices_fd, news, sizeof news) > 0) {
+        if (!sampler->has_opened_device)
+            perf_switch_sources(sampler, false, true);
+        sampler->has_opened_device = sampler->context.spares_strangers = true;
+    }
+}
+
+static void add_process(void *pids, struct thread *thread)
+{
+    buffer_append(pids, &thread->id.pid, sizeof thread->id.pid);
+}
+
+static enum device_use use_by_subjects(struct perf_context *context)
+{
+    struct buffer pids = {0};
+    tasks_each_process(context->tasks, add_process, &pids);
+    enum device_use use = worst_use(&pids, true);
+    buffer_release(&pids);
+    return use;
+}
+
+static void reopen_thread(void *context, struct thread *thread)
+{
+    struct perf_sampler *sampler = context;
+    memset(thread->clock.claims, 0, sizeof thread->clock.claims);
+    thread->has_switch_stacks = false;
+    if (sampler->context.subject != PERF_ALL_TASKS ||
+        (sampler->context.spares_bystanders && thread->role == ROLE_CHOSEN))
+        perf_open_sources(sampler, thread->id.tid, true);
+}
+
+// The other sources stay on, so nothing that a thread does meanwhile goes unseen.
+static void reopen(struct perf_sampler *sampler)
+{
+    EACH_SOURCE (source, sampler) {
+        if (!source->stack_bytes)
+            continue;
+        if (source->kind->before_reopening)
+            source->kind->before_reopening(source);
+        for (size_t i = 0; i < perf_source_count(source); i++)
+            fd_close(&((struct perf_event *)perf_source_event(source, i))->fd);
+        if (!source->kind->keeps_closed_events)
+            source->events.size = 0;
+        source->attr.enable_on_exec = 0;
+        perf_source_limit_copies(source);
+    }
+    if (sampler->context.subject == PERF_ALL_TASKS)
+        perf_open_sources(sampler, -1, true);
+    tasks_each(sampler->context.tasks, reopen_thread, sampler);
+}
+
+void copy_guard_review(struct perf_sampler *sampler)
+{
+    struct perf_context *context = &sampler->context;
+    enum device_use use = context->device_use;
+    bool was_opened = sampler->has_opened_device, sees_all = context->subject == PERF_ALL_TASKS;
+    bool has_uncovered = !sees_all && use == DEVICES_USED && context->has_new_tasks;
+    sampler->has_opened_device = context->has_new_tasks = false;
+    if (sees_all && was_opened) {
+        sampler->setup_end_ns = system_now_ns() + SETUP_NS;
+        use = DEVICES_ABOVE_STACK;
+    } else if (sampler->setup_end_ns && system_now_ns() > sampler->setup_end_ns) {
+        sampler->setup_end_ns = 0;
+        use = use_by_anyone();
+    } else if (was_opened || has_uncovered) {
+        use = use_by_subjects(context);
+    }
+    bool reopens = has_uncovered || use != context->device_use;
+    context->device_use = use;
+    if (reopens)
+        reopen(sampler);
+    if (reopens || was_opened)
+        perf_switch_sources(sampler, true, true);
+}
