@@ -38,6 +38,6 @@ static const struct arch arch = {
     .mode_bit = 1,
     .code_addr_mask = strip_ones,
     .signal_count = 64,
-    .packs_calls = true,
+    .packed_calls = PACKED_ARM64_CALLS,
     .has_go_frames = true,
 };

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "agent/arch/frames.h"
+#include "proto/packed.h"
 
 #define BIT(n) (UINT64_C(1) << (n))
 #define ARCH_LAYOUTS(array) .layouts = (array), .layout_count = sizeof(array) / sizeof *(array)
@@ -129,7 +130,7 @@ struct arch {
     unsigned first_call; // the number that system calls count from
     unsigned signal_count;
     bool maps_by_array; // mmap takes the address of its arguments
-    bool packs_calls;   // see packed_convert_calls
+    enum packed_calls packed_calls;
     // Go keeps frame pointers, and the kernel follows them from one stack to another.
     bool has_go_frames, chains_stacks;
 };

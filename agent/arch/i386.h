@@ -14,4 +14,5 @@ static const struct arch arch = {
     .ptrace = {ARCH_LAYOUTS(arch_layouts), .marks_calls = true, .has_socketcall = true},
     .classify = classify,
     .signal_count = 64,
+    .packed_calls = PACKED_X86_CALLS,
 };

@@ -27,6 +27,7 @@ static const struct arch arch = {
     .ptrace = {ARCH_LAYOUTS(arch_layouts), .marks_calls = true, .has_socketcall = true},
     .classify = classify,
     .signal_count = 64,
+    .packed_calls = PACKED_X86_CALLS,
     .has_go_frames = true,
     .chains_stacks = true,
 };

@@ -155,8 +155,7 @@ int main(int argc, char **argv)
     uint32_t size = end < 0 ? 0 : number_at(end + 4) % sizeof unpacked;
     next = size ? end - number_at(end) : 0;
     unpack(size);
-    if (arch.packs_calls)
-        packed_convert_calls(unpacked, size, -1);
+    packed_convert_calls(arch.packed_calls, unpacked, size, -1);
     for (ssize_t done = 0, written; done < (ssize_t)size; done += written)
         if ((written = write(STDOUT_FILENO, unpacked + done, size - done)) <= 0)
             return 1;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/cursor.h"
+#include "proto/packed.h"
 
 struct arch;
 struct range_map;
@@ -35,7 +36,7 @@ struct architecture {
     const char *machines; // a regular expression for what uname calls it
     unsigned word_size;
     const struct architecture *narrow; // whose 32-bit programs it runs too, or NULL
-    bool packs_calls;                  // see packed_convert_calls
+    enum packed_calls packed_calls;
     unsigned elf_machine;
     unsigned mode_bit;         // of a function's address: it says how the code is encoded
     bool has_wide_hash;        // the older hash table of symbols is made of words

@@ -155,7 +155,7 @@ static void append_probes(struct agent_file *agent, const char *machine,
     g_autofree char *unpacker = g_strconcat("sonde-unpack-", arch->name, NULL);
     if (!options->agent_file && agent->size_bytes < PACKED_MAX_BYTES)
         agent->unpacker = find_file(unpacker, options->agent_dirs);
-    agent->packs_calls = arch->packs_calls;
+    agent->packed_calls = arch->packed_calls;
 }
 
 struct agent_file *agent_file_load(const char *path, const char *machine,
@@ -190,8 +190,7 @@ bool agent_file_pack(struct agent_file *agent, GError **error)
     size_t program_bytes = 0;
     if (!agent->unpacker || !g_file_get_contents(agent->unpacker, &program, &program_bytes, error))
         return !agent->unpacker;
-    if (agent->packs_calls)
-        packed_convert_calls((uint8_t *)agent->bytes, agent->size_bytes, 1);
+    packed_convert_calls(agent->packed_calls, (uint8_t *)agent->bytes, agent->size_bytes, 1);
     lzma_options_lzma settings;
     lzma_lzma_preset(&settings, LZMA_PRESET_DEFAULT | LZMA_PRESET_EXTREME);
     settings.dict_size = PACKED_MAX_BYTES;

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "host/link/stream/options.h"
+#include "proto/packed.h"
 
 struct agent_file {
     char *path;
@@ -12,7 +13,7 @@ struct agent_file {
     uint32_t crc;     // what `--check` prints for an intact copy
     char *cache_name; // sonde-agent-HASH
     char *unpacker;   // its path, or NULL if the agent travels as it is
-    bool packs_calls;
+    enum packed_calls packed_calls;
 };
 
 // The absolute path of the agent for `machine`, as `uname -m` spells it. The caller frees it.

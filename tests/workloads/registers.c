@@ -51,7 +51,9 @@ int main(int argc, char **argv)
     if (registers == MAP_FAILED)
         return 2;
     if (argv[3]) {
-        munmap((void *)registers, MAPPED_BYTES / 2);
+        munmap((void *)(registers + MAPPED_BYTES / 4), MAPPED_BYTES / 4);
+        mmap((void *)registers, MAPPED_BYTES / 4, PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
         registers = mmap((void *)(registers + MAPPED_BYTES / 2), MAPPED_BYTES / 2,
                          PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, FIRMWARE_ADDR);
     }

@@ -103,7 +103,7 @@ const struct architecture aarch64_architecture = {
     .machines = "^(aarch64|arm64)",
     .word_size = 8,
     .narrow = &arm_architecture,
-    .packs_calls = true,
+    .packed_calls = PACKED_ARM64_CALLS,
     .elf_machine = EM_AARCH64,
     // perf.data does not say how wide addresses are. Above 48 bits a program has to ask for them.
     .pointer_tag_bits = ~(REGISTER_BIT(48) - 1),

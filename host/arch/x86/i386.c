@@ -81,6 +81,7 @@ static bool decode_stub(struct cursor code, struct stub *stub)
 
 const struct architecture i386_architecture = {
     .name = "i386",
+    .packed_calls = PACKED_X86_CALLS,
     .machines = "^i[3-6]86$",
     .word_size = 4,
     .elf_machine = EM_386,

@@ -99,6 +99,7 @@ extern const struct architecture i386_architecture;
 
 const struct architecture x86_64_architecture = {
     .name = "x86_64",
+    .packed_calls = PACKED_X86_CALLS,
     .machines = "^x86_64$",
     .word_size = 8,
     .narrow = &i386_architecture,
