@@ -99,7 +99,7 @@ int device_memory_watch(void)
         if (!is_among(entry->d_name, usual_devices))
             continue;
         snprintf(path, sizeof path, "/dev/%.*s", PATH_BYTES / 2, entry->d_name);
-        fd = fd >= 0 ? fd : inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+        fd = fd >= 0 ? fd : inotify_init1(IN_CLOEXEC);
         inotify_add_watch(fd, path, IN_OPEN);
     }
     if (dir)

@@ -1,6 +1,10 @@
 #include "agent/sources/perf/copy_guard.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -9,6 +13,29 @@
 
 // Whole CPUs' events cannot leave a new thread out, so they wait until a driver has set itself up.
 #define SETUP_NS (2 * NS_PER_S)
+
+enum {
+    MAX_PROMPT_FDS = 1024, // later ones wait for the main loop
+};
+
+static volatile bool is_copying[MAX_PROMPT_FDS];
+
+void perf_note_event(int fd, bool copies_stacks)
+{
+    if (fd < MAX_PROMPT_FDS)
+        is_copying[fd] = copies_stacks;
+}
+
+// The driver's next thread can be sampled within a millisecond, and the main loop may be busy.
+static void stop_copying(int signal)
+{
+    (void)signal;
+    int cause = errno;
+    for (int fd = 0; fd < MAX_PROMPT_FDS; fd++)
+        if (is_copying[fd])
+            ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+    errno = cause;
+}
 
 static enum device_use worst_use(const struct buffer *pids, bool counts_open)
 {
@@ -42,7 +69,11 @@ void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
     const Pb__Start *start = context->start;
     if (!start->stacks)
         return;
-    sampler->devices_fd = device_memory_watch();
+    if ((sampler->devices_fd = device_memory_watch()) >= 0) {
+        signal(SIGIO, stop_copying);
+        fcntl(sampler->devices_fd, F_SETOWN, getpid());
+        fcntl(sampler->devices_fd, F_SETFL, O_ASYNC | O_NONBLOCK);
+    }
     bool may_see_all = start->system_wide || start->observes || context->is_frugal ||
                        start->sources & AGENT_BYSTANDERS;
     context->device_use = may_see_all ? use_by_anyone() : worst_use(pids, true);

@@ -121,6 +121,7 @@ void *perf_source_add_member(struct perf_source *source, struct perf_event_attr 
         errno = cause;
         return NULL;
     }
+    perf_note_event(event.fd, attr->sample_stack_user);
     ioctl(event.fd, PERF_EVENT_IOC_ID, &event.id);
     size_t size = source->kind->event_size;
     return memcpy(memset(buffer_splice(&source->events, source->events.size, 0, size), 0, size),

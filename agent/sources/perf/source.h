@@ -128,6 +128,9 @@ struct perf_event_attr perf_source_stack_attr(const struct perf_context *context
 // Sets what its next events copy, and whether new threads inherit them, by the use of devices.
 void perf_source_limit_copies(struct perf_source *source);
 
+// Of each new event, for copy_guard.c to stop it at once.
+void perf_note_event(int fd, bool copies_stacks);
+
 // Whether a whole CPU's clock may copy the stacks of processes that are not profiled.
 bool perf_may_meet_strangers(struct perf_context *context);
 
