@@ -153,7 +153,7 @@ enum agent_source {
     AGENT_OVERVIEW = 512,
     AGENT_CRASHES = 1024,
     AGENT_RARER = AGENT_WAITS | AGENT_HEAP | AGENT_IO | AGENT_TASK_SUMS | AGENT_KERNEL_LOG |
-                  AGENT_OVERVIEW | AGENT_CRASHES,
+                  AGENT_OVERVIEW | AGENT_CRASHES | AGENT_BYSTANDERS,
 };
 
 // What happens at an instruction of an allocator. A call is named after the arguments that it

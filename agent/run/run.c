@@ -363,7 +363,8 @@ int run_work(struct run *run, const struct poll_set *set)
     uint64_t now_ns = system_now_ns();
     if (run->stop_ns > now_ns)
         timeout_ms = MIN((uint64_t)timeout_ms, (run->stop_ns - now_ns) / NS_PER_MS + 1);
-    int tick_ms = run->start->sources & AGENT_OVERVIEW && !run->halted_ns ? OVERVIEW_MS : TICK_MS;
+    int tick_ms =
+        source_is_on(run->start, AGENT_OVERVIEW) && !run->halted_ns ? OVERVIEW_MS : TICK_MS;
     return recorder_tick(run->recorder) ? 0 : MIN(timeout_ms, tick_ms);
 }
 

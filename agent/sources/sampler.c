@@ -83,7 +83,7 @@ struct sampler *sampler_new(const struct sampler_setup *setup, struct problem *p
     if (start->sampler == PB__START__SAMPLER__PTRACE && !start->n_tracepoints)
         return ptrace_sampler_new(setup, problem);
     struct sampler *sampler = perf_sampler_new(setup, problem);
-    if (!sampler && start->sources & AGENT_OVERVIEW && !start->n_tracepoints &&
+    if (!sampler && source_is_on(start, AGENT_OVERVIEW) && !start->n_tracepoints &&
         !(start->sources & (AGENT_IO | AGENT_WAITS | AGENT_PRELOADS)))
         return do_without(setup, problem);
     if (sampler || start->sampler == PB__START__SAMPLER__PERF || start->n_tracepoints)

@@ -3,10 +3,20 @@
 
 #include "agent/process/scope.h"
 #include "agent/sources/probes.h"
+#include "proto/format.h"
 
 enum {
     POLL_IDLE_MS = 1000
 };
+
+// The small agent is linked without the rarer sources, which makes a first upload quicker.
+extern const bool source_table_is_whole;
+
+// Whether the run has any of these. The linker then drops from the small agent what it cannot need.
+static inline bool source_is_on(const Pb__Start *start, unsigned sources)
+{
+    return start->sources & sources & (source_table_is_whole ? ~0u : ~(unsigned)AGENT_RARER);
+}
 
 struct poll_context {
     const Pb__Start *start;
@@ -40,6 +50,3 @@ enum {
 };
 
 extern const struct source source_table[MAX_SOURCES]; // the rest is empty
-
-// The small agent is linked without the rarer sources, which makes a first upload quicker.
-extern const bool source_table_is_whole;

@@ -40,7 +40,8 @@ static bool is_only_call(struct stack_gap *gap, const struct code_place *caller,
 //
 // ARM's copy also leaves out a few words below that page, and that function may have gone on to
 // other calls since they were read. So a return address from there counts only if no other call
-// could have led to the same callee.
+// could have led to the same callee, and only if it is alone: a second one would vouch for it
+// without being sure itself.
 void stack_gap_walk(struct stack_gap *gap, struct unwinder *unwinder,
                     const struct unwind_process *process, const struct snapshot *snapshot,
                     struct unwind_stack *stack)
@@ -53,9 +54,9 @@ void stack_gap_walk(struct stack_gap *gap, struct unwinder *unwinder,
     if (stack->whole || !sure_count)
         return;
     unsigned count = walk_below(unwinder, process, *snapshot, gap->offset, stack);
-    bool is_sure = true;
-    for (unsigned i = sure_count; i < count; i++)
-        is_sure &= is_only_call(gap, &stack->frames[i].place, &stack->frames[i - 1].place);
+    bool is_sure = count == sure_count ||
+                   (count == sure_count + 1 && is_only_call(gap, &stack->frames[sure_count].place,
+                                                            &stack->frames[sure_count - 1].place));
     if (is_sure &&
         walk_below(unwinder, process, *snapshot, gap->offset + GAP_PAGE_BYTES, stack) > count)
         unwinder_walk(unwinder, process, snapshot, stack);

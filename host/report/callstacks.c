@@ -85,11 +85,12 @@ static void each_caller(void *maker, const struct row *top, row_visitor *visit, 
     }
 }
 
-// They are sorted by that metric.
-static void drop_weightless(GPtrArray *groups, uint32_t metric)
+static void drop_weightless(GPtrArray *groups, const struct query *query)
 {
-    while (groups->len && !((struct group *)groups->pdata[groups->len - 1])->weights[metric])
-        g_ptr_array_remove_index(groups, groups->len - 1);
+    for (size_t i = groups->len; i-- > 0;)
+        if (columns_is_zero(query->profile, ((struct group *)groups->pdata[i])->weights,
+                            query_lead(query)))
+            g_ptr_array_remove_index(groups, i);
 }
 
 static struct table *tabulate(const struct report_request *request, GError **error)
@@ -119,11 +120,11 @@ static struct table *tabulate(const struct report_request *request, GError **err
 
     layout->groups = query_groups_by_path(&request->query, by, count, layout->of_frames);
     if (request->query.metric)
-        drop_weightless(layout->groups, query_lead(&request->query));
+        drop_weightless(layout->groups, &request->query);
     for (size_t i = 0; i < layout->groups->len; i++) {
         const struct group *group = layout->groups->pdata[i];
         if (request->query.metric)
-            drop_weightless(group->parts, query_lead(&request->query));
+            drop_weightless(group->parts, &request->query);
         columns_fill_metrics(columns_add_row(table, profile, by, count, &group->point) + 1, profile,
                              group->weights);
         struct row *row = table_row(table, table->rows->len - 1);

@@ -27,6 +27,13 @@ void columns_add_metrics(struct table *table, const struct query *query, const c
 struct value columns_metric_value(const struct profile *profile, const uint64_t *weights,
                                   size_t index);
 
+// An unknown value is not.
+static inline bool columns_is_zero(const struct profile *profile, const uint64_t *weights,
+                                   size_t index)
+{
+    return columns_metric_value(profile, weights, index).number == 0;
+}
+
 struct value *columns_fill_metrics(struct value *values, const struct profile *profile,
                                    const uint64_t *weights);
 

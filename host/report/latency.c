@@ -150,6 +150,13 @@ bool latency_check_request(const struct report_request *request, GError **error)
     if (query_filters_on(&request->query, ~(POINT_THREAD | POINT_CYCLE)))
         return error_usage(error, "cycles can be filtered only by their thread, process, target, "
                                   "rank, number and time.");
+    for (size_t i = 0; i < profile->targets->len; i++) {
+        const Pb__Threading *threading = profile_target(profile, i)->facts->threading;
+        if (threading && threading->matched_waits)
+            return error_fail(error,
+                              "only some of the result's waits have stacks of their own, and "
+                              "cycles need all. They take: sonde collect latency");
+    }
     return profile_target(profile, 0)->facts->threading ||
            error_fail(error, "the result has no thread states, and so no cycles. They take: sonde "
                              "collect latency");

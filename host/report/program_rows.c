@@ -46,12 +46,12 @@ static struct value *add_row(struct table *table, const struct query *query,
     uint32_t first = first_metric(profile);
     bool is_counted = program->processes || *program->name != '[';
     *values++ = value_text(g_strdup(*program->name ? program->name : FUNCTION_UNKNOWN));
-    *values++ = value_of_metric(profile_metric(profile, first), program->total[first]);
+    *values++ = columns_metric_value(profile, program->total, first);
     *values++ = value_number(VALUE_COUNT, is_counted ? program->processes : VALUE_UNKNOWN);
     *values++ = value_number(VALUE_COUNT, is_counted ? program->starts : VALUE_UNKNOWN);
     for (uint32_t i = 0; i < profile->metrics->len; i++)
         if (is_further(profile, i))
-            *values++ = value_of_metric(profile_metric(profile, i), program->total[i]);
+            *values++ = columns_metric_value(profile, program->total, i);
     *values++ = value_percent(program->total[query_lead(query)], whole);
     return values;
 }

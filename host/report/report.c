@@ -4,6 +4,7 @@
 #include "host/query/latency/latency.h"
 #include "host/query/select/counterparts.h"
 #include "host/report/baseline.h"
+#include "host/report/columns.h"
 #include "host/report/format/render.h"
 #include "host/report/gate.h"
 
@@ -40,7 +41,8 @@ static bool lacks_chosen_metric(const struct report *report, const struct report
     if (!report->grouping || !query->metric || request->baseline_count)
         return false;
     g_autoptr(GPtrArray) all = query_groups(query, NULL, 0);
-    return all->len && !((struct group *)all->pdata[0])->weights[query_lead(query)];
+    return all->len && columns_is_zero(query->profile, ((struct group *)all->pdata[0])->weights,
+                                       query_lead(query));
 }
 
 static bool write_table(const struct report *report, const struct report_request *request,

@@ -7,16 +7,20 @@ from board import Board
 from harness import cross_cc, running
 
 OWN = "-call-stack-mode", "user-only", "-filter", "process=driver"
+RELAXED = "--append", "iomem=relaxed"  # or /dev/mem would refuse a device that the kernel drives
 full = pytest.mark.full
 
 
 @pytest.fixture(scope="module")
-def open_board(tmp_path_factory, workload):
-    """A kernel driver claims the device, so /dev/mem would refuse it."""
-    program = workload("registers.c", "-O2", "-g", cc=cross_cc("arm64"), name="driver")
-    with Board(tmp_path_factory.mktemp("open"), "arm64", "--append", "iomem=relaxed") as board:
-        board.put(program, "/tmp/driver")
-        board.options += ["-search-dir", program]
+def driver(workload):
+    return workload("registers.c", "-O2", "-g", cc=cross_cc("arm64"), name="driver")
+
+
+@pytest.fixture(scope="module")
+def open_board(tmp_path_factory, driver):
+    with Board(tmp_path_factory.mktemp("open"), "arm64", *RELAXED) as board:
+        board.put(driver, "/tmp/driver")
+        board.options += ["-search-dir", driver]
         yield board
 
 
@@ -33,6 +37,7 @@ def open_board(tmp_path_factory, workload):
     ],
 )
 @pytest.mark.full_after(1)
+@pytest.mark.alone
 def test_a_launch(sonde, open_board, options):
     done = sonde("collect", *options.split(), *open_board.options, "/tmp/driver", 0.7, 0.5)
     assert done.stdout.startswith("intact")
@@ -41,12 +46,23 @@ def test_a_launch(sonde, open_board, options):
 
 
 @full
+@pytest.mark.alone
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_a_thread_that_is_started_at_once(sonde, driver, tmp_path, cpus):
+    with Board(tmp_path / "board", "arm64", *RELAXED, "--cpus", cpus) as board:
+        board.put(driver, "/tmp/driver")
+        for _ in range(3):
+            done = sonde("collect", "hotspots", *board.options, "/tmp/driver", 0.2, 0)
+            assert done.stdout.startswith("intact")
+
+
+@full
 @pytest.mark.parametrize("options", ["-target-process driver", "-analyze-system"])
 def test_one_that_is_running(sonde, open_board, options):
-    with running("ssh", "-F", open_board.config, "board", "/tmp/driver 10 0") as driver:
+    with running("ssh", "-F", open_board.config, "board", "/tmp/driver 10 0") as app:
         open_board.run("until grep -qs 'Threads:.2' /proc/$(pidof driver)/status; do :; done")
         sonde("collect", "hotspots", *open_board.options, *options.split(), "-duration", 1)
-        assert driver.stdout.read() == b"intact\n"
+        assert app.stdout.read() == b"intact\n"
     assert sonde.seconds(*OWN)["filter"] > 0 and "device-memory" in sonde.findings()
 
 

@@ -108,6 +108,7 @@ def test_against_pprof(sonde, tmp_path):
         assert name.startswith("runtime.") or abs(share(stacks, name) - float(total)) < 3
 
 
+@pytest.mark.alone
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernel stops at the stack's end")
 def test_work_on_the_system_stack_has_its_callers(sonde, tmp_path):
     """A script starts it, so that the agent cannot know beforehand that it is Go."""
@@ -143,7 +144,7 @@ def assert_crossing(sonde, percent):
 
 @pytest.mark.alone
 def test_stacks_cross_between_go_and_c(sonde, tmp_path):
-    sonde("collect", "hotspots", build(tmp_path, "crossing.go"), 1, 3)
+    sonde("collect", "hotspots", build(tmp_path, "crossing.go"), 2, 3)
     assert_crossing(sonde, 80)
     if platform.machine() == "x86_64":
         stacks = sonde.stacks()

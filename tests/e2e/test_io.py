@@ -190,5 +190,9 @@ assert ctypes.CDLL(None).sendmmsg(near.fileno(), bytes(64), 1, 0) == 1"""
     written = {row["File"]: row["Write Bytes"] for row in sonde.rows("-group-by", "file")}
     assert written["/dev/null"] == "100" and list(written.values()).count("") == 1
     assert sonde.summary()["write_bytes"] is None
+    assert "" in [row["Write Bytes"] for row in sonde.rows("-group-by", "process-name")]
+    for report in "hotspots", "callstacks":
+        rows = sonde.rows("-metric", "write-bytes", "-filter", "operation!=write", report=report)
+        assert "1" in [row["Unsized Transfers"] for row in rows]
     assert sonde.summary("-filter", "operation=write")["write_bytes"] == 107
     assert sum(int(row["Unsized Transfers"]) for row in sonde.rows()) == 1

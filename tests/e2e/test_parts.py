@@ -246,6 +246,12 @@ def test_a_slow_link_and_then_a_fast_one(sonde, hidden):
     assert len(partly.stdout.splitlines()) > 1 and "only parts of" not in wholly.stderr
     assert set(partly.stdout.splitlines()) <= set(wholly.stdout.splitlines())
     assert (partly.stdout != wholly.stdout) <= ("only parts of" in partly.stderr)
+    # Sampled code is always shown. On x86, the bytes before a call's end may decode in two ways.
+    hottest = sonde.rows("-filter", "module=libc.so.6")[0]["Function"]
+    lines = assembly(sonde, hottest).stdout.splitlines()
+    shown = {line for line in lines if ",,,0.000000," not in line}
+    wholly = assembly(sonde, hottest, "-search-dir", hidden.files)
+    assert len(shown) > 1 and shown <= set(wholly.stdout.splitlines())
 
     assert "only the parts that were fetched" in sonde("archive").stderr
     elsewhere = {"XDG_CACHE_HOME": str(hidden.cache / "empty")}

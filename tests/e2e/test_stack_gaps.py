@@ -66,7 +66,8 @@ def assert_outer_frames(sonde, stacks):
 
 
 def test_a_forked_child_has_its_outer_frames(sonde, board, workload):
-    assert_outer_frames(sonde, forked_stacks(sonde, board, workload, 2))
+    """Its place in the page is fixed, since a copy that begins at a page's edge is empty."""
+    assert_outer_frames(sonde, forked_stacks(sonde, board, workload, 2, "below", 2048))
 
 
 @pytest.mark.full

@@ -213,8 +213,8 @@ def test_sampled_stacks_are_unbiased(sonde, workload, steps, seconds):
     if truth["switches"] < 27000 * seconds:
         pytest.skip("this machine switches too slowly for stacks to be sampled")
     summary, rows = sonde.summary(), objects(sonde)
-    if summary["lost_samples"] > truth["switches"] / 50:
-        pytest.skip("the agent was kept from its CPU")
+    assert summary["lost_samples"] < truth["switches"] / 50
+    assert "collect latency" in sonde("report", "latency", status=None).stderr
     assert "sampled-waits" in finding_ids(sonde)
     quick, slow = (int(rows[name]["Wait Count"]) for name in ("quick", "slow"))
     count = truth["quick"] + truth["slow"]
@@ -241,12 +241,15 @@ def test_pythons_threads_queue_for_its_lock(sonde):
     assert gil["Object Type"] == "Mutex" and float(gil["Wait Time"]) > sonde.summary()["cpu_s"] / 4
 
 
-def test_what_a_stalled_agent_drops_is_reported(sonde, waits):
-    process = sonde.start("collect", "threading", waits, "rally", 0.6, 0.00005)
+@pytest.mark.alone
+@pytest.mark.parametrize("work_s, stall_s", [(0.00005, 0.3), (0.00001, 1.5)])
+def test_what_a_stalled_agent_drops_is_reported(sonde, waits, work_s, stall_s):
+    """The second is a flood, in which only one stack in 31 is there to be lost."""
+    process = sonde.start("collect", "threading", waits, "rally", stall_s + 0.5, work_s)
     sonde.await_state("running")
     agent = child_of(process.pid)
     os.kill(agent, signal.SIGSTOP)
-    time.sleep(0.3)
+    time.sleep(stall_s)
     os.kill(agent, signal.SIGCONT)
     process.communicate()
     summary = sonde.summary()

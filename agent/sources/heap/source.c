@@ -113,9 +113,8 @@ static bool open_for(struct perf_source *source, int tid)
 static void close_events(struct running_heaps *all)
 {
     for (int has_stack = 0; has_stack < 2; has_stack++)
-        for (size_t i = 0;
-             all->sources[has_stack] && i < perf_source_count(all->sources[has_stack]); i++)
-            fd_close(&((struct perf_event *)perf_source_event(all->sources[has_stack], i))->fd);
+        if (all->sources[has_stack])
+            perf_source_close_events(all->sources[has_stack]);
 }
 
 static void tell_gaps(const struct running_heaps *all, const Pb__Start *start, uint64_t time_ns)

@@ -19,11 +19,6 @@ enum {
     MIN_PERIODS = 8,
 };
 
-struct backup_source {
-    struct perf_source base;
-    bool on;
-};
-
 struct backup_event {
     struct perf_event base;
     bool on;
@@ -51,7 +46,6 @@ static void prepare(struct perf_source *source)
                                MIN(stack_bytes, context->sampler->started.stack_bytes) & ~7);
     source->attr.sample_period = context->tick_ns ? PERIOD_EVERY_TICK_NS : period_ns(context);
     source->attr.exclude_idle = 1;
-    ((struct backup_source *)source)->on = source->attr.enable_on_exec;
 }
 
 static bool add(struct perf_source *source, int tid, int cpu)
@@ -80,7 +74,6 @@ static bool open_for(struct perf_source *source, int tid)
 static void set_on(struct perf_source *source, bool on)
 {
     const struct perf_context *context = source->context;
-    ((struct backup_source *)source)->on = on;
     PERF_EACH_CPU (cpu, context) {
         struct perf_cpu *state = &context->cpus[*cpu];
         if (state->is_switching && !state->has_own_backup)
@@ -107,8 +100,7 @@ static void before_reopening(struct perf_source *source)
 static void after_drain(struct perf_source *source, uint64_t until_ns, bool is_last)
 {
     (void)until_ns;
-    if (!is_last && ((struct backup_source *)source)->on)
-        set_on(source, true);
+    set_on(source, source->context->on && !is_last);
 }
 
 static void take(struct perf_source *source, struct ring_record *record)
@@ -147,7 +139,7 @@ static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t
 }
 
 const struct perf_source_kind perf_backup_source = {
-    .size = sizeof(struct backup_source),
+    .size = sizeof(struct perf_source),
     .event_size = sizeof(struct backup_event),
     .ring_bytes = 1 << 20,
     .is_wanted = is_wanted,

@@ -108,7 +108,7 @@ static void prepare(struct perf_source *base)
         source->tick_ns ? PERIOD_EVERY_TICK_NS : context->cycles ?: interval_ns(source);
     source->may_reopen = context->subject != PERF_ALL_TASKS && !source->tick_ns;
     source->may_use_cpus = source->may_reopen && context->sees_kernel && !context->cycles;
-    source->may_use_cpus |= context->start->sources & AGENT_OVERVIEW && context->sees_switches;
+    source->may_use_cpus |= source_is_on(context->start, AGENT_OVERVIEW) && context->sees_switches;
     source->fine_period = source->may_reopen && !context->tick_ns && !context->is_frugal
                               ? choose_fine_period(source)
                               : 0;
@@ -361,7 +361,7 @@ static void review_cpus(struct clock_source *source, unsigned busy, uint64_t now
 static void set_on(struct perf_source *base, bool on)
 {
     struct clock_source *source = (struct clock_source *)base;
-    if (on && base->context->start->sources & AGENT_OVERVIEW) {
+    if (on && source_is_on(base->context->start, AGENT_OVERVIEW)) {
         source->opened_ns = system_now_ns();
         open_for(base, -1);
     }
@@ -445,7 +445,7 @@ static void forget_clocks(struct perf_source *base)
     struct clock_source *source = (struct clock_source *)base;
     for (size_t i = 0; i < BUFFER_COUNT(&source->owners, struct clock_owner); i++)
         close(clock_owner_at(source, i)->anchor_fd);
-    source->owners.size = 0;
+    source->owners.size = source->reopened_ns = 0;
     PERF_EACH_CPU (cpu, base->context)
         source->cpus[*cpu].has_own_clock = false;
 }

@@ -13,6 +13,8 @@
 
 // Whole CPUs' events cannot leave a new thread out, so they wait until a driver has set itself up.
 #define SETUP_NS (2 * NS_PER_S)
+// The news of an opening comes before its descriptor is there to see.
+#define OPENING_NS (100 * NS_PER_MS)
 
 enum {
     MAX_PROMPT_FDS = 1024, // later ones wait for the main loop
@@ -60,7 +62,7 @@ bool perf_may_meet_strangers(struct perf_context *context)
     if (!context->knows_strangers)
         context->spares_strangers |= use_by_anyone() != DEVICES_UNUSED;
     context->knows_strangers = true;
-    return !context->spares_strangers;
+    return !context->spares_strangers && context->device_use == DEVICES_UNUSED;
 }
 
 void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
@@ -75,7 +77,7 @@ void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
         fcntl(sampler->devices_fd, F_SETFL, O_ASYNC | O_NONBLOCK);
     }
     bool may_see_all = start->system_wide || start->observes || context->is_frugal ||
-                       start->sources & AGENT_BYSTANDERS;
+                       source_is_on(start, AGENT_BYSTANDERS);
     context->device_use = may_see_all ? use_by_anyone() : worst_use(pids, true);
 }
 
@@ -114,16 +116,21 @@ static void reopen_thread(void *context, struct thread *thread)
 }
 
 // The other sources stay on, so nothing that a thread does meanwhile goes unseen.
-static void reopen(struct perf_sampler *sampler)
+static void reopen(struct perf_sampler *sampler, enum device_use use)
 {
+    sampler->is_use_new = use != sampler->context.device_use;
+    sampler->context.device_use = use;
     EACH_SOURCE (source, sampler) {
-        if (!source->stack_bytes)
+        if (!(source->is_reopening =
+                  source->stack_bytes && (sampler->is_use_new || !source->kind->has_totals)))
             continue;
+        // A child of the agent may hold them open.
+        for (size_t i = 0; i < perf_source_count(source); i++)
+            perf_event_switch(perf_source_event(source, i), false);
         if (source->kind->before_reopening)
             source->kind->before_reopening(source);
-        for (size_t i = 0; i < perf_source_count(source); i++)
-            fd_close(&((struct perf_event *)perf_source_event(source, i))->fd);
-        if (!source->kind->keeps_closed_events)
+        perf_source_close_events(source);
+        if (!source->kind->has_totals)
             source->events.size = 0;
         source->attr.enable_on_exec = 0;
         perf_source_limit_copies(source);
@@ -133,26 +140,35 @@ static void reopen(struct perf_sampler *sampler)
     tasks_each(sampler->context.tasks, reopen_thread, sampler);
 }
 
+void copy_guard_admit(struct perf_sampler *sampler, const struct buffer *pids)
+{
+    enum device_use use = worst_use(pids, true);
+    if (use > sampler->context.device_use)
+        reopen(sampler, use);
+}
+
 void copy_guard_review(struct perf_sampler *sampler)
 {
     struct perf_context *context = &sampler->context;
     enum device_use use = context->device_use;
     bool was_opened = sampler->has_opened_device, sees_all = context->subject == PERF_ALL_TASKS;
-    bool has_uncovered = !sees_all && use == DEVICES_USED && context->has_new_tasks;
-    sampler->has_opened_device = context->has_new_tasks = false;
-    if (sees_all && was_opened) {
-        sampler->setup_end_ns = system_now_ns() + SETUP_NS;
-        use = DEVICES_ABOVE_STACK;
-    } else if (sampler->setup_end_ns && system_now_ns() > sampler->setup_end_ns) {
-        sampler->setup_end_ns = 0;
-        use = use_by_anyone();
-    } else if (was_opened || has_uncovered) {
-        use = use_by_subjects(context);
-    }
+    // A task has no events if it inherits none, or began while they were being opened anew.
+    bool has_uncovered =
+        !sees_all && context->has_new_tasks && (use == DEVICES_USED || sampler->is_use_new);
+    sampler->has_opened_device = sampler->is_use_new = context->has_new_tasks = false;
+    uint64_t now_ns = system_now_ns();
+    if (was_opened)
+        sampler->settled_ns = now_ns + (sees_all ? SETUP_NS : OPENING_NS);
+    bool has_settled = sampler->settled_ns && now_ns > sampler->settled_ns;
+    if (has_settled)
+        sampler->settled_ns = 0;
+    if (sees_all && (was_opened || has_settled))
+        use = was_opened ? DEVICES_ABOVE_STACK : use_by_anyone();
+    else if (was_opened || has_settled || has_uncovered)
+        use = use_by_subjects(context) ?: sampler->settled_ns != 0;
     bool reopens = has_uncovered || use != context->device_use;
-    context->device_use = use;
     if (reopens)
-        reopen(sampler);
+        reopen(sampler, use);
     if (reopens || was_opened)
         perf_switch_sources(sampler, true, true);
 }

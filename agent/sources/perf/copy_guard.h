@@ -10,3 +10,6 @@ void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids);
 // Around each draining of the rings. The first must come as soon as `devices_fd` is ready.
 void copy_guard_listen(struct perf_sampler *sampler);
 void copy_guard_review(struct perf_sampler *sampler);
+
+// Before they are attached to during the run. It may leave sources off.
+void copy_guard_admit(struct perf_sampler *sampler, const struct buffer *pids);

@@ -272,7 +272,7 @@ static void release(struct perf_source *source)
 const struct perf_source_kind perf_counter_source = {
     .size = sizeof(struct counter_source),
     .event_size = sizeof(struct counter_event),
-    .keeps_closed_events = true,
+    .has_totals = true,
     .is_wanted = is_wanted,
     .prepare = prepare,
     .open = open_for,

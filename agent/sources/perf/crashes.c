@@ -43,7 +43,8 @@ static void prepare(struct perf_source *source)
     const struct perf_context *context = source->context;
     size_t room_bytes = perf_rings_bytes(context->rings, source->index) / 4;
     struct perf_event_attr *attr = &source->attr;
-    *attr = perf_source_stack_attr(context, 0, MIN(room_bytes, STACK_BYTES));
+    *attr = perf_source_stack_attr(context, 0,
+                                   context->start->stacks ? MIN(room_bytes, STACK_BYTES) : 0);
     attr->inherit = attr->inherit_thread = attr->enable_on_exec = 0;
     attr->disabled = 0;
     attr->sample_type |= PERF_SAMPLE_RAW;

@@ -91,9 +91,11 @@ static bool drain_rings(struct perf_sampler *sampler, bool is_last)
     bool is_late = perf_rings_drain(sampler->context.rings, until_ns,
                                     &(struct perf_ring_reader){take_record, take_damage, sampler});
     probes_drain(sampler->probes, until_ns);
-    // The counts of CPU time come first, since the choice of clocks goes by them.
+    // The counts of CPU time come first, since the choice of clocks goes by them. A source that the
+    // guard has stopped must not start again by itself.
     for (unsigned i = sampler->source_count; i-- > 0;)
-        if (sampler->sources[i]->kind->after_drain)
+        if (sampler->sources[i]->kind->after_drain &&
+            !(sampler->has_opened_device && sampler->sources[i]->stack_bytes))
             sampler->sources[i]->kind->after_drain(sampler->sources[i], until_ns, is_last);
     return is_late;
 }
@@ -115,6 +117,7 @@ static void attach_to_new_names(struct perf_sampler *sampler)
     struct buffer pids = {0};
     struct problem ignored;
     scope_find(sampler->context.scope, &pids, &ignored);
+    copy_guard_admit(sampler, &pids);
     for (size_t i = 0; i < BUFFER_COUNT(&pids, uint32_t); i++)
         perf_attach(sampler, BUFFER_ITEMS(&pids, uint32_t)[i], &ignored);
     if (pids.size)
@@ -150,7 +153,7 @@ static int drain(struct sampler *base)
 {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     const struct perf_context *context = &sampler->context;
-    bool follows_threads = context->start->sources & AGENT_WAITS;
+    bool follows_threads = source_is_on(context->start, AGENT_WAITS);
     copy_guard_listen(sampler);
     // Switches come as fast as the agent lets them, so there it would only take the CPU.
     if (drain_rings(sampler, false) && !follows_threads)
@@ -166,7 +169,7 @@ static int drain(struct sampler *base)
             follow_online_cpus(sampler);
         sampler->rescan_ns = system_now_ns() + RESCAN_NS;
     }
-    if (context->start->sources & AGENT_OVERVIEW && !looks && !context->io)
+    if (source_is_on(context->start, AGENT_OVERVIEW) && !looks && !context->io)
         return OVERVIEW_MS;
     return looks && !context->sees_kernel ? LOOK_MS : DRAIN_MS;
 }
@@ -227,7 +230,7 @@ static void probe_kernel(struct perf_context *context)
 static bool lacks_descriptors(const struct perf_context *context, const struct buffer *pids)
 {
     size_t each = USUAL_EVENTS + 2 * context->sampler->started.n_tracepoints +
-                  (context->start->sources & AGENT_IO ? IO_EVENTS : 0);
+                  (source_is_on(context->start, AGENT_IO) ? IO_EVENTS : 0);
     struct buffer cpus = system_list_cpus(SYSTEM_PRESENT_CPUS);
     size_t wanted = 0;
     for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++)
@@ -275,11 +278,12 @@ static bool make_rings(struct perf_sampler *sampler, struct problem *problem)
     struct perf_context *context = &sampler->context;
     const Pb__Start *start = context->start;
     uint64_t interval_ns = sampler->base.started.interval_ns;
-    bool follows_threads = start->sources & AGENT_WAITS;
+    bool follows_threads = source_is_on(start, AGENT_WAITS);
     // Page faults alone are sampled without an interval.
     bool is_rate_high = interval_ns && interval_ns < NS_PER_MS && !follows_threads;
     struct perf_ring_plan plan = {.agents_sharing = start->agents_sharing};
-    bool has_many_records = follows_threads || start->n_tracepoints || start->sources & AGENT_IO;
+    bool has_many_records =
+        follows_threads || start->n_tracepoints || source_is_on(start, AGENT_IO);
     plan.stack_bytes = !start->stacks && !has_many_records ? RING_BYTES_WITHOUT_STACKS
                        : is_rate_high                      ? RING_BYTES_AT_HIGH_RATE
                                                            : PERF_RING_BYTES;
@@ -335,7 +339,7 @@ struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct probl
     choose_interval(sampler);
     copy_guard_begin(sampler, setup->pids);
     if (!has_tracepoints ||
-        (start->sources & AGENT_WAITS && !context->sees_switches &&
+        (source_is_on(start, AGENT_WAITS) && !context->sees_switches &&
          !problem_set(problem, "its kernel does not record context switches. Linux 4.3 does.")) ||
         (!start->interval_ns && start->sources & AGENT_CPU &&
          !problem_set(problem, "no sampling interval was given.")) ||

@@ -45,11 +45,13 @@ void perf_source_limit_copies(struct perf_source *source)
     struct perf_event_attr *attr = &source->attr;
     if (!source->stack_bytes)
         return;
-    attr->sample_stack_user = context->device_use == DEVICES_ABOVE_STACK ? 0 : source->stack_bytes;
+    enum device_use use = context->device_use;
+    use = use && source->kind->has_totals ? DEVICES_ABOVE_STACK : use;
+    attr->sample_stack_user = use == DEVICES_ABOVE_STACK ? 0 : source->stack_bytes;
     attr->exclude_callchain_user = 1;
     if (context->subject == PERF_ALL_TASKS)
         return;
-    attr->inherit = context->device_use != DEVICES_USED;
+    attr->inherit = use != DEVICES_USED;
     attr->inherit_thread = attr->inherit && !context->start->follow_children;
 }
 
@@ -66,7 +68,7 @@ struct perf_event_attr perf_source_tracepoint_attr(void)
 
 void perf_assign_role(const struct perf_context *context, struct thread *thread, uint64_t time_ns)
 {
-    if (!(context->start->sources & AGENT_BYSTANDERS))
+    if (!source_is_on(context->start, AGENT_BYSTANDERS))
         return;
     enum thread_role role = context->sampler->started.sees_bystanders
                                 ? scope_role(context->scope, thread->id.pid)
@@ -87,6 +89,12 @@ size_t perf_source_count(const struct perf_source *source)
 void *perf_source_event(const struct perf_source *source, size_t index)
 {
     return source->events.bytes + index * source->kind->event_size;
+}
+
+void perf_source_close_events(struct perf_source *source)
+{
+    for (size_t i = 0; i < perf_source_count(source); i++)
+        fd_close(&((struct perf_event *)perf_source_event(source, i))->fd);
 }
 
 void *perf_source_find(const struct perf_source *source, uint64_t id)

@@ -8,6 +8,7 @@
 #include "agent/sources/perf/record.h"
 #include "agent/sources/perf/rings.h"
 #include "agent/sources/sampler.h"
+#include "agent/sources/source.h"
 
 enum perf_subject {
     PERF_FROM_EXEC, // a task that is about to call exec, and its descendants
@@ -88,15 +89,16 @@ struct perf_source {
     struct perf_event_attr attr; // as the kernel accepted it. It decides the records' layout.
     struct buffer events;        // by rising ID
     uint32_t stack_bytes;        // that it would like copied
+    bool is_reopening;
 };
 
 // Any function but `is_wanted` and `prepare` may be NULL.
 struct perf_source_kind {
-    size_t size, event_size;  // of its own structures
-    size_t ring_bytes;        // 0: as for samples with stacks
-    bool spares_bystanders;   // it is opened on the chosen threads even where all are followed
-    bool ignores_pauses;      // its events stay on
-    bool keeps_closed_events; // when its events are opened anew
+    size_t size, event_size; // of its own structures
+    size_t ring_bytes;       // 0: as for samples with stacks
+    bool spares_bystanders;  // it is opened on the chosen threads even where all are followed
+    bool ignores_pauses;     // its events stay on
+    bool has_totals; // in its events, so they are always inherited, and stay described once closed
     bool (*is_wanted)(const struct perf_context *context);
     bool (*check)(struct problem *problem); // whether the kernel has what it cannot do without
     // Sets `attr`, once the rings are there.
@@ -166,6 +168,7 @@ void *perf_source_add_tracepoint(struct perf_source *source, struct perf_event_a
 // Opens `attr` on each sampled CPU, or on all. Fails with errno.
 bool perf_source_add_each(struct perf_source *source, int tid, bool on_all_cpus);
 
+void perf_source_close_events(struct perf_source *source);
 size_t perf_source_count(const struct perf_source *source);
 void *perf_source_event(const struct perf_source *source, size_t index);
 void *perf_source_find(const struct perf_source *source, uint64_t id); // or NULL

@@ -16,8 +16,7 @@ enum {
 void perf_close_sources(struct perf_sampler *sampler)
 {
     EACH_SOURCE (source, sampler) {
-        for (size_t i = 0; i < perf_source_count(source); i++)
-            fd_close(&((struct perf_event *)perf_source_event(source, i))->fd);
+        perf_source_close_events(source);
         if (source->kind->release)
             source->kind->release(source);
         buffer_release(&source->events);
@@ -44,7 +43,7 @@ void perf_prepare_sources(struct perf_sampler *sampler, enum perf_subject subjec
     }
 }
 
-bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_copying)
+bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_reopening)
 {
     // An isolated CPU is left alone until something profiled may run there.
     cpu_set_t allowed;
@@ -52,7 +51,7 @@ bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_copying)
         PERF_EACH_CPU (cpu, &sampler->context)
             sampler->context.cpus[*cpu].is_spared &= !CPU_ISSET(*cpu, &allowed);
     EACH_SOURCE (source, sampler)
-        if ((!only_copying || source->stack_bytes) &&
+        if ((!only_reopening || source->is_reopening) &&
             (!sampler->context.spares_bystanders || source->kind->spares_bystanders == (tid > 0)) &&
             !(source->kind->open ? source->kind->open(source, tid)
                                  : perf_source_add_each(source, tid, false)))
@@ -152,7 +151,8 @@ static bool open_events(struct perf_sampler *sampler, const struct sampler_setup
     const Pb__Start *start = setup->start;
     struct perf_context *context = &sampler->context;
     bool by_names = start->observes && start->n_process_names;
-    bool needs_all = start->system_wide || by_names, has_all = start->sources & AGENT_BYSTANDERS;
+    bool needs_all = start->system_wide || by_names,
+         has_all = source_is_on(start, AGENT_BYSTANDERS);
     context->spares_bystanders = has_all && !needs_all && !context->is_frugal;
     sampler->base.started.sees_bystanders = has_all;
     if ((has_all |= needs_all) && !(has_all = open_for_all_tasks(sampler))) {

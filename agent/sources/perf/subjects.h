@@ -15,8 +15,8 @@ struct perf_sampler {
     uint64_t rescan_ns;
     // See copy_guard.h.
     int devices_fd;
-    bool has_opened_device;
-    uint64_t setup_end_ns;
+    bool has_opened_device, is_use_new;
+    uint64_t settled_ns; // when the last opening is no more cause for doubt, or 0
 };
 
 #define EACH_SOURCE(source, sampler)                                                               \
@@ -30,9 +30,9 @@ bool perf_open_best(struct perf_sampler *sampler, const struct sampler_setup *se
 // Closes all sources, and makes new ones without events.
 void perf_prepare_sources(struct perf_sampler *sampler, enum perf_subject subject);
 
-// For one thread, or for all with -1. Fails with errno. `only_copying` leaves out the sources that
-// copy no stacks.
-bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_copying);
+// For one thread, or for all with -1. Fails with errno. `only_reopening` leaves out the sources
+// that still have their events.
+bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_reopening);
 
 // With `only_copying`, those that a pause has switched off stay so.
 void perf_switch_sources(struct perf_sampler *sampler, bool on, bool only_copying);

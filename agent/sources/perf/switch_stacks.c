@@ -86,6 +86,8 @@ static bool open_for(struct perf_source *base, int tid)
     attr.sample_period = SPARSE_PERIOD;
     attr.enable_on_exec = 0;
     PERF_EACH_CPU (cpu, base->context) {
+        if (!base->context->cpus[*cpu].is_sampled)
+            continue;
         struct stack_event *event =
             source->may_sample ? perf_source_add(base, &attr, tid, *cpu) : NULL;
         if (event)

@@ -140,7 +140,7 @@ static void take(struct perf_source *source, struct ring_record *record)
         perf_assign_role(context, thread, record->time_ns);
         context->cpus[record->cpu].is_spared &= thread->role > ROLE_CHOSEN;
     }
-    if (thread && !thread->ended && context->start->sources & AGENT_WAITS)
+    if (thread && !thread->ended && source_is_on(context->start, AGENT_WAITS))
         trace_state(context, record, thread,
                     enters                      ? TRACE_RUN
                     : misc & SWITCH_OUT_PREEMPT ? TRACE_PREEMPT

@@ -54,7 +54,7 @@ static void tell_loading(struct perf_context *context, const struct ring_record 
                          bool is_exec)
 {
     const struct thread *thread = tasks_find(context->tasks, record->id.tid);
-    if (!(context->start->sources & AGENT_TASK_SUMS) || !context->on || !thread ||
+    if (!source_is_on(context->start, AGENT_TASK_SUMS) || !context->on || !thread ||
         thread->id.tid != thread->id.pid)
         return;
     occupancy_charge(perf_occupancy(context, record->cpu, record->time_ns), context->tasks,
@@ -66,7 +66,7 @@ static void tell_loading(struct perf_context *context, const struct ring_record 
 
 static bool traces_states(const struct perf_context *context)
 {
-    return context->on && context->start->sources & AGENT_WAITS;
+    return context->on && source_is_on(context->start, AGENT_WAITS);
 }
 
 static void take_exit(struct perf_context *context, const struct ring_record *record,

@@ -11,6 +11,7 @@
 
 #include "agent/os/random.h"
 #include "agent/sources/ptrace/poll_states.h"
+#include "agent/sources/source.h"
 #include "proto/clock.h"
 
 // A stop costs its thread about as much as two context switches and a wake-up.
@@ -76,7 +77,7 @@ static bool samples_cpu(const struct ptrace_sampler *sampler, const struct watch
 
 static bool counts_faults(const struct ptrace_sampler *sampler)
 {
-    return sampler->task_scan.setup.start->sources & AGENT_HEAP;
+    return source_is_on(sampler->task_scan.setup.start, AGENT_HEAP);
 }
 
 static bool wants_cpu_time(const struct ptrace_sampler *sampler)
@@ -177,7 +178,7 @@ static void tick(struct ptrace_sampler *sampler)
         if (counts_faults(sampler))
             tell_faults(sampler, thread, tick_ns);
     }
-    if (sampler->on && sampler->task_scan.setup.start->sources & AGENT_WAITS)
+    if (sampler->on && source_is_on(sampler->task_scan.setup.start, AGENT_WAITS))
         poll_states(&sampler->task_scan, tick_ns, sampler->base.started.stack_bytes);
     tasks_tell_cpu_time(recorder_tasks(sampler->task_scan.setup.recorder), tick_ns);
     set_timer(sampler);
