@@ -1,4 +1,4 @@
-// split SECONDS [PROFILE]: spends 60, 30 and 10 percent of its time in three functions that take turns
+// split SECONDS [PROFILE]: spends 60, 30 and 10 percent of that CPU time in three functions that take turns
 // every few milliseconds. With PROFILE, it also writes Go's own profile there.
 package main
 
@@ -6,7 +6,7 @@ import (
 	"os"
 	"runtime/pprof"
 	"strconv"
-	"time"
+	"syscall"
 )
 
 var sink uint32
@@ -39,6 +39,12 @@ func ten() {
 	}
 }
 
+func usedSeconds() float64 {
+	var usage syscall.Rusage
+	syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e9
+}
+
 func main() {
 	seconds, _ := strconv.ParseFloat(os.Args[1], 64)
 	if len(os.Args) > 2 {
@@ -46,7 +52,7 @@ func main() {
 		pprof.StartCPUProfile(file)
 		defer pprof.StopCPUProfile()
 	}
-	for start := time.Now(); time.Since(start).Seconds() < seconds; {
+	for usedSeconds() < seconds {
 		sixty()
 		thirty()
 		ten()

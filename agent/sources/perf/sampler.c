@@ -78,6 +78,14 @@ static void take_record(void *context, unsigned index, int cpu, uint64_t time_ns
     sampler->context.exited = NULL;
 }
 
+// A thread can become known in passing, as a parent or by a new name. Without a role it would count
+// as the application's.
+static void complete_role(void *context, struct thread *thread)
+{
+    if (!thread->role)
+        perf_assign_role(context, thread, system_now_ns());
+}
+
 // Returns whether the agent has fallen behind.
 static bool drain_rings(struct perf_sampler *sampler, bool is_last)
 {
@@ -91,6 +99,8 @@ static bool drain_rings(struct perf_sampler *sampler, bool is_last)
     bool is_late = perf_rings_drain(sampler->context.rings, until_ns,
                                     &(struct perf_ring_reader){take_record, take_damage, sampler});
     probes_drain(sampler->probes, until_ns);
+    if (source_is_on(sampler->context.start, AGENT_BYSTANDERS))
+        tasks_each(sampler->context.tasks, complete_role, &sampler->context);
     // The counts of CPU time come first, since the choice of clocks goes by them. A source that the
     // guard has stopped must not start again by itself.
     for (unsigned i = sampler->source_count; i-- > 0;)
