@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "agent/sources/source.h"
+
 void sampler_init(struct sampler *sampler, const struct sampler_kind *kind, char *name)
 {
     *sampler = (struct sampler){.kind = kind, .started = PB__STARTED__INIT};

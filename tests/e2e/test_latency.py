@@ -442,6 +442,11 @@ def test_frames_are_cycles(sonde, workload):
     assert float(frame["Cycle Time"]) == pytest.approx(0.1, rel=0.05)
 
 
+def test_a_timer_that_expires_before_its_thread_has_blocked(sonde, workload):
+    sonde("collect", "latency", workload("brink.c", *FLAGS))
+    assert [row["Cycles"] for row in sonde.rows(report="latency")] == ["1000"]
+
+
 def test_cyclictest_beside_stress(sonde):
     load = "stress-ng --cpu 2 --switch 1 --switch-freq 5000 --vm 1 --vm-bytes 32M -t 60 -q".split()
     with subprocess.Popen(load) as stress:

@@ -18,6 +18,7 @@ enum {
     // A briefer span is left out, unless it is part of a storm: the gap before it is at most so
     // many times its length.
     MIN_SPAN_NS = 20000,
+    IMMINENT_NS = 20000, // a timer that is due so soon may expire before its thread blocks
     STORM_GAP = 4,
     TIMER_BITS = 12,
     TIMER_WAYS = 4,
@@ -95,9 +96,10 @@ static void start_timer(const struct perf_context *context, const struct ring_re
     if (thread && thread->role == ROLE_CHOSEN && !perf_interrupt_flags(record)) {
         uint64_t passed_ns = (timer->addr == addr && timer->is_unheard ? timer->due_ns : due_ns) -
                              thread->timer_offset_ns;
-        if (passed_ns < record->time_ns)
-            recorder_event(context->recorder, TRACE_TIMER_PASSED, thread->id.tid, record->time_ns,
-                           record->time_ns - passed_ns);
+        uint64_t time_ns = MAX(record->time_ns, passed_ns);
+        if (passed_ns < record->time_ns + IMMINENT_NS)
+            recorder_event(context->recorder, TRACE_TIMER_PASSED, thread->id.tid, time_ns,
+                           time_ns - passed_ns);
     }
     *timer = (struct perf_timer){due_ns, .addr = addr};
 }

@@ -95,6 +95,10 @@ static void wake(const struct perf_context *context, const struct ring_record *r
         thread->timer_offset_ns = timer->offset_ns;
         wake_up.values[2] = (int64_t)late_ns > 0 ? late_ns / 1000 : 0;
         wake_up.count = 3;
+        // It has expired before its thread could block.
+        if (record->id.tid == thread->id.tid && thread->role == ROLE_CHOSEN)
+            recorder_event(context->recorder, TRACE_TIMER_PASSED, thread->id.tid, record->time_ns,
+                           (int64_t)late_ns > 0 ? late_ns : 0);
     }
     recorder_trace(context->recorder, &wake_up);
     if (thread->notes.last_change == TRACE_BLOCK)
