@@ -96,6 +96,3 @@ int procfs_open_thread_file(struct task_id id, const char *name);
 
 // Leaves "" on failure.
 bool procfs_read_thread_file(struct task_id id, const char *name, char *text, size_t size);
-
-// Returns how many bytes there were. A stack's reading stops before a device's registers.
-size_t procfs_read_memory(uint32_t tid, uint64_t addr, void *bytes, size_t size);

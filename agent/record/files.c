@@ -17,6 +17,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "agent/os/process_memory.h"
 #include "agent/os/procfs.h"
 #include "agent/os/read_ahead.h"
 #include "agent/os/system.h"
@@ -136,8 +137,8 @@ static int open_own_vdso(void)
 static int open_foreign_vdso(const struct mapped_file *mapped)
 {
     char image[64 << 10];
-    size_t size = procfs_read_memory(procfs_living_thread(mapped->pid), mapped->runtime_addr, image,
-                                     MIN(mapped->size_bytes, sizeof image));
+    size_t size = process_memory_read(procfs_living_thread(mapped->pid), mapped->runtime_addr,
+                                      image, MIN(mapped->size_bytes, sizeof image));
     return size ? open_image(image, size) : -1;
 }
 

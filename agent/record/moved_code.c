@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/os/elf_layout.h"
+#include "agent/os/process_memory.h"
 #include "agent/os/system.h"
 
 enum {
@@ -34,8 +35,8 @@ static bool has_same_code(int fd, uint32_t pid, const struct mapping *mapping)
         uint8_t stored[COMPARED_BYTES], running[COMPARED_BYTES];
         uint64_t at = (mapping->size_bytes - size) / (COMPARED_PLACES - 1) * i;
         if (pread(fd, stored, size, mapping->file_offset + at) != (ssize_t)size ||
-            procfs_read_memory(procfs_living_thread(pid), mapping->runtime_addr + at, running,
-                               size) != size ||
+            process_memory_read(procfs_living_thread(pid), mapping->runtime_addr + at, running,
+                                size) != size ||
             (memcmp(stored, running, size) != 0 && memcmp(zeros, running, size) != 0))
             return false;
     }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "agent/os/process_memory.h"
 #include "agent/os/procfs.h"
 #include "agent/os/system.h"
 
@@ -33,8 +34,8 @@ static void read_rest(struct thread *thread, uintptr_t gap_addr, size_t before_b
     size_t size = MIN(SNAPSHOT_MAX_STACK_BYTES, left_bytes);
     size_t skip = MAX_OMITTED_BYTES - before_bytes;
     char *room = memset(buffer_reserve(&gap->rest, MAX_OMITTED_BYTES + size), 0, skip);
-    gap->rest.size = skip + procfs_read_memory(thread->id.tid, gap_addr - before_bytes, room + skip,
-                                               before_bytes + size);
+    gap->rest.size = skip + process_memory_read(thread->id.tid, gap_addr - before_bytes,
+                                                room + skip, before_bytes + size);
     gap->read_ns = system_now_ns();
 }
 

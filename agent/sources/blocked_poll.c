@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
+#include "agent/os/process_memory.h"
 #include "agent/os/procfs.h"
 #include "agent/os/system.h"
 #include "agent/sources/affinity.h"
@@ -41,7 +42,7 @@ bool blocked_poll_locate(struct recorder *recorder, struct task_id id, size_t st
     unsigned word_size = !sp ? 0 : sp >> 32 ? 8 : 4;
     // Any other call's argument may be the application's data.
     bool is_at_futex = blocked_poll_is_futex(number, word_size);
-    stack_bytes = procfs_read_memory(id.tid, sp, stack, stack_bytes);
+    stack_bytes = process_memory_read(id.tid, sp, stack, stack_bytes);
     struct trace_record role = {
         TRACE_STACK, id.tid, system_now_ns(), 4,
         .values = {STACK_OF_WAIT, pc, is_at_futex ? argument : 0, is_at_futex}};

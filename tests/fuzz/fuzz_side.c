@@ -27,9 +27,9 @@ const struct address_space *__wrap_tasks_code(const struct thread *thread)
     return &code;
 }
 
-size_t __wrap_procfs_read_memory(uint32_t tid, uint64_t addr, void *bytes, size_t size);
+size_t __wrap_process_memory_read(uint32_t tid, uint64_t addr, void *bytes, size_t size);
 
-size_t __wrap_procfs_read_memory(uint32_t tid, uint64_t addr, void *bytes, size_t size)
+size_t __wrap_process_memory_read(uint32_t tid, uint64_t addr, void *bytes, size_t size)
 {
     (void)tid;
     if (addr >= memory.left)

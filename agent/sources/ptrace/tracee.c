@@ -10,7 +10,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "agent/os/procfs.h"
+#include "agent/os/process_memory.h"
 #include "agent/os/system.h"
 
 union words {
@@ -60,7 +60,7 @@ bool tracee_store(const struct tracee *tracee)
 
 size_t tracee_read(const struct tracee *tracee, uint64_t addr, void *bytes, size_t size)
 {
-    return procfs_read_memory(tracee->tid, addr, bytes, size);
+    return process_memory_read(tracee->tid, addr, bytes, size);
 }
 
 // Only little-endian agents meet words narrower than their own.

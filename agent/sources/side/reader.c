@@ -1,10 +1,10 @@
 #include "agent/sources/side/reader.h"
 
-#include "agent/os/procfs.h"
+#include "agent/os/process_memory.h"
 
 size_t side_read(const struct side_reader *reader, uintptr_t addr, void *bytes, size_t size)
 {
-    size_t got = addr ? procfs_read_memory(reader->thread->id.tid, addr, bytes, size) : 0;
+    size_t got = addr ? process_memory_read(reader->thread->id.tid, addr, bytes, size) : 0;
     memset((char *)bytes + got, 0, size - got);
     return got;
 }
