@@ -136,7 +136,8 @@ def test_a_hang_is_late_and_a_slow_start_is_not(sonde, program):
 def test_a_late_trigger_adds_no_other_process_to_the_memory(sonde, program):
     """Also none that only shows itself by starting a child."""
     options = ["-trigger", "late=150", "-trigger", "crash"]
-    large = "import os\nheld = b'x' * 50_000_000\nprint(flush=True)\nwhile True: os.system('sleep 0.02')"
+    large = "import os; held = b'x' * 50_000_000; print(flush=True)\n"
+    large += "while True: os.system('sleep 0.02')"
     with running("/usr/bin/python3", "-c", large) as other:
         other.stdout.readline()
         sonde("collect", "memory-consumption", *options, "--", program, 0.2, "crash")
