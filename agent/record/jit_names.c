@@ -51,7 +51,7 @@ static uint32_t append(struct buffer *stored, struct name name, const char *text
     size_t offset = stored->size, size = (sizeof name + text_bytes + 8) & ~7;
     struct name *added = (void *)buffer_splice(stored, offset, 0, size);
     *added = name;
-    *(char *)mempcpy(added->text, text, text_bytes) = '\0';
+    *(char *)mempcpy(added->text, text ?: "", text_bytes) = '\0';
     return offset + 1;
 }
 

@@ -52,8 +52,9 @@ int main(int argc, char **argv)
         return 2;
     if (argv[3]) {
         munmap((void *)(registers + MAPPED_BYTES / 4), MAPPED_BYTES / 4);
-        mmap((void *)registers, MAPPED_BYTES / 4, PROT_NONE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+        if (mmap((void *)registers, MAPPED_BYTES / 4, PROT_NONE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == MAP_FAILED)
+            return 2;
         registers = mmap((void *)(registers + MAPPED_BYTES / 2), MAPPED_BYTES / 2,
                          PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, FIRMWARE_ADDR);
     }

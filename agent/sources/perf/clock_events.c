@@ -42,7 +42,6 @@ static bool add_event(struct clock_source *source, enum clock_kind kind, int tid
     bool is_fine = kind == CLOCK_FINE;
     if (kind == CLOCK_OF_CPU)
         attr.inherit = attr.inherit_thread = 0;
-    attr.exclude_callchain_user |= arch.chains_stacks && kind == CLOCK_OF_CPU; // it meets strangers
     attr.enable_on_exec &=
         kind != CLOCK_OF_CPU && !is_waiting && is_fine == (source->fine_period != 0);
     attr.sample_period = (is_fine ? source->fine_period : source->usual_period) | 1;
@@ -152,6 +151,11 @@ static bool is_worth_reopening(struct clock_source *source)
         source->base.context->device_use == DEVICES_UNUSED &&
         events <= MIN(MAX_EVENTS_FOR_CHAINS, files.rlim_cur / 8)) {
         source->base.attr.exclude_callchain_user = 0;
+        CLOCK_EACH (event, source)
+            if (event->kind == CLOCK_OF_CPU) {
+                fd_close(&event->base.fd);
+                event->on = source->cpus[event->base.cpu].has_own_clock = false;
+            }
         return true;
     }
     if (events > MIN(MAX_REOPENED_EVENTS, files.rlim_cur / 8))

@@ -29,6 +29,7 @@ void perf_note_event(int fd, bool copies_stacks)
 }
 
 // The driver's next thread can be sampled within a millisecond, and the main loop may be busy.
+// NOLINTBEGIN(bugprone-signal-handler): on Linux, ioctl is a plain system call
 static void stop_copying(int signal)
 {
     (void)signal;
@@ -38,6 +39,7 @@ static void stop_copying(int signal)
             ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
     errno = cause;
 }
+// NOLINTEND(bugprone-signal-handler)
 
 static enum device_use worst_use(const struct buffer *pids, bool counts_open)
 {

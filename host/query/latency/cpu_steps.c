@@ -1,6 +1,7 @@
 #include "host/query/latency/cpu_steps.h"
 
 #include "host/query/latency/distribution.h"
+#include "host/query/select/query_cache.h"
 
 enum {
     SAME_INTERRUPT_NS = 300000, // within which a sample and a wake-up come from one interrupt
@@ -211,6 +212,18 @@ static bool ends_with_renewal(const struct tracing *tracing, const struct state_
     return false;
 }
 
+// A quota's timer runs for as long as its cgroup uses a CPU.
+static bool may_have_quota(const struct profile *profile)
+{
+    const GArray *renewals = query_cache_journal(profile, PB__JOURNAL__KIND__QUOTA_RENEWED);
+    for (size_t i = 0; i < renewals->len; i++)
+        if (strstr(profile_label(profile, g_array_index(renewals, struct profile_entry, i).label)
+                       ->name,
+                   "_cfs_"))
+            return true;
+    return false;
+}
+
 // A row has the priority with which its thread left the CPU, and not one that it had inherited.
 static bool may_have_inherited(const struct tracing *tracing, const struct state_row *run,
                                uint8_t priority)
@@ -233,6 +246,9 @@ static bool was_passed_over(const struct tracing *tracing, const struct step *st
                ready->end_ns - ready->begin_ns >= MIN_THROTTLED_NS &&
                (ready->is_forced || run->begin_ns > ready->begin_ns) &&
                !may_have_inherited(tracing, run, ready->priority);
+    // A hypervisor can also hold up an idle CPU.
+    if (!is_real_time(ready->priority) && !may_have_quota(tracing->profile))
+        return false;
     const GArray *runs = history_of_cpu(tracing->history, step->cpu);
     const struct state_row *last = history_last(runs, step->begin_ns),
                            *next = history_next(runs, step->begin_ns);
