@@ -31,6 +31,7 @@
 enum {
     PIECE_BYTES = 240,
     ANSWER_LIMIT_MS = 2500,
+    SURELY_WAITING_US = 4000000, // after a request, for which the loop is still there
     MAX_TYPINGS = 6,
     MAX_REFUSALS = 40,
     MAX_SILENCES = 4,
@@ -46,6 +47,7 @@ __asm__(".pushsection .rodata\n"
 struct loader {
     struct dialogue *dialogue;
     unsigned serial; // of the last request
+    int64_t sent_us; // when that was, or 0
     bool has_ended;
 };
 
@@ -80,12 +82,16 @@ static char *request(struct loader *loader, const char *code, const char *data, 
     g_autofree char *answer = g_strdup_printf("<%u:(.*)><%u:\\1>", loader->serial, loader->serial);
     g_autofree char *outcome = g_strdup_printf("%s|" REFUSED "|<%u:.*\\n", answer, loader->serial);
     for (int refusals = 0, silences = 0; !dialogue->error;) {
+        // This machine can also have stood still after the answer, until the loop has ended.
+        if (loader->sent_us && g_get_monotonic_time() - loader->sent_us > SURELY_WAITING_US)
+            dialogue_settle(dialogue, PROMPT_QUIET_MS);
         if ((loader->has_ended = greeting_heard_prompt(dialogue))) {
             (void)error_fail(error, "its shell keeps returning to the prompt. Check that it has "
                                     "sh, and that no other program reads the port");
             break;
         }
         dialogue_forget(dialogue);
+        loader->sent_us = g_get_monotonic_time();
         dialogue_send(dialogue, line);
         bool was_heard = dialogue_await(dialogue, outcome, ANSWER_LIMIT_MS);
         // If this machine has stood still, what came meanwhile is yet to be read.
