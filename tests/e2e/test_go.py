@@ -153,6 +153,16 @@ def test_stacks_cross_between_go_and_c(sonde, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.alone
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the kernel stops at the stack's end")
+def test_brief_calls_keep_their_callers_on_one_cpu(sonde, tmp_path):
+    """Go's threads take turns there so often that the CPU gets a clock of its own."""
+    sonde("collect", "hotspots", "taskset", "-c", 0, build(tmp_path, "crossing.go"), 2, 3)
+    stacks = sonde.stacks()
+    assert share(stacks, "main.many", "brief") > 0.8 * share(stacks, "brief")
+
+
+@pytest.mark.full
+@pytest.mark.alone
 @pytest.mark.parametrize("call_ms, percent", [(3, 50), (100, 80)])
 def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, percent):
     app = build_for_arm64(tmp_path, "crossing.go")
