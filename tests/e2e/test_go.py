@@ -37,17 +37,17 @@ def share(stacks, *names):
     )
 
 
-def assert_known_split(sonde, line="MIXING", kernel_s=0):
+def assert_known_split(sonde, line="MIXING", *only):
     stacks = [stack for stack in sonde.stacks() if set(stack[0]) & set(SPLIT)]
     samples = sum(count for _, count in stacks)
-    assert samples > 0.7 * (sonde.summary()["cpu_s"] - kernel_s) * 1000
+    assert samples > 0.7 * sonde.summary(*only)["cpu_s"] * 1000
     everything = sonde.stacks()
     assert share(everything, "main.main", "main.mix") > 0.98 * share(everything, "main.mix")
     assert samples > 500
     for name, percent in SPLIT.items():
         found = share(stacks, "runtime.goexit", "main.main", name)
         assert abs(found - percent) < share_bound(percent, samples)
-    assert sonde.rows()[0]["Function"] == "main.mix"
+    assert sonde.rows(*only)[0]["Function"] == "main.mix"
     lines = sonde.rows("-source-object", "function=main.mix")
     assert any(line in row["Source"] and float(row["CPU Time"]) for row in lines)
 
@@ -81,11 +81,11 @@ def test_on_boards(sonde, boards, tmp_path, arch):
     board = boards(arch)
     app = build(tmp_path, "split.go", STRIPPED, GOARCH=GO_NAMES.get(arch, arch))
     sonde("collect", "hotspots", *board.options, board.put(app, "/tmp/app"), 4)
-    # On MIPS, Go's monitor thread wakes 2,500 times a second. It takes 29% of the CPU time without
-    # any profiler, and switching to it takes more.
-    kernel_s = sum(sonde.seconds("-filter", "module=vmlinux").values()) if arch == "mipsel" else 0
+    # There Go's monitor thread wakes thousands of times a second. Without any profiler it takes
+    # over a quarter of the CPU time, nearly all in the kernel.
+    only = ["-filter", "module=app"] * (arch in ("mipsel", "s390x"))
     # QEMU takes an interrupt only where a block of instructions starts.
-    assert_known_split(sonde, "for ", kernel_s)
+    assert_known_split(sonde, "for ", *only)
 
 
 @pytest.mark.full
@@ -136,7 +136,10 @@ def assert_crossing(sonde, percent):
         unjoined = [f for f, _ in stacks if native in f and f"main.{own}" not in f]
         assert all(f[1] == "[truncated]" and "main._Cfunc" not in str(f) for f in unjoined)
         assert native == "brief" or 100 * joined / total >= percent
-    assert share(stacks, "brief") > 0.5 * share(stacks, "for_first")
+    # On an emulated CPU, the way into C and back takes as long as `brief` itself.
+    many = sum(count for frames, count in stacks if {"brief", "main.many"} & set(frames))
+    assert many > 0.5 * sum(count for frames, count in stacks if "for_first" in frames)
+    assert share(stacks, "brief") > 0
     assert (
         share(stacks, "main.main", "main.third", "main.back") > 0.9 * share(stacks, "main.back") > 0
     )
