@@ -21,9 +21,8 @@
 #include "agent/sources/source.h"
 #include "proto/clock.h"
 
-#define BUSY_NS (3 * NS_PER_S)     // for which a thread is read after its last sample
-#define YIELDING_NS (NS_PER_S / 4) // after which it gives its place to another
-#define NEAR_NS (2 * NS_PER_MS)
+#define BUSY_NS (3 * NS_PER_S)       // for which a thread is read after its last sample
+#define YIELDING_NS (NS_PER_S / 4)   // after which it gives its place to another
 #define EXPECTING_NS (NS_PER_S / 4)  // from the start, for which a first sample is watched for
 #define ROUSED_NS (20 * NS_PER_MS)   // for which it is read after its alarm, unless a sample comes
 #define GO_HASTE_NS (50 * NS_PER_MS) // after a sample was given its callers
@@ -238,13 +237,12 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
         read_thread(side, thread);
     if (!charged && fresh->frame && fresh->time_ns < sample->time_ns + reach_ns)
         charged = fresh;
-    // The witness can be the same where only the callers differ. So a reading that the one on the
-    // sample's other side does not confirm must be near, or another call may lie between them.
-    bool in_last = has_witness(last, sample, stack), in_fresh = has_witness(fresh, sample, stack);
-    const struct side_reading *matched = in_last ? last : in_fresh ? fresh : NULL;
-    if (matched &&
-        (in_last && in_fresh ? fresh->frame != last->frame
-                             : matched->time_ns - sample->time_ns + NEAR_NS > 2 * NEAR_NS))
+    // The witness can be the same where only the callers differ, so the readings on both sides of
+    // the sample must agree on those.
+    const struct side_reading *matched = has_witness(last, sample, stack)    ? last
+                                         : has_witness(fresh, sample, stack) ? fresh
+                                                                             : NULL;
+    if (fresh->frame != last->frame)
         matched = NULL;
     if (charged)
         tell(side, sample, charged->frame, number_call(side, charged), matched ? matched->frame : 0,
