@@ -252,5 +252,3 @@ uint64_t procfs_waited_ns(uint32_t pid, uint32_t tid)
     procfs_read_thread_file((struct task_id){pid, tid}, "schedstat", text, sizeof text);
     return strtoull(strchr(text, ' ') ?: "0", NULL, 10);
 }
-
-// Not with process_vm_readv, which is optional in a kernel.
