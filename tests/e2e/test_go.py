@@ -136,10 +136,7 @@ def assert_crossing(sonde, percent):
         unjoined = [f for f, _ in stacks if native in f and f"main.{own}" not in f]
         assert all(f[1] == "[truncated]" and "main._Cfunc" not in str(f) for f in unjoined)
         assert native == "brief" or 100 * joined / total >= percent
-    # On an emulated CPU, the way into C and back takes as long as `brief` itself.
-    many = sum(count for frames, count in stacks if {"brief", "main.many"} & set(frames))
-    assert many > 0.5 * sum(count for frames, count in stacks if "for_first" in frames)
-    assert share(stacks, "brief") > 0
+    assert share(stacks, "brief") > 0.5 * share(stacks, "for_first")
     assert (
         share(stacks, "main.main", "main.third", "main.back") > 0.9 * share(stacks, "main.back") > 0
     )
