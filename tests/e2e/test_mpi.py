@@ -1,5 +1,6 @@
 """Ranks under real launchers share one result for each host."""
 
+import itertools
 import json
 import socket
 import subprocess
@@ -72,6 +73,8 @@ def test_counted_names_and_commands(sonde, mpirun):
     for number in range(2):
         job = mpirun(words=["for-ever"], command="sonde-mpi")
         result = f"r00{number}hs.{HOST}"
+        # Open MPI 4.1's mpirun can hang if a rank ends inside MPI_Init, also with no profiler.
+        assert len(list(itertools.islice((s for s in job.stdout if "joined" in s), 2))) == 2
         wait_until(
             lambda: sonde("command", "status", "-r", result, status=None).stdout.count("running")
             == 2

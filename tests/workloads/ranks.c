@@ -14,6 +14,8 @@ int main(int argc, char **argv)
     int rank, sum = 0;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    printf("rank %d has joined\n", rank);
+    fflush(stdout);
     work(argc > 1 ? 1e6 : 0.3 * (rank + 1));
     MPI_Reduce(&rank, &sum, 1, MPI_INT, MPI_SUM, 0, MPI_COMM_WORLD);
     if (rank == 0)
