@@ -68,6 +68,14 @@ static bool read_stored(struct profile *profile, const char *recording, GError *
     return read;
 }
 
+void results_add_search_paths(GPtrArray *all, const char *recording)
+{
+    owned(profile) old = profile_new();
+    if (read_stored(old, recording, NULL))
+        symbols_add_earlier(all, profile_target(old, 0)->facts->search_paths,
+                            profile_target(old, 0)->facts->n_search_paths);
+}
+
 // Also looks wherever the collection and the last finalizing did.
 static GPtrArray *find_search_paths(const struct arguments *arguments, const GPtrArray *recordings,
                                     GError **error)
@@ -78,10 +86,7 @@ static GPtrArray *find_search_paths(const struct arguments *arguments, const GPt
         symbols_add_archive(search_paths, result_path);
         g_auto(GStrv) first = finalizer_search_paths(recordings->pdata[i]);
         symbols_add_earlier(search_paths, first, g_strv_length(first));
-        owned(profile) old = profile_new();
-        if (read_stored(old, recordings->pdata[i], NULL))
-            symbols_add_earlier(search_paths, profile_target(old, 0)->facts->search_paths,
-                                profile_target(old, 0)->facts->n_search_paths);
+        results_add_search_paths(search_paths, recordings->pdata[i]);
     }
     return search_paths;
 }

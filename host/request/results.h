@@ -45,3 +45,7 @@ bool results_finalize(const struct arguments *arguments, const GPtrArray *record
 
 // Whether a recording's stored profile lacks a binary, or a part of one.
 bool results_lacks_binaries(const char *recording);
+
+// Adds to a NULL-terminated array the places where a recording's stored profile looked for
+// binaries.
+void results_add_search_paths(GPtrArray *all, const char *recording);

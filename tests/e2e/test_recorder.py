@@ -279,6 +279,18 @@ def test_each_window_has_only_its_own_allocations(sonde, program):
             assert sonde.summary("-time-filter", "trigger=2")[key] == pytest.approx(60e6, abs=1e4)
 
 
+def test_a_window_that_grows_keeps_the_names_of_an_earlier_fetch(sonde, workload, tmp_path):
+    build = workload("split.c", "-O2", "-g", f"-Wl,--build-id=0x{os.urandom(8).hex()}")
+    subprocess.run(["strip", "-o", tmp_path / "app", build], check=True)
+    with detached(sonde, "hotspots", *BRIEF[:2], "--", tmp_path / "app", "plain", 60):
+        for search in ["-search-dir", build.parent], []:
+            await_recorded(sonde, 0.3, "-r", "night")
+            sonde("command", "trigger")
+            sonde("command", "fetch", "-no-summary", *search)
+            assert "sixty" in sonde.seconds("-time-filter", "trigger=last")
+    assert not [name for name in sonde.seconds("-filter", "module=app") if "func@" in name]
+
+
 @pytest.mark.parametrize("runs_on", [True, False])
 def test_a_replaced_binary_gives_its_own_names_or_none(sonde, workload, tmp_path, runs_on):
     unknown = workload("split.c", "-O2", f"-Wl,--build-id=0x{os.urandom(8).hex()}")

@@ -10,7 +10,8 @@
 #include "host/request/symbols.h"
 #include "host/result/windows.h"
 
-static bool finalize(struct retrieval *retrieval, const GPtrArray *recordings, GError **error)
+static bool finalize(struct retrieval *retrieval, const struct arguments *arguments,
+                     const GPtrArray *recordings, GError **error)
 {
     g_autoptr(GPtrArray) all =
         g_ptr_array_new_with_free_func((GDestroyNotify)recorder_binaries_free);
@@ -23,11 +24,12 @@ static bool finalize(struct retrieval *retrieval, const GPtrArray *recordings, G
             (struct fetcher){recorder_binaries_fetch, binaries, recorder_binaries_parts(binaries)};
     }
     return !recordings->len ||
-           results_finalize(retrieval->arguments, recordings, fetchers, retrieval->notifier, error);
+           results_finalize(arguments, recordings, fetchers, retrieval->notifier, error);
 }
 
 // A binary that an earlier fetch missed may be within reach now. If not, that profile stays.
-static bool finalize_all(struct retrieval *retrieval, GError **error)
+static bool finalize_all(struct retrieval *retrieval, const struct arguments *arguments,
+                         GError **error)
 {
     g_auto(GStrv) recordings = result_recordings(retrieval->result);
     g_autoptr(GPtrArray) fresh = g_ptr_array_new(), lacking = g_ptr_array_new();
@@ -38,8 +40,8 @@ static bool finalize_all(struct retrieval *retrieval, GError **error)
         else if (!retrieval->mirrors && results_lacks_binaries(*path))
             g_ptr_array_add(lacking, *path);
     }
-    finalize(retrieval, lacking, NULL);
-    return finalize(retrieval, fresh, error);
+    finalize(retrieval, arguments, lacking, NULL);
+    return finalize(retrieval, arguments, fresh, error);
 }
 
 static bool join(struct retrieval *retrieval, GError **error)
@@ -57,6 +59,22 @@ static bool join(struct retrieval *retrieval, GError **error)
     return is_joined;
 }
 
+// Joining drops the profile of a window that has grown, and with it where its binaries were found.
+static struct arguments *recall_search_paths(const struct retrieval *retrieval)
+{
+    g_autoptr(GPtrArray) paths = g_ptr_array_new_null_terminated(1, g_free, true);
+    g_auto(GStrv) recordings = result_recordings(retrieval->result);
+    for (char **path = recordings; *path; path++)
+        results_add_search_paths(paths, *path);
+    struct arguments *arguments = arguments_parse((char *[]){NULL}, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(arguments->values); i++)
+        g_ptr_array_extend(arguments->values[i], retrieval->arguments->values[i], NULL, NULL);
+    for (size_t i = 0; i < paths->len; i++)
+        g_ptr_array_add(arguments->values[OPTION_SEARCH_DIR],
+                        arguments_keep(arguments, paths->pdata[i]));
+    return arguments;
+}
+
 static bool fetch(struct retrieval *retrieval, const recorder_answer *answer, GError **error)
 {
     g_autoptr(GError) problem = NULL;
@@ -64,8 +82,10 @@ static bool fetch(struct retrieval *retrieval, const recorder_answer *answer, GE
                                         retrieval->notifier, &retrieval->has_damage, &problem);
     if (has_all && retrieval->mirrors && answer->n_windows)
         window_copies_trim(retrieval->result, answer);
+    owned(arguments) arguments = recall_search_paths(retrieval);
     // What has come is of use even if the link broke.
-    if (!join(retrieval, error) || (retrieval->window_count && !finalize_all(retrieval, error)))
+    if (!join(retrieval, error) ||
+        (retrieval->window_count && !finalize_all(retrieval, arguments, error)))
         return false;
     return has_all || error_fail(error, "%s", problem->message);
 }
