@@ -126,6 +126,9 @@ enum trace_kind {
     // of a thread's time in thousandths, and enum uprobe_end. Or three zeros and an enum heap_gap,
     // with the path of any file that it concerns.
     TRACE_UPROBES = 65,
+
+    // With OpenMP: the thread has a CPU again, so many nanoseconds after it was preempted.
+    TRACE_HELD_UP = 66,
 };
 
 // Why uprobes were taken away before the end.

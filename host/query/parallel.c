@@ -5,7 +5,7 @@
 #include "host/query/activity.h"
 #include "proto/format.h"
 
-// An instance that was cut short, or had tasks, lacks some figures.
+// An instance that was cut short, was held up or had tasks lacks some figures.
 #define MIN_KNOWN_SHARE 0.9
 
 // The part of a span in which a thread's target was sampling, and which the query selects.

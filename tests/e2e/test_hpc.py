@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import needs_root
+from harness import needs_root, running
 from test_mpi import LAUNCHERS
 
 COLLECT = ["collect", "hpc-performance"]
@@ -152,6 +152,16 @@ def test_windows_and_merged_runs(sonde, teams):
     assert sonde.summary("-r", "first", "-r", "second")["serial_s"] == pytest.approx(0.4, rel=0.15)
     window = sonde.summary("-time-filter", "0.4:0.5")
     assert [window["serial_s"], window["regions"][0]["Elapsed Time"]] == pytest.approx([0, 0.1])
+
+
+def test_a_thread_that_shares_its_cpu_with_a_stranger_is_no_imbalance(sonde, teams):
+    last_cpu = str(max(os.sched_getaffinity(0)))
+    places = f"OMP_PLACES={{{min(os.sched_getaffinity(0))}}},{{{last_cpu}}}"
+    with running("taskset", "-c", last_cpu, "sh", "-c", "while :; do :; done"):
+        sonde(*COLLECT, *PINNED, "-env", places, teams, "even")
+    [row] = regions(sonde).values()
+    assert (row["Instance Count"], row["Imbalance"], row["Possible Gain"]) == (4, None, None)
+    assert "openmp-imbalance" not in sonde.findings() and "Other work" in str(sonde.findings())
 
 
 def test_another_teams_barriers_are_not_counted(sonde, teams):

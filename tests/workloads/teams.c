@@ -27,6 +27,8 @@ int main(int argc, char **argv)
 #include <pthread.h>
 #include <unistd.h>
 
+#include "burn.h"
+
 int count(void)
 {
     int sum = 0;
@@ -60,6 +62,11 @@ int main(int argc, char **argv)
         pthread_create(&thread, NULL, stranger, NULL);
 #pragma omp parallel num_threads(1)
         pthread_join(thread, NULL);
+    } else if (strcmp(mode, "even") == 0) {
+        for (int i = 0; i < 4; i++) {
+#pragma omp parallel num_threads(2)
+            BURN(0.1, 10000);
+        }
     } else {
         usleep(200000);
 #pragma omp parallel num_threads(2) firstprivate(copied)

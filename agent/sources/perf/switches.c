@@ -8,6 +8,7 @@
 
 #define TELL_NS (200 * NS_PER_MS)
 #define WORTH_READING_NS (10 * NS_PER_MS)
+#define WORTH_TELLING_NS (NS_PER_MS / 2)
 
 enum {
     SWITCH_OUT_PREEMPT = 1 << 14,
@@ -122,6 +123,16 @@ static void trace_state(const struct perf_context *context, const struct ring_re
     notes->last_cpu = kind == TRACE_RUN ? record->cpu + 1 : 0;
 }
 
+static void tell_hold_up(const struct perf_context *context, const struct thread *thread,
+                         uint64_t time_ns)
+{
+    const struct thread_clock *clock = &thread->clock;
+    if (clock->is_runnable && clock->left_ns > clock->entered_ns &&
+        time_ns > clock->left_ns + WORTH_TELLING_NS)
+        recorder_event(context->recorder, TRACE_HELD_UP, thread->id.tid, time_ns,
+                       time_ns - clock->left_ns);
+}
+
 static void take(struct perf_source *source, struct ring_record *record)
 {
     struct perf_context *context = source->context;
@@ -147,6 +158,8 @@ static void take(struct perf_source *source, struct ring_record *record)
                                                 : TRACE_BLOCK);
     occupancy_switch(&context->cpus[record->cpu].occupancy, context->tasks,
                      enters ? record->id.tid : 0, record->time_ns);
+    if (enters && source_is_on(context->start, AGENT_OPENMP))
+        tell_hold_up(context, thread, record->time_ns);
     if (thread)
         *(enters ? &thread->clock.entered_ns : &thread->clock.left_ns) = record->time_ns;
     if (thread && !(thread->clock.is_runnable = enters || misc & SWITCH_OUT_PREEMPT)) {

@@ -7,11 +7,16 @@
 #include "host/finalize/sources/source.h"
 #include "host/finalize/sources/wait_sites.h"
 
+enum {
+    HELD_UP_PART = 5 // of an instance's length, beyond which preemption may spoil its figures
+};
+
 // A process's open region.
 struct team {
     const struct thread *master;
     uint32_t label, opener, thread_row;
     uint64_t begin_ns;
+    uint64_t held_ns; // for which its threads were preempted, in all
 };
 
 struct regions {
@@ -22,8 +27,9 @@ struct regions {
     struct pair_map openers; // the last stack, by process row and the probe's key
     struct pair_map in_mpi;  // by stack
     struct probe_stack held;
-    uint32_t spin_metric; // which MPI's follows
-    bool is_confined;     // a team was kept to too few of the machine's CPUs
+    uint32_t spin_metric;        // which MPI's follows
+    bool is_confined;            // a team was kept to too few of the machine's CPUs
+    uint64_t all_ns, held_up_ns; // the length of all instances, and of those that were held up
 };
 
 static void *regions_open(const struct finalize_context *context)
@@ -82,8 +88,17 @@ static void begin(struct regions *regions, const struct thread *thread,
     *opener = stack || added ? stack : *opener;
     g_hash_table_insert(
         regions->teams, GUINT_TO_POINTER(row),
-        g_memdup2(&(struct team){thread, *label, *opener, thread->row, record->time_ns},
+        g_memdup2(&(struct team){thread, *label, *opener, thread->row, record->time_ns, 0},
                   sizeof(struct team)));
+}
+
+static void hold_up(struct regions *regions, const struct thread *thread,
+                    const struct trace_record *record)
+{
+    struct team *team = g_hash_table_lookup(
+        regions->teams, GUINT_TO_POINTER(threads_row(regions->context->threads, thread)->process));
+    if (team && record->time_ns > team->begin_ns)
+        team->held_ns += MIN(record->values[0], record->time_ns - team->begin_ns);
 }
 
 // With perfect balance and no overhead it would have taken its threads' mean work.
@@ -98,7 +113,13 @@ static void end(struct regions *regions, const struct thread *thread,
     const Pb__Hello *hello = regions->context->account->hello;
     regions->is_confined |=
         record->values[4] & REGION_LACKS_CPUS && hello && threads <= hello->cpu_count;
-    for (size_t i = 0; team && i < (record->values[4] ? 2 : G_N_ELEMENTS(values)); i++)
+    // The others wait for a thread that has no CPU just as for one that has more work.
+    bool is_held_up =
+        team && !record->values[4] && team->held_ns > MAX(length_ns / HELD_UP_PART, values[2] / 2);
+    regions->all_ns += length_ns;
+    regions->held_up_ns += is_held_up ? length_ns : 0;
+    size_t known = record->values[4] || is_held_up ? 2 : G_N_ELEMENTS(values);
+    for (size_t i = 0; team && i < known; i++)
         builder_add_entry(regions->context->builder, PB__JOURNAL__KIND__REGION + i,
                           record->time_ns - MIN(length_ns, record->time_ns), thread->row,
                           team->label, values[i]);
@@ -115,6 +136,11 @@ static void finish(void *self, Pb__Target *target)
                          "A region has more threads than the CPUs that they may use. They take "
                          "turns, so its imbalance cannot be measured. Widen the CPU affinity, as "
                          "with mpirun --bind-to none, or lower OMP_NUM_THREADS.");
+    if (regions->held_up_ns > regions->all_ns / HELD_UP_PART / 2)
+        account_add_note(regions->context->account, target,
+                         "Other work kept the threads of a region from their CPUs. That would pass "
+                         "for imbalance, so those runs of it are not judged. Profile while the "
+                         "machine is quiet, or leave a CPU free with OMP_NUM_THREADS.");
     GHashTableIter all;
     g_hash_table_iter_init(&all, regions->teams);
     for (void *value; g_hash_table_iter_next(&all, NULL, &value);) {
@@ -137,6 +163,8 @@ static void take_record(void *self, const struct source_record *seen)
               probe_stack_for(&regions->held, record), seen->process);
     else if (record->kind == TRACE_REGION_END)
         end(regions, threads_find(threads, record->tid), record);
+    else if (record->kind == TRACE_HELD_UP)
+        hold_up(regions, threads_find(threads, record->tid), record);
 }
 
 // A thread that is working for a region has its stack as if the code that opened the region had
