@@ -1,9 +1,11 @@
 #include "agent/os/device_memory.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "agent/os/procfs.h"
@@ -12,14 +14,21 @@ enum {
     REACH_BYTES = 64 << 10, // of a copy
     MIN_STACK_BYTES = 16 << 10,
     MAX_DATA_BYTES = 128 << 10, // of a library's zeroed variables, which follow its file
-    PATH_BYTES = 64,
+    PATH_BYTES = 96,
+    PCI_RESOURCES = 6,
 };
 
-// Lists of the beginnings of names in /dev.
-static const char usual_devices[] = "mem\0uio\0gpiomem\0";
-static const char plain_memory[] =
-    "shm/\0zero\0hugepages/\0ashmem\0binder\0dri/\0nvidia\0mali\0kgsl\0"
-    "fb\0snd/\0video\0";
+#define PCI_DEVICES "/sys/bus/pci/devices"
+
+// The beginnings of the names in /dev that have only plain memory to map, or nothing.
+static const char plain_devices[] =
+    "shm\0zero\0hugepages\0ashmem\0binder\0hwbinder\0vndbinder\0dma_heap\0udmabuf\0ion\0"
+    "dri\0nvidia\0mali\0kgsl\0fb\0snd\0video\0v4l\0media\0"
+    "null\0full\0random\0urandom\0hwrng\0kmsg\0port\0mqueue\0cpu\0"
+    "tty\0pt\0console\0vcs\0hvc\0vport\0input\0uinput\0hid\0psaux\0"
+    "i2c\0spidev\0gpiochip\0iio\0rtc\0pps\0watchdog\0rpmsg\0tpm\0bus\0rfkill\0"
+    "mtd\0ubi\0mmcblk\0nvme\0sg\0bsg\0loop\0mapper\0btrfs\0fuse\0autofs\0"
+    "net\0ppp\0vsock\0vhost\0kvm\0userfaultfd\0vga_arbiter\0snapshot\0";
 
 static bool is_among(const char *name, const char *list)
 {
@@ -29,16 +38,13 @@ static bool is_among(const char *name, const char *list)
     return false;
 }
 
-static const char *name_in_dev(const char *path)
-{
-    return is_among(path, "/dev/\0") ? path + strlen("/dev/") : NULL;
-}
-
-// A vendor's own device is taken to have them.
+// A device that is not known to be plain, such as a vendor's own, is taken to have them.
 static bool has_registers(const char *path)
 {
-    return name_in_dev(path) ? !is_among(name_in_dev(path), plain_memory)
-                             : is_among(path, "/sys/devices/\0anon_inode:[vfio\0");
+    if (is_among(path, "/dev/\0"))
+        return !is_among(path + strlen("/dev/"), plain_devices);
+    return is_among(path, "anon_inode:[vfio\0") ||
+           (is_among(path, "/sys/devices/\0") && strstr(path, "/resource"));
 }
 
 struct survey {
@@ -73,9 +79,11 @@ static bool has_one_open(uint32_t pid)
         return false;
     bool has_one = false;
     for (const struct dirent *entry; !has_one && (entry = readdir(dir));) {
-        char target[PATH_BYTES] = "";
+        char target[PATH_MAX] = "";
+        struct stat status;
         has_one = readlinkat(dirfd(dir), entry->d_name, target, sizeof target - 1) > 0 &&
-                  name_in_dev(target) && is_among(name_in_dev(target), usual_devices);
+                  has_registers(target) && fstatat(dirfd(dir), entry->d_name, &status, 0) == 0 &&
+                  (S_ISCHR(status.st_mode) || !is_among(target, "/dev/\0"));
     }
     closedir(dir);
     return has_one;
@@ -90,19 +98,41 @@ enum device_use device_memory_use(uint32_t pid, bool counts_open)
     return survey.use && procfs_status(pid, "Threads") < 2 ? DEVICES_USED : survey.use;
 }
 
-int device_memory_watch(void)
+// A mapping keeps its file open, so the closing comes when the driver is done.
+static void watch(int *fd, const char *path)
 {
-    int fd = -1;
-    DIR *dir = opendir("/dev");
+    if (access(path, R_OK) != 0)
+        return;
+    *fd = *fd >= 0 ? *fd : inotify_init1(IN_CLOEXEC);
+    inotify_add_watch(*fd, path, IN_OPEN | IN_CLOSE);
+}
+
+static void watch_below(int *fd, const char *parent)
+{
+    DIR *dir = opendir(parent);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char path[PATH_BYTES];
-        if (!is_among(entry->d_name, usual_devices))
+        if (*entry->d_name == '.' ||
+            snprintf(path, sizeof path, "%s/%s", parent, entry->d_name) >= PATH_BYTES - 16)
             continue;
-        snprintf(path, sizeof path, "/dev/%.*s", PATH_BYTES / 2, entry->d_name);
-        fd = fd >= 0 ? fd : inotify_init1(IN_CLOEXEC);
-        inotify_add_watch(fd, path, IN_OPEN);
+        if (entry->d_type == DT_CHR && has_registers(path))
+            watch(fd, path);
+        else if (entry->d_type == DT_DIR && has_registers(path))
+            watch_below(fd, path);
+        char *end = path + strlen(path);
+        for (int i = 0; i < PCI_RESOURCES && strcmp(parent, PCI_DEVICES) == 0; i++) {
+            snprintf(end, 16, "/resource%d", i);
+            watch(fd, path);
+        }
     }
     if (dir)
         closedir(dir);
+}
+
+int device_memory_watch(void)
+{
+    int fd = -1;
+    watch_below(&fd, "/dev");
+    watch_below(&fd, PCI_DEVICES);
     return fd;
 }

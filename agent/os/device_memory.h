@@ -15,5 +15,5 @@ enum device_use {
 // With `counts_open`, having such a device open is enough to use it.
 enum device_use device_memory_use(uint32_t pid, bool counts_open);
 
-// Returns a descriptor that gets data whenever one of the usual such devices is opened, or -1.
+// Returns a descriptor that gets data whenever such a device is opened or closed, or -1.
 int device_memory_watch(void);

@@ -47,6 +47,36 @@ def test_a_launch(sonde, open_board, options):
 
 @full
 @pytest.mark.alone
+@pytest.mark.parametrize("options", ["hotspots", "hotspots -analyze-system", "latency"])
+@pytest.mark.parametrize("device, setup_s", [("/dev/mem", 3), ("/dev/acme0", 0.5)])
+def test_a_late_thread_and_a_vendors_device(sonde, open_board, options, device, setup_s):
+    open_board.run("test -e /dev/acme0 || mknod /dev/acme0 c 1 1")
+    command = "-env", f"DEVICE={device}", "/tmp/driver", 0.7, setup_s
+    done = sonde("collect", *options.split(), *open_board.options, *command)
+    assert done.stdout.startswith("intact") and "device-memory" in sonde.findings()
+
+
+@full
+@pytest.mark.alone
+def test_whole_cpus_have_stacks_again_once_a_driver_has_gone(sonde, open_board):
+    script = "/tmp/driver 0.1 0.2; sleep 3; timeout 2 sha256sum /dev/zero"
+    sonde("collect", "hotspots", "-analyze-system", *open_board.options, "sh", "-c", script)
+    stacks = sonde.stacks("-filter", "process-name=sha256sum")
+    whole = sum(count for frames, count in stacks if "[truncated]" not in frames)
+    assert whole > sum(count for _, count in stacks) / 2
+
+
+@full
+@pytest.mark.alone
+def test_a_drivers_waits_keep_their_stacks_beside_whole_cpus(sonde, open_board):
+    done = sonde("collect", "latency", *open_board.options, "/tmp/driver", 2, 2.5, "apart")
+    assert done.stdout.startswith("intact")
+    waits = [frames for frames, _ in sonde.stacks("-metric", "wait-time") if "drive" in frames]
+    assert waits and all("[truncated]" not in frames for frames in waits)
+
+
+@full
+@pytest.mark.alone
 @pytest.mark.parametrize("cpus", [1, 2])
 def test_a_thread_that_is_started_at_once(sonde, driver, tmp_path, cpus):
     with Board(tmp_path / "board", "arm64", *RELAXED, "--cpus", cpus) as board:
@@ -67,9 +97,7 @@ def test_one_that_is_running(sonde, open_board, options):
 
 
 @full
-@pytest.mark.parametrize(
-    "options, layout", [("", "apart"), ("-analyze-system", "apart"), ("-knob sampler=ptrace", "")]
-)
+@pytest.mark.parametrize("options, layout", [("", "apart"), ("-knob sampler=ptrace", "")])
 def test_stacks_are_whole_where_that_is_safe(sonde, open_board, options, layout):
     command = "/tmp/driver", 3, 0.5, *layout.split()
     done = sonde("collect", "hotspots", *options.split(), *open_board.options, *command)

@@ -3,7 +3,7 @@
 // A driver in user space, for QEMU's machine `virt`. It maps a device's registers and then starts
 // a thread, so that the kernel puts the thread's stack directly below them. The first register is a
 // queue, which loses a byte to each read. Prints "intact" if nobody else has read it.
-// With `apart`, it leaves a hole below the registers.
+// With `apart`, it leaves a hole below the registers. $DEVICE may name another node for /dev/mem.
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
@@ -45,7 +45,7 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         return 2;
-    int fd = open("/dev/mem", O_RDWR | O_SYNC);
+    int fd = open(getenv("DEVICE") ?: "/dev/mem", O_RDWR | O_SYNC);
     volatile uint8_t *registers =
         mmap(NULL, MAPPED_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, FIRMWARE_ADDR);
     if (registers == MAP_FAILED)

@@ -11,7 +11,8 @@
 #include "agent/os/procfs.h"
 #include "proto/clock.h"
 
-// Whole CPUs' events cannot leave a new thread out, so they wait until a driver has set itself up.
+// Other processes' descriptors are not searched, so whole CPUs' events wait until one that has
+// opened a device will have mapped it.
 #define SETUP_NS (2 * NS_PER_S)
 // The news of an opening comes before its descriptor is there to see.
 #define OPENING_NS (100 * NS_PER_MS)
@@ -78,9 +79,7 @@ void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
         fcntl(sampler->devices_fd, F_SETOWN, getpid());
         fcntl(sampler->devices_fd, F_SETFL, O_ASYNC | O_NONBLOCK);
     }
-    bool may_see_all = start->system_wide || start->observes || context->is_frugal ||
-                       source_is_on(start, AGENT_BYSTANDERS);
-    context->device_use = may_see_all ? use_by_anyone() : worst_use(pids, true);
+    context->device_use = worst_use(pids, true);
 }
 
 void copy_guard_listen(struct perf_sampler *sampler)
@@ -89,13 +88,14 @@ void copy_guard_listen(struct perf_sampler *sampler)
     while (sampler->devices_fd >= 0 && read(sampler->devices_fd, news, sizeof news) > 0) {
         if (!sampler->has_opened_device)
             perf_switch_sources(sampler, false, true);
-        sampler->has_opened_device = sampler->context.spares_strangers = true;
+        sampler->has_opened_device = true;
     }
 }
 
 static void add_process(void *pids, struct thread *thread)
 {
-    buffer_append(pids, &thread->id.pid, sizeof thread->id.pid);
+    if (thread->role <= ROLE_CHOSEN)
+        buffer_append(pids, &thread->id.pid, sizeof thread->id.pid);
 }
 
 static enum device_use use_by_subjects(struct perf_context *context)
@@ -120,7 +120,7 @@ static void reopen_thread(void *context, struct thread *thread)
 // The other sources stay on, so nothing that a thread does meanwhile goes unseen.
 static void reopen(struct perf_sampler *sampler, enum device_use use)
 {
-    sampler->is_use_new = use != sampler->context.device_use;
+    sampler->is_use_new |= use != sampler->context.device_use;
     sampler->context.device_use = use;
     EACH_SOURCE (source, sampler) {
         if (!(source->is_reopening =
@@ -149,26 +149,35 @@ void copy_guard_admit(struct perf_sampler *sampler, const struct buffer *pids)
         reopen(sampler, use);
 }
 
+// Returns whether whole CPUs' events must be opened anew.
+static bool review_strangers(struct perf_context *context, bool was_opened, bool has_settled)
+{
+    bool spared = context->spares_strangers, sees_all = context->subject == PERF_ALL_TASKS;
+    if (was_opened || (sees_all && has_settled))
+        context->spares_strangers = was_opened || use_by_anyone() != DEVICES_UNUSED;
+    return sees_all && context->spares_strangers != spared;
+}
+
 void copy_guard_review(struct perf_sampler *sampler)
 {
     struct perf_context *context = &sampler->context;
     enum device_use use = context->device_use;
     bool was_opened = sampler->has_opened_device, sees_all = context->subject == PERF_ALL_TASKS;
+    bool follows_tasks = !sees_all || context->spares_bystanders;
     // A task has no events if it inherits none, or began while they were being opened anew.
     bool has_uncovered =
-        !sees_all && context->has_new_tasks && (use == DEVICES_USED || sampler->is_use_new);
-    sampler->has_opened_device = sampler->is_use_new = context->has_new_tasks = false;
+        follows_tasks && context->has_new_tasks && (use == DEVICES_USED || sampler->is_use_new);
+    sampler->has_opened_device = context->has_new_tasks = false;
     uint64_t now_ns = system_now_ns();
     if (was_opened)
         sampler->settled_ns = now_ns + (sees_all ? SETUP_NS : OPENING_NS);
     bool has_settled = sampler->settled_ns && now_ns > sampler->settled_ns;
     if (has_settled)
         sampler->settled_ns = 0;
-    if (sees_all && (was_opened || has_settled))
-        use = was_opened ? DEVICES_ABOVE_STACK : use_by_anyone();
-    else if (was_opened || has_settled || has_uncovered)
-        use = use_by_subjects(context) ?: sampler->settled_ns != 0;
-    bool reopens = has_uncovered || use != context->device_use;
+    sampler->is_use_new = review_strangers(context, was_opened, has_settled);
+    if (was_opened || has_settled || has_uncovered)
+        use = follows_tasks ? use_by_subjects(context) ?: sampler->settled_ns != 0 : DEVICES_UNUSED;
+    bool reopens = has_uncovered || sampler->is_use_new || use != context->device_use;
     if (reopens)
         reopen(sampler, use);
     if (reopens || was_opened)

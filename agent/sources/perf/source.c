@@ -16,11 +16,17 @@ enum {
     OTHER_SAMPLE_BYTES = 2048, // than its copy of the stack
 };
 
+void perf_source_inherit(const struct perf_context *context, struct perf_event_attr *attr,
+                         bool is_inherited)
+{
+    attr->inherit = is_inherited;
+    attr->inherit_thread = is_inherited && !context->start->follow_children;
+}
+
 struct perf_event_attr perf_source_attr(const struct perf_context *context, unsigned config)
 {
     struct perf_event_attr attr = perf_software_attr(config);
-    attr.inherit = context->subject != PERF_ALL_TASKS;
-    attr.inherit_thread = attr.inherit && !context->start->follow_children;
+    perf_source_inherit(context, &attr, context->subject != PERF_ALL_TASKS);
     attr.enable_on_exec = context->subject == PERF_FROM_EXEC && !context->start->paused;
     attr.read_format = PERF_FORMAT_LOST;
     return attr;
@@ -41,18 +47,20 @@ struct perf_event_attr perf_source_stack_attr(const struct perf_context *context
 
 void perf_source_limit_copies(struct perf_source *source)
 {
-    const struct perf_context *context = source->context;
+    struct perf_context *context = source->context;
     struct perf_event_attr *attr = &source->attr;
     if (!source->stack_bytes)
         return;
-    enum device_use use = context->device_use;
-    use = use && source->kind->has_totals ? DEVICES_ABOVE_STACK : use;
-    attr->sample_stack_user = use == DEVICES_ABOVE_STACK ? 0 : source->stack_bytes;
+    bool is_of_cpus = context->subject == PERF_ALL_TASKS &&
+                      !(context->spares_bystanders && source->kind->spares_bystanders);
+    // Only an event that new threads can do without lets each be checked before it is copied.
+    bool is_unsafe = is_of_cpus                 ? !perf_may_meet_strangers(context)
+                     : source->kind->has_totals ? context->device_use != DEVICES_UNUSED
+                                                : context->device_use == DEVICES_ABOVE_STACK;
+    attr->sample_stack_user = is_unsafe ? 0 : source->stack_bytes;
     attr->exclude_callchain_user = 1;
-    if (context->subject == PERF_ALL_TASKS)
-        return;
-    attr->inherit = use != DEVICES_USED;
-    attr->inherit_thread = attr->inherit && !context->start->follow_children;
+    perf_source_inherit(context, attr,
+                        !is_of_cpus && (is_unsafe || context->device_use == DEVICES_UNUSED));
 }
 
 struct perf_event_attr perf_source_tracepoint_attr(void)

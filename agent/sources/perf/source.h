@@ -58,8 +58,8 @@ struct perf_context {
     struct tracepoints *tracepoints;             // that the host named, or NULL
     struct running_heaps *running_heaps;         // while uprobes follow them, or NULL
     struct io *io;                               // while I/O is followed, or NULL
-    enum device_use device_use;             // the worst among the processes whose stacks are copied
-    bool spares_strangers, knows_strangers; // one of which may use a device
+    enum device_use device_use;                  // the worst among the profiled processes
+    bool spares_strangers, knows_strangers;      // one of which may use a device
     bool has_new_tasks;
     bool sees_kernel, sees_switches;
     bool is_frugal;         // there are too few descriptors for events that only refine the clock
@@ -119,6 +119,10 @@ struct perf_source_kind {
     void (*lose)(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count);
     void (*release)(struct perf_source *source);
 };
+
+// Sets whether a task's event passes to its new threads, and to its children if they are followed.
+void perf_source_inherit(const struct perf_context *context, struct perf_event_attr *attr,
+                         bool is_inherited);
 
 // A software event that follows the run's subject, and is off until that is to be sampled.
 struct perf_event_attr perf_source_attr(const struct perf_context *context, unsigned config);

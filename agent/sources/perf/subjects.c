@@ -38,6 +38,8 @@ void perf_prepare_sources(struct perf_sampler *sampler, enum perf_subject subjec
         *source = (struct perf_source){kind, &sampler->context, .index = sampler->source_count};
         sampler->sources[sampler->source_count++] = source;
         source->kind->prepare(source);
+        if (sampler->context.spares_bystanders && kind->spares_bystanders)
+            perf_source_inherit(&sampler->context, &source->attr, true);
         source->stack_bytes = source->attr.sample_stack_user;
         perf_source_limit_copies(source);
     }

@@ -69,7 +69,6 @@ static void prepare(struct perf_source *source)
                                MIN(source->context->sampler->started.stack_bytes, MAX_STACK_BYTES));
     source->attr.sample_period = 1;
     source->attr.exclude_idle = 1;
-    source->attr.inherit |= source->context->spares_bystanders;
     // Cycles and their paths need each wait's own stack.
     ((struct stack_source *)source)->may_sample =
         !(source->context->start->sources & AGENT_BYSTANDERS);
@@ -173,7 +172,11 @@ static void follow_waker(void *context, struct thread *thread)
     source->waker_count++;
     thread->has_switch_stacks = true;
     struct perf_event_attr usual = source->base.attr;
-    source->base.attr.inherit = source->base.attr.disabled = 0;
+    perf_source_inherit(source->base.context, &source->base.attr, false);
+    source->base.attr.disabled = 0;
+    if (source->base.context->spares_strangers &&
+        device_memory_use(thread->id.pid, false) == DEVICES_ABOVE_STACK)
+        source->base.attr.sample_stack_user = 0;
     perf_source_add_each(&source->base, thread->id.tid, false);
     source->base.attr = usual;
 }

@@ -89,9 +89,10 @@ static void take_exit(struct perf_context *context, const struct ring_record *re
 static void take_fork(struct perf_context *context, const struct ring_record *record,
                       struct task_id id, struct task_id parent)
 {
-    context->has_new_tasks = true;
     tasks_fork(context->tasks, record->time_ns, id, parent);
-    perf_assign_role(context, tasks_find(context->tasks, id.tid), record->time_ns);
+    struct thread *thread = tasks_find(context->tasks, id.tid);
+    perf_assign_role(context, thread, record->time_ns);
+    context->has_new_tasks |= thread->role <= ROLE_CHOSEN;
 }
 
 // For a launch it is also the first sign that the thread runs.
