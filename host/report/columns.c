@@ -1,5 +1,6 @@
 #include "host/report/columns.h"
 
+#include "host/query/unsized.h"
 // A metric may bear the name of a detail or a ratio, without being it.
 static int find_own(const struct table *table, const char *title)
 {
@@ -65,11 +66,7 @@ struct value columns_metric_value(const struct profile *profile, const uint64_t 
                                   size_t index)
 {
     const struct metric *metric = profile_metric(profile, index);
-    bool is_of_calls = weights && metric->unit == PB__METRIC__UNIT__BYTES &&
-                       !metric->is_of_machine &&
-                       (g_str_equal(metric->name, METRIC_READ_BYTES) ||
-                        g_str_equal(metric->name, METRIC_WRITE_BYTES));
-    int unsized = is_of_calls ? profile_find_metric(profile, METRIC_UNSIZED_TRANSFERS) : -1;
+    int unsized = weights ? unsized_find_metric(profile, metric) : -1;
     if (unsized >= 0 && weights[unsized])
         return value_of_metric(metric, VALUE_UNKNOWN);
     return value_of_metric(metric, weights ? weights[index] : 0);

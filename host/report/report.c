@@ -3,6 +3,7 @@
 #include "host/base/choice.h"
 #include "host/query/latency/latency.h"
 #include "host/query/select/counterparts.h"
+#include "host/query/unsized.h"
 #include "host/report/baseline.h"
 #include "host/report/columns.h"
 #include "host/report/format/render.h"
@@ -72,6 +73,21 @@ static bool write_table(const struct report *report, const struct report_request
     return true;
 }
 
+// Shares and differences cannot show that one of their terms is unknown.
+static bool check_sums_known(const struct report *report, const struct report_request *request,
+                             GError **error)
+{
+    const char *metric = query_lead_metric(&request->query)->name;
+    for (size_t run = 0; run < request->baseline_count; run++) {
+        struct query before = baseline_query(request, run);
+        before.metric = profile_find_metric(before.profile, metric) + 1;
+        if (!unsized_check(&before, error))
+            return false;
+    }
+    return (!request->baseline_count && report != &report_top_down && report != &report_gprof_cc) ||
+           unsized_check(&request->query, error);
+}
+
 bool report_write(const struct report *report, const struct report_request *request, GString *out,
                   GError **error)
 {
@@ -97,7 +113,7 @@ bool report_write(const struct report *report, const struct report_request *requ
     for (size_t run = 0; run < request->baseline_count; run++)
         g_ptr_array_add(filters, counterparts_of_filters(&request->query, request->baselines[run]));
     whole.baseline_filters = (struct filter **)filters->pdata;
-    if (!baseline_check(request, error))
+    if (!baseline_check(request, error) || !check_sums_known(report, &whole, error))
         return false;
     const struct dimension *usual =
         report->grouping ? dimension_find(report->grouping, NULL) : NULL;

@@ -180,6 +180,20 @@ def test_without_root_it_says_what_it_takes(sonde):
     assert re.search("yes +Following I/O", sonde("doctor").stdout)
 
 
+@pytest.mark.parametrize("way", ["latency -with io", "io -with latency"])
+def test_new_threads_and_children_are_followed_beside_latency(sonde, way):
+    script = """import os, threading
+def write(name, size):
+    open(name, "wb", 0).write(bytes(size))
+thread = threading.Thread(target=write, args=("thread", 300))
+thread.start()
+thread.join()
+write("child", 7000) if os.fork() == 0 else os.wait()"""
+    sonde("collect", *way.split(), "/usr/bin/python3", "-S", "-c", script)
+    rows = sonde.rows("-group-by", "file", "-filter", "operation=write", "-metric", "write-bytes")
+    assert sorted(int(row["Write Bytes"]) for row in rows) == [300, 7000]
+
+
 def test_bytes_that_are_not_known_are_not_zero(sonde):
     script = """import ctypes, socket
 open("/dev/null", "wb", 0).write(bytes(100))
@@ -196,3 +210,8 @@ assert ctypes.CDLL(None).sendmmsg(near.fileno(), bytes(64), 1, 0) == 1"""
         assert "1" in [row["Unsized Transfers"] for row in rows]
     assert sonde.summary("-filter", "operation=write")["write_bytes"] == 107
     assert sum(int(row["Unsized Transfers"]) for row in sonde.rows()) == 1
+    [name] = sonde.results()
+    for words in "export folded", "report top-down", f"report hotspots -baseline {name}":
+        command = [*words.split(), "-metric", "write-bytes"]
+        assert "Write Bytes is unknown" in sonde(*command, status=1).stderr
+        assert sonde(*command, "-filter", "operation!=unsized transfer").stdout

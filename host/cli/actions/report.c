@@ -5,6 +5,7 @@
 #include "host/cli/destination.h"
 #include "host/export/export.h"
 #include "host/query/states.h"
+#include "host/query/unsized.h"
 #include "host/request/code_files.h"
 #include "host/request/report_request.h"
 #include "host/request/results.h"
@@ -89,7 +90,8 @@ int action_export(const struct arguments *arguments, struct console *console, GE
     owned(selection) selection = format ? selection_new(arguments, error) : NULL;
     owned(profile) profile =
         selection ? results_load(arguments, console_notifier(console), error) : NULL;
-    if (!profile || !selection_aim(arguments, &selection->query, profile, error))
+    if (!profile || !selection_aim(arguments, &selection->query, profile, error) ||
+        !unsized_check(&selection->query, error))
         return 1;
     const struct notifier *notifier = console_notifier(console);
     warn_if_incomplete(profile, notifier);
