@@ -39,10 +39,11 @@ static void find_losses(const Pb__Target *target, const char *where, GPtrArray *
                      where, target->backup_samples);
     if (target->uncopied_samples)
         findings_add(findings, "device-memory",
-                     "%s%" PRIu64 " samples have no callers. A program maps a device's registers, "
-                     "and copying a thread's stack might have read them. Their own functions are "
-                     "right. For whole stacks, use -knob sampler=ptrace, or have that program map "
-                     "the device after it has started its threads.",
+                     "%s%" PRIu64 " samples have no callers. A program on the target maps a "
+                     "device's registers, and copying a thread's stack might have read them. Their "
+                     "own functions are right. For whole stacks, run hotspots on one program. If "
+                     "that is the driver, add -knob sampler=ptrace, or have it map the device "
+                     "after it has started its threads.",
                      where, target->uncopied_samples);
     if (target->stolen_ns > 0.02 * (target->end_ns - target->start_ns))
         findings_add(findings, "stolen-time",
@@ -204,15 +205,16 @@ static void find_unsampled(const struct query *query, uint64_t total_ns, GPtrArr
                      "thread on its own CPU. Rerun with -sudo.",
                      100.0 * unsampled_ns / total_ns);
     else if (unsampled_ns > 0.05 * total_ns)
-        findings_add(
-            findings, "unsampled",
-            "%.0f%% of the CPU time is " FUNCTION_UNSAMPLED ": the kernel counted it, but "
-            "no sample stands for it. It is the time of %s%s%sthreads too brief to sample, "
-            "which -sudo with -analyze-system catches, of setuid "
-            "programs, or of clock ticks that a virtual machine missed.",
-            100.0 * unsampled_ns / total_ns,
-            is_coarse ? "work between the kernel's ticks, or of " : "",
-            lost ? "lost samples, or of " : "", sees_kernel ? "" : "the kernel, or of ");
+        findings_add(findings, "unsampled",
+                     "%.0f%% of the CPU time is " FUNCTION_UNSAMPLED ": the kernel counted it, but "
+                     "no sample stands for it. It is the time of %s%s%sthe first microseconds "
+                     "after each wake-up or switch between threads, of threads too brief to "
+                     "sample, of setuid programs, or of clock ticks that a virtual machine "
+                     "missed.%s",
+                     100.0 * unsampled_ns / total_ns,
+                     is_coarse ? "work between the kernel's ticks, or of " : "",
+                     lost ? "lost samples, or of " : "", sees_kernel ? "" : "the kernel, or of ",
+                     sees_kernel ? "" : " With -sudo, sonde sees the kernel and brief threads.");
 }
 
 static void find_nameless(const struct query *query, GPtrArray *findings)

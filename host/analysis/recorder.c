@@ -74,9 +74,10 @@ static void tell_missing(const struct profile *profile, GPtrArray *findings)
         return;
     findings_add(findings, "missing-triggers",
                  "Of the %" PRIu64 " triggers that had fired, %" PRIu64
-                 " %s not here. Older windows "
-                 "make way for newer ones, and triggers that come in a flood are not all kept. To "
-                 "keep more, raise -trigger-count.",
+                 " %s not here. The target keeps only as many windows as -trigger-count says. And "
+                 "a trigger that keeps firing is listed only a few times in a window, and then "
+                 "opens one window a minute. If yours does, raise its limit, so that only the "
+                 "worst cases fire.",
                  fired, fired - listed, fired - listed == 1 ? "is" : "are");
     findings_mark_whole_run(findings, findings->len - 1);
 }

@@ -24,6 +24,7 @@ static void add_totals(struct outline *outline, const struct query *query)
         for (size_t j = 0; j < ((struct loop *)loops->pdata[i])->cycles->len; j++)
             cycles += latency_admits_cycle(query, loops->pdata[i], j);
     outline_fact(outline, 1, "Cycles", "cycles", value_number(VALUE_COUNT, cycles));
+    outline_note(outline, loops->len > 1 ? "of all the threads that cycle" : NULL);
     outline_fact(outline, 1, "Late Cycles", "late_cycles", value_number(VALUE_COUNT, late->len));
 }
 
