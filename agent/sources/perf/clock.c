@@ -307,8 +307,9 @@ static unsigned review_owners(struct clock_source *source, uint64_t now_ns)
     bool is_launching = source->base.context->subject == PERF_FROM_EXEC &&
                         now_ns < source->opened_ns + LAUNCH_NS &&
                         source->sampled_ns < BRIEF_LIFE * interval_ns(source);
-    is_launching |= has_young_crowd(source);
-    unsigned busy = NEVER_BUSY;
+    bool is_crowded = has_young_crowd(source);
+    is_launching |= is_crowded;
+    unsigned busy = is_crowded ? BUSY : NEVER_BUSY;
     for (size_t i = 0; i < BUFFER_COUNT(&source->owners, struct clock_owner); i++) {
         struct clock_owner *owner = clock_owner_at(source, i);
         for (; owner->cpu_ns > MEMORY * interval_ns(source); owner->cpu_ns /= 2)
