@@ -6,11 +6,11 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "agent/os/page.h"
 #include "proto/buffer.h"
 #include "proto/cursor.h"
 
 enum {
-    PAGE_BYTES = 4096,
     MAX_CODE_OFFSET = 32 << 20, // within a member
     MAX_TABLE_BYTES = 1 << 20,
 };

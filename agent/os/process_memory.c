@@ -5,12 +5,9 @@
 #include <unistd.h>
 
 #include "agent/os/device_memory.h"
+#include "agent/os/page.h"
 #include "agent/os/procfs.h"
 #include "agent/os/system.h"
-
-enum {
-    PAGE_BYTES = 4096 // or a part of a larger page
-};
 
 size_t process_memory_read(uint32_t tid, uint64_t addr, void *bytes, size_t size)
 {

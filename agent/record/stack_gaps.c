@@ -4,12 +4,12 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "agent/os/page.h"
 #include "agent/os/process_memory.h"
 #include "agent/os/procfs.h"
 #include "agent/os/system.h"
 
 enum {
-    PAGE_BYTES = 4096,          // or a part of a larger page
     MAIN_STACK_BYTES = 8 << 20, // what lies further below its start may be another mapping
     MAX_OMITTED_BYTES = 256,    // on ARM a copy ends some words before the page that stopped it
     HIDDEN_ADDR = 1,

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "agent/os/page.h"
 #include "proto/codec_state.h"
 
 enum {
@@ -11,7 +12,6 @@ enum {
     LINE_BYTES = 1024,
     // A larger gap to the next symbol means code that has none, such as a trampoline.
     MAX_FUNCTION_BYTES = 256 << 10,
-    PAGE_BYTES = 4096,
 };
 
 // Each entry is the change in the address, and a terminated text. A module's come in no order.

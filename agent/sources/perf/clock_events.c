@@ -134,36 +134,51 @@ static void survey_thread(void *context, struct thread *thread)
     survey->has_unsampled |= source->is_throttled;
 }
 
-// Each opening costs system calls, and each running thread half a period.
-static bool is_worth_reopening(struct clock_source *source)
+static size_t count_events(const struct survey *survey)
 {
-    const struct perf_context *context = source->base.context;
-    struct survey survey = {.source = source};
-    tasks_each(context->tasks, survey_thread, &survey);
-    size_t events = 2 * survey.threads * BUFFER_COUNT(perf_rings_cpus(context->rings), int);
-    uint64_t interval_ns = context->sampler->started.interval_ns;
-    uint64_t least_ns = MAX(MIN_REOPENING_TIME, TIME_FOR_EACH_EVENT * events) * interval_ns;
+    return 2 * survey->threads *
+           BUFFER_COUNT(perf_rings_cpus(survey->source->base.context->rings), int);
+}
+
+static bool may_open(const struct survey *survey, size_t most_events)
+{
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
-    // Not from the start, since C code may keep any value in the frame pointer's register, also the
-    // address of a device.
-    if (arch.chains_stacks && survey.wants_chains && source->base.attr.exclude_callchain_user &&
-        source->base.context->device_use == DEVICES_UNUSED &&
-        events <= MIN(MAX_EVENTS_FOR_CHAINS, files.rlim_cur / 8)) {
-        source->base.attr.exclude_callchain_user = 0;
-        CLOCK_EACH (event, source)
-            if (event->kind == CLOCK_OF_CPU) {
-                fd_close(&event->base.fd);
-                event->on = source->cpus[event->base.cpu].has_own_clock = false;
-            }
-        return true;
-    }
-    if (events > MIN(MAX_REOPENED_EVENTS, files.rlim_cur / 8))
-        return false;
-    if (survey.has_unsampled || source->sampled_ns - source->sampled_at_reopening_ns < least_ns)
-        return survey.has_unsampled;
-    least_ns = MAX(least_ns, TIME_FOR_EACH_LONG_LIFE * survey.long_lives * interval_ns);
-    return survey.inherited_ns >= MAX(least_ns, source->sampled_ns / 16);
+    return count_events(survey) <= MIN(most_events, files.rlim_cur / 8);
+}
+
+// Not from the start, since C code may keep any value in the frame pointer's register, also the
+// address of a device.
+static bool should_add_chains(const struct survey *survey)
+{
+    const struct perf_source *base = &survey->source->base;
+    return arch.chains_stacks && survey->wants_chains && base->attr.exclude_callchain_user &&
+           base->context->device_use == DEVICES_UNUSED && may_open(survey, MAX_EVENTS_FOR_CHAINS);
+}
+
+// To the events that are opened from now on.
+static void add_chains(struct clock_source *source)
+{
+    source->base.attr.exclude_callchain_user = 0;
+    CLOCK_EACH (event, source)
+        if (event->kind == CLOCK_OF_CPU) {
+            fd_close(&event->base.fd);
+            event->on = source->cpus[event->base.cpu].has_own_clock = false;
+        }
+}
+
+// Each opening costs system calls, and each running thread half a period.
+static bool is_worth_reopening(const struct survey *survey)
+{
+    const struct clock_source *source = survey->source;
+    uint64_t interval_ns = source->base.context->sampler->started.interval_ns;
+    uint64_t least_ns =
+        MAX(MIN_REOPENING_TIME, TIME_FOR_EACH_EVENT * count_events(survey)) * interval_ns;
+    if (survey->has_unsampled || source->sampled_ns - source->sampled_at_reopening_ns < least_ns)
+        return survey->has_unsampled && may_open(survey, MAX_REOPENED_EVENTS);
+    least_ns = MAX(least_ns, TIME_FOR_EACH_LONG_LIFE * survey->long_lives * interval_ns);
+    return survey->inherited_ns >= MAX(least_ns, source->sampled_ns / 16) &&
+           may_open(survey, MAX_REOPENED_EVENTS);
 }
 
 static int find_waiting_owner(const struct clock_source *source, uint32_t tid)
@@ -246,11 +261,17 @@ void clock_reopen(struct clock_source *source, uint64_t now_ns)
 {
     struct tasks *tasks = source->base.context->tasks;
     bool is_second = source->reopened_ns;
-    if (is_second ? now_ns < source->reopened_ns + SETTLE_NS
-                  : !source->may_reopen || !is_worth_reopening(source))
+    if (is_second ? now_ns < source->reopened_ns + SETTLE_NS : !source->may_reopen)
         return;
-    // The second time is for threads whose parents had no new clocks yet to pass on.
     struct survey survey = {.source = source, .has_failed = source->base.context->has_lost_tasks};
+    if (!is_second) {
+        tasks_each(tasks, survey_thread, &survey);
+        if (should_add_chains(&survey))
+            add_chains(source);
+        else if (!is_worth_reopening(&survey))
+            return;
+    }
+    // The second time is for threads whose parents had no new clocks yet to pass on.
     tasks_each(tasks, open_waiting, &survey);
     source->reopened_ns = is_second ? 0 : system_now_ns();
     source->sampled_at_reopening_ns = source->sampled_ns;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "agent/arch/arch.h"
+#include "agent/os/page.h"
 #include "agent/os/system.h"
 #include "proto/clock.h"
 
@@ -29,7 +30,6 @@ enum {
     RECORD_BYTES = 16, // of a frame: its caller's record, and a return address
     // Two stacks' frames are at least so far apart, and in different pages.
     GUARD_BYTES = 512,
-    PAGE_BYTES = 4096,
 };
 
 struct saved_call {

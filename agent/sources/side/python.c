@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "agent/arch/arch.h"
+#include "agent/os/page.h"
 #include "agent/os/system.h"
 #include "proto/clock.h"
 
@@ -11,7 +12,6 @@
 enum {
     MAX_STATES = 256,
     FRAME_BYTES = 112,
-    PAGE_BYTES = 4096,
     OWNED_BY_GENERATOR = 1,
     RESUME_TRIES = 32,
     CACHE_SLOTS = 1024,

@@ -33,15 +33,10 @@ static bool may_be_folded(const struct elf_file *file)
            memmem(text.next, text.left, "mold ", strlen("mold "));
 }
 
-static const char *base_name(const char *path)
-{
-    return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-}
-
 static int add_to_count(GHashTable *counts, const char *path, int change)
 {
-    int count = GPOINTER_TO_INT(g_hash_table_lookup(counts, base_name(path))) + change;
-    g_hash_table_insert(counts, (char *)base_name(path), GINT_TO_POINTER(count));
+    int count = GPOINTER_TO_INT(g_hash_table_lookup(counts, basename(path))) + change;
+    g_hash_table_insert(counts, (char *)basename(path), GINT_TO_POINTER(count));
     return count;
 }
 
@@ -56,7 +51,7 @@ static bool describes_all_objects(const struct elf_file *symbols, GHashTable *un
     struct symbol_table table = symbol_table_open(symbols, SHT_SYMTAB);
     for (struct table_symbol symbol; symbol_table_next(&table, &symbol);) {
         if (GELF_ST_TYPE(symbol.entry.st_info) != STT_FILE ||
-            g_strv_contains(start_files, base_name(symbol.text)))
+            g_strv_contains(start_files, basename(symbol.text)))
             continue;
         if (add_to_count(unit_counts, symbol.text, -1) < 0)
             return false;
