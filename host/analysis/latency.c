@@ -70,7 +70,9 @@ static void tell_causes(const struct query *query, const struct loop *loop, cons
     g_autofree char *command = latency_report_command(query, "late-cycles"),
                     *count = spell_count(others);
     if (others)
-        findings_add(findings, "more-late-cycles", "%s more had other causes. To list all, run: %s",
+        findings_add(findings, "more-late-cycles",
+                     "%s more had other causes, or the same in other threads or functions. To list "
+                     "all, run: %s",
                      count, command);
 }
 

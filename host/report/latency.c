@@ -107,7 +107,7 @@ struct table *latency_tabulate_late_cycles(const struct query *query)
         const struct late_cycle *late = all->pdata[i];
         const struct cycle *cycle = late_cycle_times(late);
         const struct step *step = &late->why.step;
-        int64_t missed = late->loop->period_ns ? cycle_ns(cycle) / late->loop->period_ns : -1;
+        int64_t missed = cycle->period_ns ? cycle_ns(cycle) / cycle->period_ns : -1;
         bool has_object = step->depth || step->state >= STEP_WAITING;
         struct value *values = table_add_row(table, 0)->values;
         *values++ = latency_thread_value(profile, late->loop->thread);

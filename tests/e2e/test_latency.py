@@ -167,6 +167,43 @@ def test_a_slower_rate_is_not_late(sonde, late):
     assert all(slow[number] > 0.02 for number in late_cycles(sonde).keys() & slow)
 
 
+@pytest.mark.parametrize(
+    "modes, stalled",
+    [
+        ("10:30 10:8:3 10:30", {33: 10}),
+        ("20:22:5 10:40", {5: 20}),
+        ("10:40 5:21:9 20:21:4", {49: 5, 65: 20}),
+    ],
+)
+def test_a_thread_that_runs_one_loop_after_another(sonde, workload, modes, stalled):
+    command = workload("modes.c", "-O1", "-g"), *modes.split()
+    sonde("collect", "latency", "-deadline", 100, "-fail-on-late", *command, status=1)
+    [loop] = sonde.rows(report="latency")
+    assert int(loop["Cycles"]) == sum(int(mode.split(":")[1]) for mode in modes.split())
+    late = {int(row["Cycle"]): row for row in sonde.rows(report="late-cycles")}
+    assert late.keys() == stalled.keys()
+    for number, period_ms in stalled.items():
+        row = late[number]
+        assert int(row["Missed Periods"]) == 1000 * float(row["Cycle Time"]) // period_ms
+
+
+@pytest.mark.parametrize("stall", ["sum(range(10**7))", "time.sleep(0.15)"])
+def test_a_stall_while_python_warms_up(sonde, stall):
+    script = f"""import time
+for cycle in range(30):
+    time.sleep(0.01)
+    if cycle == 4:
+        {stall}"""
+    sonde("collect", "latency", "-deadline", 30, "/usr/bin/python3", "-S", "-c", script)
+    assert sonde.summary()["cycles"] == 30
+    assert "4" in [row["Cycle"] for row in sonde.rows(report="late-cycles")]
+
+
+def test_a_writer_that_is_ahead_of_its_reader_is_no_loop(sonde):
+    sonde("collect", "latency", "sh", "-c", "head -c 3000000 /dev/urandom | xz -0 >/dev/null")
+    assert "head" not in [row["Process"] for row in sonde.rows(report="latency")]
+
+
 def test_a_loop_that_hangs_in_a_join_is_late(sonde, late):
     command = late, "absolute", 10, "hang"
     sonde("collect", "latency", "-fail-on-late", "-duration", 0.5, *command, status=1)

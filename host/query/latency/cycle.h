@@ -5,10 +5,11 @@
 
 struct cycle {
     int64_t begin_ns, end_ns;
-    int64_t run_ns;     // when its thread got a CPU, or -1 if that is unknown
-    uint32_t waker;     // plus 1
-    bool is_open;       // its thread never came back to its wait
-    bool is_unmeasured; // its end is not known, so it only counts
+    int64_t run_ns;              // when its thread got a CPU, or -1 if that is unknown
+    int64_t period_ns, limit_ns; // the loop's, unless its thread ran another one at the time
+    uint32_t waker;              // plus 1
+    bool is_open;                // its thread never came back to its wait
+    bool is_unmeasured;          // its end is not known, so it only counts
     bool is_late;
     bool is_on_other_path; // of a late cycle, and only for that reason not late itself
 };

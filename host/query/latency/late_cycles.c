@@ -88,7 +88,7 @@ static void begin_with_kernel_thread(struct paths *paths, const struct profile *
 {
     if (!cycle->waker || !profile_process_of(profile, cycle->waker - 1)->is_kernel ||
         cycle->is_unmeasured ||
-        cycle->end_ns - cycle[-1].end_ns <= loop->limit_ns + loop->period_ns / 2)
+        cycle->end_ns - cycle[-1].end_ns <= cycle->limit_ns + cycle->period_ns / 2)
         return;
     struct history *history = paths_history(paths, loop->thread);
     int64_t due_ns = cycle->begin_ns;
@@ -97,11 +97,11 @@ static void begin_with_kernel_thread(struct paths *paths, const struct profile *
         const struct state_row *row =
             history_next(history_of_thread(history, cycle->waker - 1), due_ns - 1);
         if (!row || row->begin_ns >= due_ns || row->state == STATE_BLOCKED ||
-            (row->state == STATE_RUNNING && due_ns - row->begin_ns > loop->limit_ns / 2))
+            (row->state == STATE_RUNNING && due_ns - row->begin_ns > cycle->limit_ns / 2))
             break;
         due_ns = MAX(row->begin_ns, cycle[-1].end_ns);
     }
-    if (cycle->end_ns - due_ns > loop->limit_ns) {
+    if (cycle->end_ns - due_ns > cycle->limit_ns) {
         cycle->begin_ns = due_ns;
         cycle->is_late = true;
     }
@@ -127,9 +127,9 @@ static bool explain(const struct profile *profile, struct late_cycle *late, cons
 {
     const struct loop *loop = late->loop;
     struct cycle *cycle = loop_cycle(loop, late->number);
-    cycle->is_unmeasured = loop->stack && cycle_ns(cycle) - unknown_ns(steps) <= loop->limit_ns;
+    cycle->is_unmeasured = loop->stack && cycle_ns(cycle) - unknown_ns(steps) <= cycle->limit_ns;
     // Where the usual cycle is late too, all of it is the excess.
-    bool is_usual = loop->usual_ns > loop->limit_ns && cycle_ns(cycle) < loop->usual_ns / 2 * 3;
+    bool is_usual = loop->usual_ns > cycle->limit_ns && cycle_ns(cycle) < loop->usual_ns / 2 * 3;
     late->why = causes_explain(profile, steps, is_usual ? NULL : usual);
     return cycle->is_late = !cycle->is_unmeasured;
 }
@@ -164,7 +164,7 @@ static void drop_workers(GArray *cycles, GArray *visits)
             covered_ns += to_ns - MAX(from_ns, visit->begin_ns);
             from_ns = to_ns;
         }
-        int64_t excess_ns = cycle_ns(cycle) - MIN(late->loop->usual_ns, late->loop->limit_ns);
+        int64_t excess_ns = cycle_ns(cycle) - MIN(late->loop->usual_ns, cycle->limit_ns);
         cycle->is_on_other_path = cycle->is_late && 2 * covered_ns >= excess_ns;
         cycle->is_late &= !cycle->is_on_other_path;
     }

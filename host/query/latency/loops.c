@@ -12,6 +12,8 @@
 
 enum {
     MIN_ANNOTATIONS = 4,
+    MIN_OTHER_CYCLES = 20, // a shorter loop before or after a thread's own is its start or its end
+    MAX_OTHER_DEPTH = 8,
     // Without a period, a late cycle is longer than the usual one by at least this,
     MIN_EXCESS_NS = 5000000,
     SPREADS = 5, // and than the 90th percentile by so many times its distance from the median
@@ -173,7 +175,7 @@ static void list_cycles(const struct profile *profile, struct loop *loop, const 
     for (size_t i = 0; i < regular->len; i++) {
         const struct wait *wait = &g_array_index(regular, struct wait, i);
         struct cycle cycle = {MAX(wait->due_ns, wait->begin_ns), 0, sees_runs ? wait->run_ns : -1,
-                              wait->waker, .is_open = i + 1 == regular->len};
+                              .waker = wait->waker, .is_open = i + 1 == regular->len};
         int64_t life_end_ns = MIN(profile_thread(profile, loop->thread)->end_ns, target->end_ns);
         cycle.end_ns = MAX(cycle.is_open ? life_end_ns : wait[1].begin_ns, cycle.begin_ns);
         size_t stretch = spans_find(sampled, cycle.begin_ns);
@@ -191,15 +193,13 @@ static void list_cycles(const struct profile *profile, struct loop *loop, const 
     }
 }
 
-static bool find_by_waits(const struct profile *profile, const struct life *life, struct loop *loop)
+// Of some of a thread's waits. Returns the span from the loop's first wait to its last.
+static struct span find_among(const struct profile *profile, const struct life *life,
+                              const GArray *some, struct loop *loop)
 {
     struct regular_wait regular;
-    if (!life->waits || !profile_target_of(profile, loop->thread)->facts->threading)
-        return false;
-    g_array_sort(life->waits, compare_begins);
-    find_runs(life);
-    if (!regular_wait_find(profile, loop->thread, life->waits, &regular))
-        return false;
+    if (!regular_wait_find(profile, loop->thread, some, &regular))
+        return (struct span){0};
     g_autoptr(GArray) waits = regular.waits;
     const Pb__Target *facts = profile_target_of(profile, loop->thread)->facts;
     if (regular.has_timer && regular.period_ns && !facts->threading->sees_wakers)
@@ -211,10 +211,71 @@ static bool find_by_waits(const struct profile *profile, const struct life *life
         if (g_array_index(waits, struct wait, i).stack == regular.stack)
             loop->label = g_array_index(waits, struct wait, i).object;
     list_cycles(profile, loop, waits, life->waits);
-    spans_merge(life->runs);
     if (loop->has_timer && loop->period_ns)
         catch_up_divide(loop, life->runs);
-    return loop->cycles->len;
+    return loop->cycles->len
+               ? (struct span){g_array_index(waits, struct wait, 0).begin_ns,
+                               g_array_index(waits, struct wait, waits->len - 1).end_ns}
+               : (struct span){0};
+}
+
+// Adds the cycles of the steady loops that the thread has run before or after one that filled
+// `taken`. A thread that is stuck after its loop may poll, which is no loop of its own.
+static void add_other_loops(const struct profile *profile, const struct life *life,
+                            const GArray *waits, struct loop *loop, struct span taken,
+                            unsigned depth)
+{
+    for (int is_after = 0; is_after < 2 && depth < MAX_OTHER_DEPTH; is_after++) {
+        if (is_after && !loop_cycle(loop, loop->cycles->len - 1)->is_unmeasured)
+            return;
+        g_autoptr(GArray) some = g_array_new(false, false, sizeof(struct wait));
+        for (size_t i = 0; i < waits->len; i++) {
+            const struct wait *wait = &g_array_index(waits, struct wait, i);
+            if (is_after ? wait->begin_ns > taken.end_ns : wait->end_ns < taken.begin_ns)
+                g_array_append_vals(some, wait, 1);
+        }
+        if (some->len < MIN_OTHER_CYCLES)
+            continue;
+        struct loop other = {loop->thread,
+                             .cycles = g_array_new(false, false, sizeof(struct cycle))};
+        struct span span = find_among(profile, life, some, &other);
+        if (other.period_ns && other.cycles->len >= MIN_OTHER_CYCLES) {
+            for (size_t i = 0; i < other.cycles->len; i++)
+                loop_cycle(&other, i)->period_ns = other.period_ns;
+            // The way from one loop to the next is no cycle.
+            struct cycle *last = loop_cycle(&other, other.cycles->len - 1);
+            last->is_unmeasured |= last->is_open && (!is_after || depth);
+            add_other_loops(profile, life, some, &other, span, depth + 1);
+            g_array_insert_vals(loop->cycles, is_after ? loop->cycles->len : 0, other.cycles->data,
+                                other.cycles->len);
+        }
+        g_array_unref(other.cycles);
+    }
+}
+
+// Each loop's last cycle has been taken to last until its thread ends.
+static void end_at_next(struct loop *loop)
+{
+    for (size_t i = 0; i + 1 < loop->cycles->len; i++) {
+        struct cycle *cycle = loop_cycle(loop, i);
+        if (cycle->is_open)
+            cycle->end_ns = MAX(MIN(cycle->end_ns, cycle[1].begin_ns), cycle->begin_ns);
+    }
+}
+
+static bool find_by_waits(const struct profile *profile, const struct life *life, struct loop *loop)
+{
+    if (!life->waits || !profile_target_of(profile, loop->thread)->facts->threading)
+        return false;
+    g_array_sort(life->waits, compare_begins);
+    find_runs(life);
+    spans_merge(life->runs);
+    struct span taken = find_among(profile, life, life->waits, loop);
+    if (!loop->cycles->len)
+        return false;
+    add_other_loops(profile, life, life->waits, loop, taken, 0);
+    end_at_next(loop);
+    return true;
 }
 
 // Each thread's entries with the name that takes most of its time, of those that recur.
@@ -272,7 +333,7 @@ static bool sleeps_over_a_period(const struct loop *loop, size_t number)
 {
     return number + 1 < loop->cycles->len &&
            loop_cycle(loop, number + 1)->begin_ns - loop_cycle(loop, number)->end_ns >
-               loop->period_ns / 5 * 6;
+               (loop_cycle(loop, number)->period_ns ?: loop->period_ns) / 5 * 6;
 }
 
 // A loop that is behind sleeps for less than a period. One that asks for more three times in a row
@@ -301,7 +362,9 @@ static void judge(const struct profile *profile, struct loop *loop, int64_t dead
     loop->limit_ns = deadline_ns ?: loop->period_ns ?: (int64_t)MIN(far_ns, 0x1p62);
     for (size_t i = 0; i < loop->cycles->len; i++) {
         struct cycle *cycle = loop_cycle(loop, i);
-        cycle->is_late = !cycle->is_unmeasured && cycle_ns(cycle) > loop->limit_ns &&
+        cycle->limit_ns = deadline_ns ?: cycle->period_ns ?: loop->limit_ns;
+        cycle->period_ns = cycle->period_ns ?: loop->period_ns;
+        cycle->is_late = !cycle->is_unmeasured && cycle_ns(cycle) > cycle->limit_ns &&
                          (deadline_ns || !has_slower_rate(loop, i));
         cycle->is_unmeasured |= cycle->is_open && !cycle->is_late;
     }

@@ -50,11 +50,19 @@ static bool is_in_go_scheduler(const struct profile *profile, uint32_t stack)
     return g_str_has_prefix(function_at(profile, stack), "runtime.");
 }
 
+// A writer that waits for a program to empty a pipe or a socket is ahead of it, by a whole buffer.
+static bool waits_for_reader(const struct profile *profile, const struct wait *wait)
+{
+    return wait->waker && !profile_process_of(profile, wait->waker - 1)->is_kernel &&
+           sync_object_is(profile, wait->object, "I/O") &&
+           strstr(function_at(profile, wait->stack), "write");
+}
+
 static bool can_be_regular(const struct profile *profile, const struct wait *wait)
 {
     static const char *const others[] = {"Page Fault", "Stop", "Join", "Child Process", NULL};
     return wait->stack && !profile_is_unsampled(profile, wait->stack) &&
-           !is_in_go_scheduler(profile, wait->stack) &&
+           !is_in_go_scheduler(profile, wait->stack) && !waits_for_reader(profile, wait) &&
            !sync_object_is_lock(profile, wait->object) &&
            !g_strv_contains(others, profile_label(profile, wait->object)->detail);
 }
@@ -200,6 +208,78 @@ static struct site *choose(const struct profile *profile, GArray *sites)
     return on_grid ?: longest;
 }
 
+// The innermost frame of Python's interpreter, or NULL.
+static const struct profile_frame *frame_in_python(const struct profile *profile, uint32_t stack)
+{
+    for (; stack; stack = profile_stack(profile, stack)->caller) {
+        const struct profile_frame *frame = profile_frame(
+            profile,
+            profile_location(profile, profile_stack(profile, stack)->location)->first_frame);
+        const char *module = profile_module(profile, frame->module)->name;
+        if (g_str_has_prefix(module, "python") || g_str_has_prefix(module, "libpython"))
+            return frame;
+    }
+    return NULL;
+}
+
+// Python makes a call in another way, and so with another stack, once it has made it a few times.
+// Returns those of another site's waits that are the same call's.
+static GArray *list_warm_up(const struct profile *profile, const struct site *site,
+                            const struct site *other)
+{
+    const struct profile_frame *own = frame_in_python(profile, site->stack),
+                               *others = frame_in_python(profile, other->stack);
+    struct site outside = {g_array_new(false, false, sizeof(struct wait)), .stack = 0};
+    int64_t margin_ns = site->period_ns / 100 * STEADY_PERCENT;
+    for (size_t i = 0; own && others && own->function == others->function && i < other->waits->len;
+         i++) {
+        const struct wait *wait = WAIT(other->waits, i);
+        if ((wait->end_ns < WAIT(site->waits, 0)->begin_ns ||
+             wait->begin_ns > WAIT(site->waits, site->waits->len - 1)->end_ns) &&
+            wait->due_ns - wait->begin_ns < site->period_ns + margin_ns)
+            g_array_append_vals(outside.waits, wait, 1);
+    }
+    measure(profile, &outside);
+    if (!outside.period_ns || llabs(outside.period_ns - site->period_ns) > margin_ns)
+        g_array_set_size(outside.waits, 0);
+    return outside.waits;
+}
+
+// Whether other code has taken over the site's timer, without a break.
+static bool keeps_timer(const struct site *site, const struct site *other)
+{
+    if (!site->is_on_grid || !other->is_on_grid ||
+        llabs(other->period_ns - site->period_ns) > GRID_NS)
+        return false;
+    int64_t first_ns = WAIT(other->waits, 0)->due_ns;
+    size_t next = 0;
+    while (next < site->waits->len && WAIT(site->waits, next)->due_ns < first_ns)
+        next++;
+    return next &&
+           llabs(first_ns - WAIT(site->waits, next - 1)->due_ns - site->period_ns) <= GRID_NS;
+}
+
+static int compare_waits(const void *a, const void *b)
+{
+    const struct wait *first = a, *second = b;
+    return distribution_compare(&first->begin_ns, &second->begin_ns)
+               ?: distribution_compare(&first->end_ns, &second->end_ns);
+}
+
+// One loop can wait with several stacks.
+static void join_sites(const struct profile *profile, GArray *sites, struct site *site)
+{
+    for (size_t i = 0; site && site->period_ns && i < sites->len; i++) {
+        const struct site *other = &g_array_index(sites, struct site, i);
+        if (other == site)
+            continue;
+        g_autoptr(GArray) more = keeps_timer(site, other) ? g_array_ref(other->waits)
+                                                          : list_warm_up(profile, site, other);
+        if (more->len)
+            g_array_sort(g_array_append_vals(site->waits, more->data, more->len), compare_waits);
+    }
+}
+
 // Whether a wait that is not known to be at the site takes the place of one there.
 static bool stands_in(const struct profile *profile, const struct site *site,
                       const struct wait *wait, const struct wait *last)
@@ -315,6 +395,7 @@ bool regular_wait_find(const struct profile *profile, uint32_t thread, const GAr
     g_autoptr(GArray) sites = list_sites(profile, waits);
     struct site *site = choose(profile, sites), passes = list_passes(profile, waits);
     g_autoptr(GArray) passed = passes.waits;
+    join_sites(profile, sites, site);
     // The loop that blocks may be only that of the start-up.
     uint32_t start_up = site ? WAIT(site->waits, site->waits->len - 1)->stack : 0;
     if (site && passes.is_on_grid && passed->len > site->waits->len &&
