@@ -219,6 +219,20 @@ def assert_fallback(sonde):
 
 
 @pytest.mark.alone
+@needs_root
+def test_page_faults_that_fill_no_period_are_counted(sonde, workload):
+    """Each child has fewer than one period of them, and is static, so it gets no probe."""
+    program = workload("split.c", "-O2", "-static")
+    command = "sh", "-c", f"for i in $(seq 60); do {program} plain 0; done"
+    counted = subprocess.run(
+        ["perf", "stat", "-x,", "-e", "page-faults", *command], capture_output=True, text=True
+    )
+    sonde(*COLLECT, *command)
+    assert sonde.summary()["page_faults"] == pytest.approx(
+        int(counted.stderr.split(",")[0]), rel=0.1
+    )
+
+
 def test_a_static_program_gets_page_faults(sonde, workload):
     """Its faults fill a ring within milliseconds, so the agent needs a free CPU."""
     sonde(*COLLECT, workload("heap.c", "-O2", "-g", "-static"))
