@@ -1,6 +1,9 @@
 // The kinds of trace record, with their values. Numbers are stored in results, and never reused.
 #pragma once
 
+#include <stdbool.h>
+#include <stdint.h>
+
 enum trace_kind {
     TRACE_STACK = 0, // the next sample is not one of CPU time: enum stack_role, its PC if it has no
                      // registers, then for a wait a futex's address and whether it is at one
@@ -235,11 +238,23 @@ enum span_kind {
     SPAN_FRAME = 1,
 };
 
+enum {
+    REGION_LEAST_HOLD_UP_NS = 500000 // any wake-up may take less
+};
+
 // Why a region's imbalance cannot be told.
 enum region_flaw {
     REGION_HAS_TASKS = 1,
     REGION_LACKS_CPUS = 2, // its threads may run on fewer than their number
+    REGION_HELD_UP = 4,    // a thread waited for a CPU, as in region_is_held_up
 };
+
+// The others wait for a thread that has no CPU just as for one that has more work.
+static inline bool region_is_held_up(uint64_t held_ns, uint64_t length_ns, uint64_t imbalance_ns)
+{
+    return held_ns > REGION_LEAST_HOLD_UP_NS && 5 * held_ns > length_ns &&
+           2 * held_ns > imbalance_ns;
+}
 
 enum gpu_command {
     GPU_KERNEL,

@@ -14,7 +14,7 @@ static struct {
     struct link *link; // a child of fork has another
     bool has_tasks;
     uint32_t threads;
-    uint64_t begin_ns, last_arrival_ns;
+    uint64_t begin_ns, last_start_ns, last_arrival_ns;
     int64_t late_ns, work_ns; // summed over the threads
 } region;
 
@@ -45,7 +45,7 @@ bool region_begin(uintptr_t code_addr, const void *local)
                                       .with_stack = callers.needs_stack});
     region.link = link;
     region.threads = region.late_ns = region.work_ns = region.has_tasks = 0;
-    region.begin_ns = region.last_arrival_ns = system_now_ns();
+    region.begin_ns = region.last_start_ns = region.last_arrival_ns = system_now_ns();
     return true;
 }
 
@@ -86,6 +86,7 @@ void region_add_thread(uint64_t begin_ns)
     lock();
     region.threads++;
     region.late_ns += begin_ns - region.begin_ns;
+    region.last_start_ns = begin_ns > region.last_start_ns ? begin_ns : region.last_start_ns;
     unlock();
 }
 
@@ -111,11 +112,14 @@ void region_end(void)
     lock();
     int64_t idle_ns = region.threads * (region.last_arrival_ns - region.begin_ns) - region.late_ns -
                       region.work_ns;
-    unsigned flaws = (region.has_tasks ? REGION_HAS_TASKS : 0) |
+    uint64_t length_ns = system_now_ns() - region.begin_ns;
+    bool started_late = region_is_held_up(region.last_start_ns - region.begin_ns, length_ns, 0);
+    unsigned flaws = (started_late ? REGION_HELD_UP : 0) |
+                     (region.has_tasks ? REGION_HAS_TASKS : 0) |
                      (!cpus.is_unknown && region.threads > cpus.count ? REGION_LACKS_CPUS : 0);
-    struct message message = {TRACE_REGION_END, 5,
-                              .values = {region.threads, region.work_ns, idle_ns > 0 ? idle_ns : 0,
-                                         flaws, system_now_ns() - region.begin_ns}};
+    struct message message = {
+        TRACE_REGION_END, 5,
+        .values = {region.threads, region.work_ns, idle_ns > 0 ? idle_ns : 0, flaws, length_ns}};
     unlock();
     if (region.link == link_get())
         link_send(region.link, &message);

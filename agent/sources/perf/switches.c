@@ -8,7 +8,6 @@
 
 #define TELL_NS (200 * NS_PER_MS)
 #define WORTH_READING_NS (10 * NS_PER_MS)
-#define WORTH_TELLING_NS (NS_PER_MS / 2)
 
 enum {
     SWITCH_OUT_PREEMPT = 1 << 14,
@@ -128,7 +127,7 @@ static void tell_hold_up(const struct perf_context *context, const struct thread
 {
     const struct thread_clock *clock = &thread->clock;
     if (clock->is_runnable && clock->left_ns > clock->entered_ns &&
-        time_ns > clock->left_ns + WORTH_TELLING_NS)
+        time_ns > clock->left_ns + REGION_LEAST_HOLD_UP_NS)
         recorder_event(context->recorder, TRACE_HELD_UP, thread->id.tid, time_ns,
                        time_ns - clock->left_ns);
 }

@@ -7,22 +7,26 @@
 #include "host/finalize/sources/source.h"
 #include "host/finalize/sources/wait_sites.h"
 
-enum {
-    HELD_UP_PART = 5 // of an instance's length, beyond which preemption may spoil its figures
-};
+#define NOTABLE_HELD_UP_SHARE 0.1
 
 // A process's open region.
 struct team {
     const struct thread *master;
     uint32_t label, opener, thread_row;
     uint64_t begin_ns;
-    uint64_t held_ns; // for which its threads were preempted, in all
+    uint64_t held_ns; // the longest that one of its threads was preempted, in all
+};
+
+// A thread that was seen in a region.
+struct member {
+    uint64_t begin_ns, held_ns; // of the instance in which it was last preempted
 };
 
 struct regions {
     const struct finalize_context *context;
     struct wait_sites *sites;
     GHashTable *teams;       // by process row
+    GHashTable *members;     // by thread row
     struct pair_map labels;  // by process row and address
     struct pair_map openers; // the last stack, by process row and the probe's key
     struct pair_map in_mpi;  // by stack
@@ -35,7 +39,8 @@ struct regions {
 static void *regions_open(const struct finalize_context *context)
 {
     struct regions regions = {context, wait_sites_new(context),
-                              .teams = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+                              .teams = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                              .members = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
     static const struct metric_row metrics[] = {{METRIC_SPIN_TIME, .unit = UNIT_TIME},
                                                 {METRIC_MPI_TIME, UNIT_TIME, .is_minor = true}};
     regions.spin_metric = metrics_add(context->builder, metrics, G_N_ELEMENTS(metrics));
@@ -47,6 +52,7 @@ static void regions_close(void *self)
     struct regions *regions = self;
     wait_sites_free(regions->sites);
     g_hash_table_unref(regions->teams);
+    g_hash_table_unref(regions->members);
     pair_map_release(&regions->labels);
     pair_map_release(&regions->openers);
     pair_map_release(&regions->in_mpi);
@@ -76,11 +82,19 @@ static uint32_t name_region(const struct finalize_context *context,
     return builder_detailed_label(context->builder, name, "");
 }
 
+static void add_member(struct regions *regions, const struct thread *thread)
+{
+    if (!g_hash_table_contains(regions->members, GUINT_TO_POINTER(thread->row)))
+        g_hash_table_insert(regions->members, GUINT_TO_POINTER(thread->row),
+                            g_new0(struct member, 1));
+}
+
 static void begin(struct regions *regions, const struct thread *thread,
                   const struct trace_record *record, uint32_t stack,
                   const struct unwind_process *process)
 {
     uint32_t row = threads_row(regions->context->threads, thread)->process;
+    add_member(regions, thread);
     bool added;
     uint32_t *label = pair_map_slot(&regions->labels, row, record->values[1], &added);
     *label = added ? name_region(regions->context, process, record->values[1]) : *label;
@@ -97,8 +111,13 @@ static void hold_up(struct regions *regions, const struct thread *thread,
 {
     struct team *team = g_hash_table_lookup(
         regions->teams, GUINT_TO_POINTER(threads_row(regions->context->threads, thread)->process));
-    if (team && record->time_ns > team->begin_ns)
-        team->held_ns += MIN(record->values[0], record->time_ns - team->begin_ns);
+    struct member *member = g_hash_table_lookup(regions->members, GUINT_TO_POINTER(thread->row));
+    if (!team || !member || record->time_ns <= team->begin_ns)
+        return;
+    if (member->begin_ns != team->begin_ns)
+        *member = (struct member){team->begin_ns, 0};
+    member->held_ns += MIN(record->values[0], record->time_ns - team->begin_ns);
+    team->held_ns = MAX(team->held_ns, member->held_ns);
 }
 
 // With perfect balance and no overhead it would have taken its threads' mean work.
@@ -113,9 +132,9 @@ static void end(struct regions *regions, const struct thread *thread,
     const Pb__Hello *hello = regions->context->account->hello;
     regions->is_confined |=
         record->values[4] & REGION_LACKS_CPUS && hello && threads <= hello->cpu_count;
-    // The others wait for a thread that has no CPU just as for one that has more work.
-    bool is_held_up =
-        team && !record->values[4] && team->held_ns > MAX(length_ns / HELD_UP_PART, values[2] / 2);
+    bool is_held_up = record->values[4]
+                          ? record->values[4] == REGION_HELD_UP
+                          : team && region_is_held_up(team->held_ns, length_ns, values[2]);
     regions->all_ns += length_ns;
     regions->held_up_ns += is_held_up ? length_ns : 0;
     size_t known = record->values[4] || is_held_up ? 2 : G_N_ELEMENTS(values);
@@ -136,7 +155,7 @@ static void finish(void *self, Pb__Target *target)
                          "A region has more threads than the CPUs that they may use. They take "
                          "turns, so its imbalance cannot be measured. Widen the CPU affinity, as "
                          "with mpirun --bind-to none, or lower OMP_NUM_THREADS.");
-    if (regions->held_up_ns > regions->all_ns / HELD_UP_PART / 2)
+    if (regions->held_up_ns > NOTABLE_HELD_UP_SHARE * regions->all_ns)
         account_add_note(regions->context->account, target,
                          "Other work kept the threads of a region from their CPUs. That would pass "
                          "for imbalance, so those runs of it are not judged. Profile while the "
@@ -185,6 +204,8 @@ static uint32_t join_stack(void *self, const struct unwound *unwound, uint32_t *
     bool is_own = false; // the application started the thread
     for (; entry >= 0 && !runtime_is_openmp(MODULE_AT(entry)); entry--)
         is_own |= !runtime_has_module(MODULE_AT(entry));
+    if (entry >= 0 && !is_own)
+        add_member(regions, thread);
     // libomp leaves untouched pages near the top of a worker's stack, where the kernel's copy ends.
     if (!team->opener || entry < 0 || (thread == team->master ? !user->whole : is_own))
         return 0;
