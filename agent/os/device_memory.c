@@ -1,5 +1,6 @@
 #include "agent/os/device_memory.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
@@ -20,31 +21,39 @@ enum {
 
 #define PCI_DEVICES "/sys/bus/pci/devices"
 
-// The beginnings of the names in /dev that have only plain memory to map, or nothing.
+// The names in /dev that have only plain memory to map, or nothing. Each may go on with anything
+// but a small letter, as in spidev0.1. After a star, that may follow too.
 static const char plain_devices[] =
-    "shm\0zero\0hugepages\0ashmem\0binder\0hwbinder\0vndbinder\0dma_heap\0udmabuf\0ion\0"
-    "dri\0nvidia\0mali\0kgsl\0fb\0snd\0video\0v4l\0media\0"
-    "null\0full\0random\0urandom\0hwrng\0kmsg\0port\0mqueue\0cpu\0"
-    "tty\0pt\0console\0vcs\0hvc\0vport\0input\0uinput\0hid\0psaux\0"
-    "i2c\0spidev\0gpiochip\0iio\0rtc\0pps\0watchdog\0rpmsg\0tpm\0bus\0rfkill\0"
-    "mtd\0ubi\0mmcblk\0nvme\0sg\0bsg\0loop\0mapper\0btrfs\0fuse\0autofs\0"
-    "net\0ppp\0vsock\0vhost\0kvm\0userfaultfd\0vga_arbiter\0snapshot\0";
+    "shm zero hugepages ashmem binder* hwbinder vndbinder dma_heap udmabuf ion "
+    "dri nvidia* mali kgsl fb snd video v4l media "
+    "null full random urandom hwrng kmsg port mqueue cpu "
+    "tty* pts ptmx pty* console vcs* hvc vport input uinput hidraw hidg psaux "
+    "i2c spidev gpiochip iio rtc pps ptp watchdog rpmsg tpm* bus rfkill "
+    "mtd ubi mmcblk nvme sg bsg loop mapper btrfs fuse autofs "
+    "net ppp vsock vhost kvm userfaultfd vga_arbiter snapshot ";
 
-static bool is_among(const char *name, const char *list)
+static bool starts_with(const char *text, const char *prefix)
 {
-    for (; *list; list += strlen(list) + 1)
-        if (strncmp(name, list, strlen(list)) == 0)
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_plain(const char *name)
+{
+    for (const char *known = plain_devices; *known; known = strchr(known, ' ') + 1) {
+        size_t length = strcspn(known, "* ");
+        if (strncmp(name, known, length) == 0 && (known[length] == '*' || !islower(name[length])))
             return true;
+    }
     return false;
 }
 
 // A device that is not known to be plain, such as a vendor's own, is taken to have them.
 static bool has_registers(const char *path)
 {
-    if (is_among(path, "/dev/\0"))
-        return !is_among(path + strlen("/dev/"), plain_devices);
-    return is_among(path, "anon_inode:[vfio\0") ||
-           (is_among(path, "/sys/devices/\0") && strstr(path, "/resource"));
+    if (starts_with(path, "/dev/"))
+        return !is_plain(path + strlen("/dev/"));
+    return starts_with(path, "anon_inode:[vfio") ||
+           (starts_with(path, "/sys/devices/") && strstr(path, "/resource"));
 }
 
 struct survey {
@@ -83,7 +92,7 @@ static bool has_one_open(uint32_t pid)
         struct stat status;
         has_one = readlinkat(dirfd(dir), entry->d_name, target, sizeof target - 1) > 0 &&
                   has_registers(target) && fstatat(dirfd(dir), entry->d_name, &status, 0) == 0 &&
-                  (S_ISCHR(status.st_mode) || !is_among(target, "/dev/\0"));
+                  (S_ISCHR(status.st_mode) || !starts_with(target, "/dev/"));
     }
     closedir(dir);
     return has_one;
@@ -120,8 +129,8 @@ static void watch_below(int *fd, const char *parent)
         else if (entry->d_type == DT_DIR && has_registers(path))
             watch_below(fd, path);
         char *end = path + strlen(path);
-        for (int i = 0; i < PCI_RESOURCES && strcmp(parent, PCI_DEVICES) == 0; i++) {
-            snprintf(end, 16, "/resource%d", i);
+        for (int i = 0; i < 2 * PCI_RESOURCES && strcmp(parent, PCI_DEVICES) == 0; i++) {
+            snprintf(end, 16, "/resource%d%s", i / 2, i % 2 ? "_wc" : "");
             watch(fd, path);
         }
     }

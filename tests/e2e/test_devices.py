@@ -48,9 +48,9 @@ def test_a_launch(sonde, open_board, options):
 @full
 @pytest.mark.alone
 @pytest.mark.parametrize("options", ["hotspots", "hotspots -analyze-system", "latency"])
-@pytest.mark.parametrize("device, setup_s", [("/dev/mem", 3), ("/dev/acme0", 0.5)])
+@pytest.mark.parametrize("device, setup_s", [("/dev/mem", 3), ("/dev/driver0", 0.5)])
 def test_a_late_thread_and_a_vendors_device(sonde, open_board, options, device, setup_s):
-    open_board.run("test -e /dev/acme0 || mknod /dev/acme0 c 1 1")
+    open_board.run("test -e /dev/driver0 || mknod /dev/driver0 c 1 1")
     command = "-env", f"DEVICE={device}", "/tmp/driver", 0.7, setup_s
     done = sonde("collect", *options.split(), *open_board.options, *command)
     assert done.stdout.startswith("intact") and "device-memory" in sonde.findings()
@@ -58,11 +58,19 @@ def test_a_late_thread_and_a_vendors_device(sonde, open_board, options, device, 
 
 @full
 @pytest.mark.alone
-def test_whole_cpus_have_stacks_again_once_a_driver_has_gone(sonde, open_board):
-    script = "/tmp/driver 0.1 0.2; sleep 3; timeout 2 sha256sum /dev/zero"
-    sonde("collect", "hotspots", "-analyze-system", *open_board.options, "sh", "-c", script)
+@pytest.mark.parametrize(
+    "options, before",
+    [
+        ("-analyze-system", "/tmp/driver 0.1 0.2;"),
+        ("-analyze-system", "(for i in 1 2 3 4; do : </dev/mem; sleep 0.5; done) &"),
+        ("", "sleep 0.5; kill -IO $PPID;"),  # as when the signal comes after the agent has acted
+    ],
+)
+def test_stacks_come_back_once_a_device_is_closed(sonde, open_board, options, before):
+    script = f"{before} timeout 2 sha256sum /dev/zero"
+    sonde("collect", "hotspots", *options.split(), *open_board.options, "sh", "-c", script)
     stacks = sonde.stacks("-filter", "process-name=sha256sum")
-    whole = sum(count for frames, count in stacks if "[truncated]" not in frames)
+    whole = sum(count for frames, count in stacks if not {"[truncated]", "[unsampled]"} & {*frames})
     assert whole > sum(count for _, count in stacks) / 2
 
 

@@ -144,6 +144,18 @@ def test_a_64_mb_board(sonde, workload, tmp_path):
     assert_split(sonde.seconds("-filter", "module=split"), 6)
 
 
+@pytest.mark.full
+def test_io_goes_on_beside_latency_when_cpus_come_and_go(sonde, board):
+    switch = "/sys/devices/system/cpu/cpu1/online"
+    write = "sleep 1; dd if=/dev/zero of=/tmp/written bs=1000 count=7"
+    script = f"echo 0 >{switch}; {write}; echo 1 >{switch}; {write}; true"
+    try:
+        sonde("collect", "latency", "-with", "io", *board.options, "sh", "-c", script)
+    finally:
+        board.run(f"echo 1 >{switch}; rm -f /tmp/written")
+    assert sonde.summary("-filter", "file=written")["write_bytes"] == 14000
+
+
 @pytest.mark.alone
 def test_a_first_run_leaves_the_only_cpu_to_the_application(sonde, board, workload, tmp_path):
     """The host has none of the board's binaries yet."""

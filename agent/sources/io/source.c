@@ -91,7 +91,7 @@ static bool open_for(struct perf_source *base, int tid)
     free(filter);
     // Of a launch, which has yet to call exec.
     if (tid > 0 && !context->start->paused && scope_chose(context->scope, tid) &&
-        context->start->n_argv && !context->on)
+        context->start->n_argv && !context->has_begun)
         io_process_of(context->io, context->io->launched_pid = tid);
     errno = cause;
     return is_open;

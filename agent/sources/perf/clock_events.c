@@ -277,7 +277,7 @@ void clock_reopen(struct clock_source *source, uint64_t now_ns)
     source->sampled_at_reopening_ns = source->sampled_ns;
     source->may_reopen = !survey.has_failed;
     size_t count = BUFFER_COUNT(&source->owners, struct clock_owner);
-    if (survey.has_failed || !clock_owner_at(source, count - 1)->is_waiting) {
+    if (survey.has_failed || !count || !clock_owner_at(source, count - 1)->is_waiting) {
         clock_stop_reopening(source);
     } else if (is_second) {
         tasks_each(tasks, hand_over, source);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -11,8 +12,8 @@
 #include "agent/os/procfs.h"
 #include "proto/clock.h"
 
-// Other processes' descriptors are not searched, so whole CPUs' events wait until one that has
-// opened a device will have mapped it.
+// Other processes' descriptors are not searched, so while a device stays open, whole CPUs' events
+// wait until it will have been mapped.
 #define SETUP_NS (2 * NS_PER_S)
 // The news of an opening comes before its descriptor is there to see.
 #define OPENING_NS (100 * NS_PER_MS)
@@ -22,6 +23,7 @@ enum {
 };
 
 static volatile bool is_copying[MAX_PROMPT_FDS];
+static volatile sig_atomic_t was_stopped; // the signal can come after its news has been read
 
 void perf_note_event(int fd, bool copies_stacks)
 {
@@ -35,6 +37,7 @@ static void stop_copying(int signal)
 {
     (void)signal;
     int cause = errno;
+    was_stopped = true;
     for (int fd = 0; fd < MAX_PROMPT_FDS; fd++)
         if (is_copying[fd])
             ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
@@ -84,12 +87,20 @@ void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
 
 void copy_guard_listen(struct perf_sampler *sampler)
 {
-    char news[256];
-    while (sampler->devices_fd >= 0 && read(sampler->devices_fd, news, sizeof news) > 0) {
-        if (!sampler->has_opened_device)
-            perf_switch_sources(sampler, false, true);
-        sampler->has_opened_device = true;
+    bool has_news = was_stopped;
+    was_stopped = false;
+    // No event has a name, since no directory is watched.
+    for (struct inotify_event news; sampler->devices_fd >= 0 &&
+                                    read(sampler->devices_fd, &news, sizeof news) == sizeof news;) {
+        has_news = true;
+        if (!(news.mask & IN_CLOSE))
+            sampler->open_devices++;
+        else if (sampler->open_devices)
+            sampler->open_devices--;
     }
+    if (has_news && !sampler->has_opened_device)
+        perf_switch_sources(sampler, false, true);
+    sampler->has_opened_device |= has_news;
 }
 
 static void add_process(void *pids, struct thread *thread)
@@ -98,10 +109,11 @@ static void add_process(void *pids, struct thread *thread)
         buffer_append(pids, &thread->id.pid, sizeof thread->id.pid);
 }
 
-static enum device_use use_by_subjects(struct perf_context *context)
+static enum device_use use_by_subjects(struct perf_sampler *sampler)
 {
     struct buffer pids = {0};
-    tasks_each_process(context->tasks, add_process, &pids);
+    perf_recall_tasks(sampler);
+    tasks_each_process(sampler->context.tasks, add_process, &pids);
     enum device_use use = worst_use(&pids, true);
     buffer_release(&pids);
     return use;
@@ -118,13 +130,13 @@ static void reopen_thread(void *context, struct thread *thread)
 }
 
 // The other sources stay on, so nothing that a thread does meanwhile goes unseen.
-static void reopen(struct perf_sampler *sampler, enum device_use use)
+static void reopen(struct perf_sampler *sampler, enum device_use use, bool renews_totals)
 {
-    sampler->is_use_new |= use != sampler->context.device_use;
+    renews_totals |= use != sampler->context.device_use;
     sampler->context.device_use = use;
     EACH_SOURCE (source, sampler) {
         if (!(source->is_reopening =
-                  source->stack_bytes && (sampler->is_use_new || !source->kind->has_totals)))
+                  source->stack_bytes && (renews_totals || !source->kind->has_totals)))
             continue;
         // A child of the agent may hold them open.
         for (size_t i = 0; i < perf_source_count(source); i++)
@@ -139,47 +151,69 @@ static void reopen(struct perf_sampler *sampler, enum device_use use)
     }
     if (sampler->context.subject == PERF_ALL_TASKS)
         perf_open_sources(sampler, -1, true);
+    perf_recall_tasks(sampler);
     tasks_each(sampler->context.tasks, reopen_thread, sampler);
+    sampler->reopened_ns = system_now_ns();
 }
 
 void copy_guard_admit(struct perf_sampler *sampler, const struct buffer *pids)
 {
     enum device_use use = worst_use(pids, true);
     if (use > sampler->context.device_use)
-        reopen(sampler, use);
+        reopen(sampler, use, true);
 }
 
 // Returns whether whole CPUs' events must be opened anew.
-static bool review_strangers(struct perf_context *context, bool was_opened, bool has_settled)
+static bool review_strangers(struct perf_sampler *sampler, uint64_t now_ns)
 {
-    bool spared = context->spares_strangers, sees_all = context->subject == PERF_ALL_TASKS;
-    if (was_opened || (sees_all && has_settled))
-        context->spares_strangers = was_opened || use_by_anyone() != DEVICES_UNUSED;
-    return sees_all && context->spares_strangers != spared;
+    struct perf_context *context = &sampler->context;
+    bool spared = context->spares_strangers;
+    context->spares_strangers |= sampler->has_opened_device;
+    if (context->subject != PERF_ALL_TASKS && !source_is_on(context->start, AGENT_CRASHES))
+        return false;
+    if (sampler->has_opened_device)
+        sampler->strangers_due_ns = now_ns + (sampler->open_devices ? SETUP_NS : 0);
+    if (sampler->strangers_due_ns && now_ns >= sampler->strangers_due_ns) {
+        sampler->strangers_due_ns = sampler->open_devices = 0;
+        context->spares_strangers = use_by_anyone() != DEVICES_UNUSED;
+    }
+    return context->spares_strangers != spared;
+}
+
+static enum device_use review_subjects(struct perf_sampler *sampler, uint64_t now_ns,
+                                       bool has_uncovered)
+{
+    if (sampler->has_opened_device)
+        sampler->subjects_due_ns = now_ns + OPENING_NS;
+    bool is_due = sampler->subjects_due_ns && now_ns >= sampler->subjects_due_ns;
+    if (is_due)
+        sampler->subjects_due_ns = 0;
+    if (!sampler->has_opened_device && !is_due && !has_uncovered)
+        return sampler->context.device_use;
+    return use_by_subjects(sampler) ?: sampler->subjects_due_ns != 0;
 }
 
 void copy_guard_review(struct perf_sampler *sampler)
 {
     struct perf_context *context = &sampler->context;
-    enum device_use use = context->device_use;
-    bool was_opened = sampler->has_opened_device, sees_all = context->subject == PERF_ALL_TASKS;
-    bool follows_tasks = !sees_all || context->spares_bystanders;
+    uint64_t now_ns = system_now_ns(), born_ns = context->born_ns;
+    bool follows_tasks = context->subject != PERF_ALL_TASKS || context->spares_bystanders;
     // A task has no events if it inherits none, or began while they were being opened anew.
+    bool has_slipped = follows_tasks && born_ns && born_ns < sampler->reopened_ns;
     bool has_uncovered =
-        follows_tasks && context->has_new_tasks && (use == DEVICES_USED || sampler->is_use_new);
-    sampler->has_opened_device = context->has_new_tasks = false;
-    uint64_t now_ns = system_now_ns();
-    if (was_opened)
-        sampler->settled_ns = now_ns + (sees_all ? SETUP_NS : OPENING_NS);
-    bool has_settled = sampler->settled_ns && now_ns > sampler->settled_ns;
-    if (has_settled)
-        sampler->settled_ns = 0;
-    sampler->is_use_new = review_strangers(context, was_opened, has_settled);
-    if (was_opened || has_settled || has_uncovered)
-        use = follows_tasks ? use_by_subjects(context) ?: sampler->settled_ns != 0 : DEVICES_UNUSED;
-    bool reopens = has_uncovered || sampler->is_use_new || use != context->device_use;
+        has_slipped || (follows_tasks && born_ns && context->device_use == DEVICES_USED);
+    bool has_changed = review_strangers(sampler, now_ns);
+    enum device_use use = follows_tasks ? review_subjects(sampler, now_ns, has_uncovered)
+                          : sampler->has_opened_device ? DEVICES_UNUSED
+                                                       : context->device_use;
+    bool reopens = has_uncovered || has_changed || use != context->device_use;
+    bool switches = reopens || sampler->has_opened_device;
+    sampler->has_opened_device = false;
+    context->born_ns = 0;
     if (reopens)
-        reopen(sampler, use);
-    if (reopens || was_opened)
+        reopen(sampler, use, has_changed || has_slipped);
+    if (switches)
         perf_switch_sources(sampler, true, true);
+    if (switches && was_stopped)
+        stop_copying(SIGIO);
 }

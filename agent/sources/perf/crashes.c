@@ -93,6 +93,7 @@ const struct perf_source_kind perf_crash_source = {
     .is_wanted = is_wanted,
     .prepare = prepare,
     .open = open_for,
+    .is_of_cpus = true,
     .ignores_pauses = true,
     .take = take,
 };

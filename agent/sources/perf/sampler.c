@@ -69,8 +69,6 @@ static void take_record(void *context, unsigned index, int cpu, uint64_t time_ns
         lose(source, cpu, time_ns, perf_record_lost(&record.header));
         return;
     }
-    recorder_losses(sampler->context.recorder)->uncopied +=
-        type == PERF_RECORD_SAMPLE && source->stack_bytes && !source->attr.sample_stack_user;
     source->kind->take(source, &record);
     EACH_SOURCE (other, sampler)
         if (sampler->context.exited && other->kind->take_exit)
@@ -153,9 +151,11 @@ static void follow_online_cpus(struct perf_sampler *sampler)
     set_on(&sampler->base, false);
     perf_prepare_sources(sampler, PERF_ALL_TASKS);
     perf_open_sources(sampler, -1, false);
+    perf_recall_tasks(sampler);
     tasks_each(sampler->context.tasks, reopen_for_chosen, sampler);
     // What ran on the new CPU until now went unreported.
     tasks_forget_all(sampler->context.tasks);
+    sampler->context.has_lost_tasks = true;
     set_on(&sampler->base, true);
 }
 
@@ -164,6 +164,7 @@ static int drain(struct sampler *base)
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     const struct perf_context *context = &sampler->context;
     bool follows_threads = source_is_on(context->start, AGENT_WAITS);
+    sampler->context.has_begun = true;
     copy_guard_listen(sampler);
     // Switches come as fast as the agent lets them, so there it would only take the CPU.
     if (drain_rings(sampler, false) && !follows_threads)

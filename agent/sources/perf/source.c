@@ -51,8 +51,9 @@ void perf_source_limit_copies(struct perf_source *source)
     struct perf_event_attr *attr = &source->attr;
     if (!source->stack_bytes)
         return;
-    bool is_of_cpus = context->subject == PERF_ALL_TASKS &&
-                      !(context->spares_bystanders && source->kind->spares_bystanders);
+    bool is_of_cpus = source->kind->is_of_cpus ||
+                      (context->subject == PERF_ALL_TASKS &&
+                       !(context->spares_bystanders && source->kind->spares_bystanders));
     // Only an event that new threads can do without lets each be checked before it is copied.
     bool is_unsafe = is_of_cpus                 ? !perf_may_meet_strangers(context)
                      : source->kind->has_totals ? context->device_use != DEVICES_UNUSED
@@ -234,6 +235,8 @@ void perf_source_record(const struct perf_source *source, struct thread *thread,
                         struct ring_record *record, const struct trace_record *role)
 {
     record->sample.tid = thread->id.tid;
+    recorder_losses(source->context->recorder)->uncopied +=
+        source->stack_bytes && !source->attr.sample_stack_user;
     recorder_stack(source->context->recorder, role, thread->id.pid, &record->sample,
                    record->fields.stack, record->fields.missing_bytes);
 }

@@ -60,7 +60,8 @@ struct perf_context {
     struct io *io;                               // while I/O is followed, or NULL
     enum device_use device_use;                  // the worst among the profiled processes
     bool spares_strangers, knows_strangers;      // one of which may use a device
-    bool has_new_tasks;
+    uint64_t born_ns; // of the first profiled task that copy_guard.c has yet to hear of, or 0
+    bool has_begun;   // so a launched application is past its exec
     bool sees_kernel, sees_switches;
     bool is_frugal;         // there are too few descriptors for events that only refine the clock
     bool spares_bystanders; // as the kinds of source ask that do
@@ -97,6 +98,7 @@ struct perf_source_kind {
     size_t size, event_size; // of its own structures
     size_t ring_bytes;       // 0: as for samples with stacks
     bool spares_bystanders;  // it is opened on the chosen threads even where all are followed
+    bool is_of_cpus;         // it is opened on whole CPUs even where only some tasks are followed
     bool ignores_pauses;     // its events stay on
     bool has_totals; // in its events, so they are always inherited, and stay described once closed
     bool (*is_wanted)(const struct perf_context *context);

@@ -121,6 +121,25 @@ bool perf_attach(struct perf_sampler *sampler, uint32_t pid, struct problem *pro
     return count >= 0 || perf_explain(cause, 2, problem);
 }
 
+static void discover_threads(struct perf_context *context, uint32_t pid)
+{
+    struct buffer tids = procfs_list(pid);
+    for (size_t i = 0; i < BUFFER_COUNT(&tids, uint32_t); i++) {
+        struct task_id id = {pid, BUFFER_ITEMS(&tids, uint32_t)[i]};
+        perf_assign_role(context, tasks_discover(context->tasks, id), system_now_ns());
+    }
+    buffer_release(&tids);
+}
+
+void perf_recall_tasks(struct perf_sampler *sampler)
+{
+    struct buffer pids = sampler->context.has_lost_tasks ? procfs_list(0) : (struct buffer){0};
+    for (size_t i = 0; i < BUFFER_COUNT(&pids, uint32_t); i++)
+        if (scope_chose(sampler->context.scope, BUFFER_ITEMS(&pids, uint32_t)[i]))
+            discover_threads(&sampler->context, BUFFER_ITEMS(&pids, uint32_t)[i]);
+    buffer_release(&pids);
+}
+
 // Fails with errno.
 static bool open_for_all_tasks(struct perf_sampler *sampler)
 {
@@ -136,14 +155,8 @@ static bool attach_by_cpus(struct perf_sampler *sampler, const struct buffer *pi
     tasks_forget_all(sampler->context.tasks);
     PERF_EACH_CPU (cpu, &sampler->context)
         sampler->context.cpus[*cpu].is_spared = false;
-    for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++) {
-        uint32_t pid = BUFFER_ITEMS(pids, uint32_t)[i];
-        struct buffer tids = procfs_list(pid);
-        for (size_t j = 0; j < BUFFER_COUNT(&tids, uint32_t); j++)
-            tasks_discover(sampler->context.tasks,
-                           (struct task_id){pid, BUFFER_ITEMS(&tids, uint32_t)[j]});
-        buffer_release(&tids);
-    }
+    for (size_t i = 0; i < BUFFER_COUNT(pids, uint32_t); i++)
+        discover_threads(&sampler->context, BUFFER_ITEMS(pids, uint32_t)[i]);
     return open_for_all_tasks(sampler);
 }
 

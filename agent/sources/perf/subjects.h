@@ -15,8 +15,10 @@ struct perf_sampler {
     uint64_t rescan_ns;
     // See copy_guard.h.
     int devices_fd;
-    bool has_opened_device, is_use_new;
-    uint64_t settled_ns; // when the last opening is no more cause for doubt, or 0
+    bool has_opened_device;                     // or closed one, since the last review
+    unsigned open_devices;                      // that were opened lately, and not closed again
+    uint64_t subjects_due_ns, strangers_due_ns; // when each must be looked at again, or 0
+    uint64_t reopened_ns;
 };
 
 #define EACH_SOURCE(source, sampler)                                                               \
@@ -39,5 +41,9 @@ void perf_switch_sources(struct perf_sampler *sampler, bool on, bool only_copyin
 
 // For each thread of a process.
 bool perf_attach(struct perf_sampler *sampler, uint32_t pid, struct problem *problem);
+
+// Before events are opened on each known thread: finds those that were forgotten and have slept
+// since.
+void perf_recall_tasks(struct perf_sampler *sampler);
 
 void perf_close_sources(struct perf_sampler *sampler);

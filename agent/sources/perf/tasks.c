@@ -92,7 +92,8 @@ static void take_fork(struct perf_context *context, const struct ring_record *re
     tasks_fork(context->tasks, record->time_ns, id, parent);
     struct thread *thread = tasks_find(context->tasks, id.tid);
     perf_assign_role(context, thread, record->time_ns);
-    context->has_new_tasks |= thread->role <= ROLE_CHOSEN;
+    if (thread->role <= ROLE_CHOSEN && !context->born_ns)
+        context->born_ns = record->time_ns;
 }
 
 // For a launch it is also the first sign that the thread runs.
