@@ -3,7 +3,8 @@
 #include "host/base/error.h"
 #include "proto/format.h"
 
-int unsized_find_metric(const struct profile *profile, const struct metric *metric)
+// The metric that counts those missing from another, or -1.
+static int find_count(const struct profile *profile, const struct metric *metric)
 {
     bool is_of_calls = metric->unit == PB__METRIC__UNIT__BYTES && !metric->is_of_machine &&
                        (g_str_equal(metric->name, METRIC_READ_BYTES) ||
@@ -11,10 +12,16 @@ int unsized_find_metric(const struct profile *profile, const struct metric *metr
     return is_of_calls ? profile_find_metric(profile, METRIC_UNSIZED_TRANSFERS) : -1;
 }
 
+bool unsized_spoils(const struct profile *profile, const uint64_t *weights, size_t metric)
+{
+    int count = find_count(profile, profile_metric(profile, metric));
+    return count >= 0 && weights[count];
+}
+
 bool unsized_check(const struct query *query, GError **error)
 {
     const struct metric *metric = query_lead_metric(query);
-    int unsized = unsized_find_metric(query->profile, metric);
+    int unsized = find_count(query->profile, metric);
     return unsized < 0 || !query_total(query, unsized) ||
            error_fail(error,
                       "%s is unknown, because the program used io_uring, AIO, sendmmsg or "

@@ -4,8 +4,8 @@
 
 #include "host/query/query.h"
 
-// The metric that counts those missing from `metric`, or -1 if none are.
-int unsized_find_metric(const struct profile *profile, const struct metric *metric);
+// Whether that is so of one metric among the weights of all.
+bool unsized_spoils(const struct profile *profile, const uint64_t *weights, size_t metric);
 
 // For output that has no way to mark a sum of the query's lead metric as unknown.
 bool unsized_check(const struct query *query, GError **error);

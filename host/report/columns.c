@@ -66,8 +66,7 @@ struct value columns_metric_value(const struct profile *profile, const uint64_t 
                                   size_t index)
 {
     const struct metric *metric = profile_metric(profile, index);
-    int unsized = weights ? unsized_find_metric(profile, metric) : -1;
-    if (unsized >= 0 && weights[unsized])
+    if (weights && unsized_spoils(profile, weights, index))
         return value_of_metric(metric, VALUE_UNKNOWN);
     return value_of_metric(metric, weights ? weights[index] : 0);
 }
@@ -175,4 +174,16 @@ struct value *columns_add_row(struct table *table, const struct profile *profile
     for (size_t i = 0; i < count; i++)
         columns_fill(table, row, profile, by[i], point);
     return row->values + count;
+}
+
+double columns_lead_total(const struct query *query, const GPtrArray *groups)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < groups->len; i++) {
+        const uint64_t *weights = ((struct group *)groups->pdata[i])->weights;
+        if (unsized_spoils(query->profile, weights, query_lead(query)))
+            return VALUE_UNKNOWN;
+        total += weights[query_lead(query)];
+    }
+    return total;
 }

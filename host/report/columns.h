@@ -63,3 +63,6 @@ struct table *columns_new_table(const struct dimension *const *by, size_t count)
 struct value *columns_add_row(struct table *table, const struct profile *profile,
                               const struct dimension *const *by, size_t count,
                               const struct point *point);
+
+// What the groups' shares are of. It may be VALUE_UNKNOWN.
+double columns_lead_total(const struct query *query, const GPtrArray *groups);

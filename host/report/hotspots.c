@@ -20,9 +20,7 @@ struct table *hotspots_tabulate(const struct query *query, const struct dimensio
     for (size_t i = 0; i < count; i++)
         columns_add_details(table, by[i]);
     g_autoptr(GPtrArray) groups = query_groups(query, by, count);
-    uint64_t total = 0;
-    for (size_t i = 0; i < groups->len; i++)
-        total += ((struct group *)groups->pdata[i])->weights[query_lead(query)];
+    double total = columns_lead_total(query, groups);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
         struct value *values = columns_add_row(table, profile, by, count, &group->point);

@@ -84,7 +84,7 @@ static bool check_sums_known(const struct report *report, const struct report_re
         if (!unsized_check(&before, error))
             return false;
     }
-    return (!request->baseline_count && report != &report_top_down && report != &report_gprof_cc) ||
+    return (!request->baseline_count && report != &report_gprof_cc) ||
            unsized_check(&request->query, error);
 }
 

@@ -83,7 +83,7 @@ struct table *resource_rows(const struct query *query, const struct dimension *c
     for (size_t i = 0; i < count; i++)
         columns_add_details(table, by[i]);
     g_autoptr(GPtrArray) groups = query_groups(&ranked, by, count);
-    uint64_t total = query_total(&ranked, query_lead(&ranked));
+    double total = columns_lead_total(&ranked, groups);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
         bool has_any = false;

@@ -1,5 +1,6 @@
 // The call tree, from the outermost callers down.
 #include "host/query/tree.h"
+#include "host/query/unsized.h"
 #include "host/report/columns.h"
 #include "host/report/format/arrange.h"
 #include "host/report/program_rows.h"
@@ -33,9 +34,11 @@ static void fill_row(void *context, struct row *row, const void *item)
         row->values[0] = value_borrow("Total");
     struct value *values = row->values + 1;
     for (size_t i = 0; i < profile->metrics->len; i++)
-        *values++ = value_percent(node->total[i], profile_metric(profile, i)->unavailable
-                                                      ? VALUE_UNKNOWN
-                                                      : tree->root->total[i]);
+        *values++ =
+            value_percent(node->total[i], profile_metric(profile, i)->unavailable ||
+                                                  unsized_spoils(profile, tree->root->total, i)
+                                              ? VALUE_UNKNOWN
+                                              : tree->root->total[i]);
     columns_fill_metrics(values, profile, node->self);
     if (layout->guessed >= 0)
         row->values[layout->guessed] = value_number(VALUE_BOOL, node->guessed);

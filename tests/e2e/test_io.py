@@ -194,6 +194,16 @@ write("child", 7000) if os.fork() == 0 else os.wait()"""
     assert sorted(int(row["Write Bytes"]) for row in rows) == [300, 7000]
 
 
+def test_the_probes_own_calls_are_left_out(sonde):
+    command = "dd", "if=/dev/zero", "of=/dev/null", "count=5", "status=none"
+    files = []
+    for more in [], ["-with", "heap"]:
+        sonde("collect", "io", *more, *command)
+        rows = sonde.rows("-group-by", "file", "-filter", "operation!=major fault")
+        files.append({row["File"]: row["I/O Operations"] for row in rows})
+    assert files[0] == files[1] and files[0]["/dev/zero"] == "5"
+
+
 def test_bytes_that_are_not_known_are_not_zero(sonde):
     script = """import ctypes, socket
 open("/dev/null", "wb", 0).write(bytes(100))
@@ -210,8 +220,12 @@ assert ctypes.CDLL(None).sendmmsg(near.fileno(), bytes(64), 1, 0) == 1"""
         assert "1" in [row["Unsized Transfers"] for row in rows]
     assert sonde.summary("-filter", "operation=write")["write_bytes"] == 107
     assert sum(int(row["Unsized Transfers"]) for row in sonde.rows()) == 1
+    for grouping in "function", "file", "process-name":
+        rows = sonde.rows("-metric", "write-bytes", "-group-by", grouping)
+        assert {row["Share"] for row in rows} == {""}
+    assert {row["Write Bytes:Total"] for row in sonde.rows(report="top-down")} == {""}
     [name] = sonde.results()
-    for words in "export folded", "report top-down", f"report hotspots -baseline {name}":
+    for words in "export folded", "report gprof-cc", f"report hotspots -baseline {name}":
         command = [*words.split(), "-metric", "write-bytes"]
         assert "Write Bytes is unknown" in sonde(*command, status=1).stderr
         assert sonde(*command, "-filter", "operation!=unsized transfer").stdout

@@ -26,6 +26,8 @@ enum value {
     KIND,
 };
 
+#define OF_PROBE UINT32_MAX // in place of a stack, for a call that sonde's probe has made
+
 enum {
     MAX_STACKLESS = 1 << 16
 };
@@ -95,11 +97,24 @@ static void take_file(void *self, const struct source_file *file)
     }
 }
 
+// It makes its calls itself, or by the C library's syscall().
+static bool is_in_probe(const struct io *io, const struct unwind_stack *user)
+{
+    const struct code_place *leaf = user->count > 1 ? &user->frames[0].place : NULL;
+    size_t caller =
+        leaf && leaf->binary && !g_strcmp0(binary_symbol_at(leaf->binary, leaf->addr), "syscall");
+    return user->count &&
+           g_str_has_prefix(modules_name(io->context->modules, user->frames[caller].place.module),
+                            PROBE_PREFIX);
+}
+
 static void take_sample(void *self, const struct unwound *unwound)
 {
+    const struct io *io = self;
     if (unwound_is(unwound, STACK_OF_IO))
-        g_hash_table_insert(((struct io *)self)->stacks, GUINT_TO_POINTER(unwound->role->values[2]),
-                            GUINT_TO_POINTER(unwound->place.stack));
+        g_hash_table_insert(
+            io->stacks, GUINT_TO_POINTER(unwound->role->values[2]),
+            GUINT_TO_POINTER(is_in_probe(io, unwound->user) ? OF_PROBE : unwound->place.stack));
 }
 
 static uint32_t label_file(struct io *io, const struct trace_record *record)
@@ -146,6 +161,8 @@ static void add(const struct io *io, const struct operations *some)
 {
     const struct finalize_context *context = io->context;
     struct sample_row row = some->row;
+    if (row.stack == OF_PROBE)
+        return;
     row.stack = row.stack ?: stacks_push_marker(context->stacks, 0, FUNCTION_UNSAMPLED);
     row.metric = io->first_metric + TIME;
     sums_add_time(context, &some->sum, row);
@@ -168,11 +185,17 @@ static void settle_stackless(struct io *io)
     g_array_set_size(io->stackless, 0);
 }
 
+// The loader reads it.
+static bool is_probe_file(const struct trace_record *record)
+{
+    return record->text_bytes && g_strstr_len(record->text, record->text_bytes, "/" PROBE_PREFIX);
+}
+
 static void take_record(void *self, const struct source_record *seen)
 {
     struct io *io = self;
     const struct trace_record *record = seen->record;
-    if (record->kind != TRACE_IO || !seen->sum)
+    if (record->kind != TRACE_IO || !seen->sum || is_probe_file(record))
         return;
     const struct finalize_context *context = io->context;
     const struct thread *thread = threads_find(context->threads, record->tid);
