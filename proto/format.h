@@ -101,6 +101,7 @@ static inline bool metric_is_of_cpu(const char *name)
 #define OPERATION_SYNC "sync"
 #define OPERATION_FAULT "major fault"
 #define FILE_ASYNC "[asynchronous I/O]"
+#define BRIEF_CHILDREN "brief children" // in the name of a row that stands for them
 #define OPERATION_UNSIZED "unsized transfer"
 #define SERVED_BY_CACHE "cache"
 #define SERVED_BY_DEVICE "device"

@@ -34,7 +34,7 @@ const struct foreign foreign_knobs[] = {
     {"enable-characterization-insights", true, 0, 0},
     {"fast-frames-threshold", true, 0, 0},
     {"gpu-profiling-mode", true, .remark = ". sonde times each computing task, but does not look inside it."},
-    {"mem-object-size-min-thres", true, .remark = ", which goes with memory-consumption or -with heap."},
+    {"mem-object-size-min-thres", true, .remark = " unless the analysis is memory-consumption or has -with heap."},
     {"run-pass-thru", true, 0, 0},
     {"sampling-and-waits", true, 0, 0},
     {"slow-frames-threshold", true, 0, 0},

@@ -235,11 +235,14 @@ static void find_starts(const struct query *query, double elapsed_s, GPtrArray *
     if (starts[most] < STARTS_PER_S * elapsed_s &&
         parent->total[startup] / 1e9 < NOTABLE_STARTUP * elapsed_s)
         return;
+    g_autofree char *loading =
+        g_strdup_printf(", of which %.3f s went into loading programs. One process that stays "
+                        "would save most of that",
+                        parent->total[startup] / 1e9);
     findings_add(findings, "many-starts",
-                 "%s started %u processes. With them it used %.3f s of CPU time, of which %.3f s "
-                 "went into loading programs. One process that stays would save most of that.",
-                 parent->name, starts[most], parent->total[cpu] / 1e9,
-                 parent->total[startup] / 1e9);
+                 "%s started %u processes. With them it used %.3f s of CPU time%s.", parent->name,
+                 starts[most], parent->total[cpu] / 1e9,
+                 parent->total[startup] >= 1e6 ? loading : "");
 }
 
 static void find_stuck(const struct query *query, GPtrArray *findings)

@@ -39,8 +39,9 @@ static void find_losses(const Pb__Target *target, const char *where, GPtrArray *
                      where, target->backup_samples);
     if (target->uncopied_samples)
         findings_add(findings, "device-memory",
-                     "%s%" PRIu64 " samples have no callers. A program on the target maps a "
-                     "device's registers, and copying a thread's stack might have read them. Their "
+                     "%s%" PRIu64 " samples have no callers. A program on the target uses a "
+                     "device that may have registers, and copying a thread's stack might have read "
+                     "them. Their "
                      "own functions are right. For whole stacks, run hotspots on one program. If "
                      "that is the driver, add -knob sampler=ptrace, or have it map the device "
                      "after it has started its threads.",
@@ -131,11 +132,13 @@ static const struct profile_frame *real_frame(const struct profile *profile, uin
 static const struct profile_module *find_module_without_tables(const struct profile *profile)
 {
     g_autofree uint32_t *counts = g_new0(uint32_t, profile->modules->len + 1);
+    g_autofree struct own_code *own = findings_own_code(profile);
     uint32_t most = 0;
     for (uint32_t stack = 1; stack < profile->stacks->len; stack++) {
         uint32_t caller = profile_stack(profile, stack)->caller;
         uint32_t module = real_frame(profile, stack)->module;
-        if (caller && real_frame(profile, caller)->guessed && ++counts[module] > counts[most])
+        if (caller && real_frame(profile, caller)->guessed && own->has_module[module] &&
+            ++counts[module] > counts[most])
             most = module;
     }
     return counts[most] ? profile_module(profile, most) : NULL;
@@ -147,7 +150,8 @@ static void find_in_samples(const struct profile *profile, const Pb__Target *tar
     const struct profile_module *module = target->guessed_stacks > 0.05 * target->samples
                                               ? find_module_without_tables(profile)
                                               : NULL;
-    if (module)
+    // Of a binary that is missing, nobody knows whether it has any.
+    if (module && (*module->name == '[' || module->symbols != PB__MODULE__SYMBOLS__MISSING))
         findings_add(
             findings, "guessed-frames",
             "%s%.0f%% of the stacks have callers that were guessed, mostly from code in %s "

@@ -1,5 +1,7 @@
 #include "host/query/programs.h"
 
+#include "host/base/pair_map.h"
+
 static void clear_program(void *program)
 {
     g_free(((struct program *)program)->total);
@@ -29,6 +31,7 @@ static void count_processes(const struct query *query, struct programs *programs
 {
     const struct profile *profile = query->profile;
     g_autofree bool *is_counted = g_new0(bool, profile->processes->len + 1);
+    struct pair_map named = {0}; // by process number and program
     int64_t end_ns = query->end_ns ?: INT64_MAX;
     for (uint32_t i = 0; i < profile->threads->len; i++) {
         const struct profile_thread *thread = profile_thread(profile, i);
@@ -42,11 +45,19 @@ static void count_processes(const struct query *query, struct programs *programs
                              : process->lineage + 1;
         if (!row)
             continue;
+        programs_at(programs, row - 1)->has_ended |=
+            thread->end_ns < profile_target(profile, process->target)->end_ns;
+        // It may have called exec, and kept its name.
+        bool added;
+        pair_map_slot(&named, (uint64_t)process->target << 32 | process->pid, row, &added);
+        if (!added && thread->continues)
+            continue;
         programs_at(programs, row - 1)->processes++;
         programs_at(programs, row - 1)->starts += process->was_started &&
                                                   thread->tid == process->pid &&
                                                   thread->start_ns >= query->begin_ns;
     }
+    pair_map_release(&named);
 }
 
 struct programs *programs_by_name(const struct query *query)

@@ -7,6 +7,7 @@ struct program {
     uint32_t parent; // by lineage: its index
     const char *name;
     uint32_t processes, starts; // that lived and that began in the selected time
+    bool has_ended;             // one of them, during the run
     struct group *own;          // or NULL
     uint64_t *total;            // by metric, with its descendants
 };

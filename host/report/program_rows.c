@@ -39,7 +39,7 @@ static bool is_shown(const struct profile *profile, const struct program *progra
 
 // Returns the values after those of new_table. Nobody has counted the processes behind a stand-in.
 static struct value *add_row(struct table *table, const struct query *query,
-                             const struct program *program, unsigned depth, uint64_t whole)
+                             const struct program *program, unsigned depth, double whole)
 {
     const struct profile *profile = query->profile;
     struct value *values = table_add_row(table, depth)->values;
@@ -56,14 +56,34 @@ static struct value *add_row(struct table *table, const struct query *query,
     return values;
 }
 
+// What a process moves between its last reading and its end shows only in a row of brief children.
+static void doubt_storage(struct table *table, const struct profile *profile,
+                          const struct programs *programs, const struct program *program)
+{
+    for (size_t i = 0; i < table->columns->len && program->has_ended; i++) {
+        const char *title = table_column(table, i)->title;
+        int metric = g_str_equal(title, METRIC_STORAGE_READ_BYTES) ||
+                             g_str_equal(title, METRIC_STORAGE_WRITE_BYTES)
+                         ? profile_find_metric(profile, title)
+                         : -1;
+        for (size_t j = 0; metric >= 0 && !program->total[metric] && j < programs->all->len; j++)
+            if (programs_at(programs, j)->total[metric] &&
+                strstr(programs_at(programs, j)->name, BRIEF_CHILDREN))
+                table_row(table, table->rows->len - 1)->values[i].number = VALUE_UNKNOWN;
+    }
+}
+
 struct table *program_rows_by_name(const struct query *query)
 {
     struct table *table = new_table(query);
     owned(programs) programs = programs_by_name(query);
-    uint64_t whole = query_total(query, query_lead(query));
-    for (size_t i = 0; i < programs->all->len; i++)
-        if (is_shown(query->profile, programs_at(programs, i)))
-            add_row(table, query, programs_at(programs, i), 0, whole);
+    double whole = columns_lead_total(query, programs->groups);
+    for (size_t i = 0; i < programs->all->len; i++) {
+        if (!is_shown(query->profile, programs_at(programs, i)))
+            continue;
+        add_row(table, query, programs_at(programs, i), 0, whole);
+        doubt_storage(table, query->profile, programs, programs_at(programs, i));
+    }
     return table;
 }
 

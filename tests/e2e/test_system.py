@@ -178,3 +178,13 @@ def test_a_wait_for_the_disk_has_its_kernel_stack(sonde, board):
     assert any(name.startswith("ext4_") for name in frames), frames
     assert int(by(sonde, "device")["vda"]["Write Bytes"]) >= 300 * 4096
     assert series(sonde)["vda Latency (us)"]["Lowest"] > 0
+
+
+@needs_root
+def test_a_brief_writer_is_not_shown_as_having_written_nothing(sonde):
+    script = "dd if=/dev/zero of=big bs=64k count=160 conv=fsync 2>/dev/null; true"
+    sonde("collect", "system-overview", "sh", "-c", script)
+    rows = {row["Process Name"]: row for row in sonde.rows("-group-by", "process-name")}
+    assert rows["dd"]["Storage Write Bytes"] == "" and rows["sh"]["Process Count"] == "1"
+    first = sonde.summary()["top_storage_writers"][0]
+    assert "brief children" in first["Thread"] and first["Storage Write Bytes"] >= 160 << 16

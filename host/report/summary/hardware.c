@@ -59,7 +59,7 @@ static void add_series(struct outline *outline, const struct query *query)
         return;
     g_ptr_array_sort(table->rows, compare_titles);
     outline_table(outline, "The Machine over Time", "series", g_steal_pointer(&table));
-    outline_note(outline, query_explain_scope(query, SCOPE_THREADS));
+    outline_note(outline, query_explain_scope(query, SCOPE_THREADS) ?: "with sonde's own work");
 }
 
 static void add_core_types(struct outline *outline, const struct query *query, size_t limit)
@@ -94,11 +94,13 @@ static void add_tables(struct outline *outline, const struct query *query, size_
         outline_table(outline, "Events", "events", g_steal_pointer(&table));
     add_core_types(outline, query, limit);
     add_series(outline, query);
-    if (query_is_measured(profile, EVENT_PAGE_FAULTS) && profile->labels->len > 1)
-        outline_table(
-            outline, "Top Memory Objects", "top_memory_objects",
-            hotspots_top(query, EVENT_PAGE_FAULTS, "memory-object", limit,
-                         (const char *[]){EVENT_PAGE_FAULTS, "mem-loads", "Mapping", NULL}));
+    if (!query_is_measured(profile, EVENT_PAGE_FAULTS) || profile->labels->len <= 1)
+        return;
+    struct table *objects =
+        hotspots_top(query, EVENT_PAGE_FAULTS, "memory-object", limit,
+                     (const char *[]){EVENT_PAGE_FAULTS, "mem-loads", "Mapping", NULL});
+    outline_table(outline, objects->rows->len ? "Top Memory Objects" : NULL, "top_memory_objects",
+                  objects);
 }
 
 const struct section section_hardware = {add_totals, add_tables, .metric = NULL};

@@ -8,7 +8,9 @@ extern const struct report report_affinity;
 
 static void add_totals(struct outline *outline, const struct query *query)
 {
-    section_add_total(outline, query, METRIC_SPIN_TIME, "spin_s");
+    // Otherwise it stands with the waits.
+    if (profile_find_metric(query->profile, METRIC_WAIT_TIME) < 0)
+        section_add_total(outline, query, METRIC_SPIN_TIME, "spin_s");
     double serial_ns = parallel_serial_ns(query);
     outline_fact(outline, 1, isnan(serial_ns) ? NULL : "Serial Time", "serial_s",
                  value_of_ns(serial_ns));

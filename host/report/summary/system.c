@@ -42,6 +42,10 @@ static void add_tables(struct outline *outline, const struct query *query, size_
     add_threads(outline, query, "Who Waits in the Kernel", "top_uninterruptible", true, limit,
                 (const char *[]){METRIC_UNINTERRUPTIBLE_TIME, "Function",
                                  "Longest Uninterruptible Wait", NULL});
+    add_threads(outline, query, "Who Writes to Storage", "top_storage_writers", false, limit,
+                (const char *[]){METRIC_STORAGE_WRITE_BYTES, NULL});
+    add_threads(outline, query, "Who Reads from Storage", "top_storage_readers", false, limit,
+                (const char *[]){METRIC_STORAGE_READ_BYTES, NULL});
     add_threads(outline, query, "Who Wakes an Idle CPU", "top_idle_wakers", false, limit,
                 (const char *[]){METRIC_IDLE_WAKEUPS, NULL});
 }

@@ -65,8 +65,9 @@ static void add_tables(struct outline *outline, const struct query *query, size_
     const struct profile *profile = query->profile;
     static const char *const titles[] = {METRIC_WAIT_TIME, METRIC_IDLE_WAIT_TIME, METRIC_WAIT_COUNT,
                                          "Object Type", NULL};
-    outline_table(outline, "Top Waits, those with idle CPUs first", "top_waits",
-                  hotspots_top(query, METRIC_IDLE_WAIT_TIME, "sync-object", limit, titles));
+    struct table *waits = hotspots_top(query, METRIC_IDLE_WAIT_TIME, "sync-object", limit, titles);
+    outline_table(outline, waits->rows->len ? "Top Waits, those with idle CPUs first" : NULL,
+                  "top_waits", waits);
     struct table *table = table_new();
     if (profile->targets->len > 1)
         table_add_column(table, "Target", COLUMN_KEY);

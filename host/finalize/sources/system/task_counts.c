@@ -235,7 +235,7 @@ static uint32_t children_row(const struct task_counts *all, struct task *task,
                              const struct thread *leader)
 {
     if (!task->children_row) {
-        g_autofree char *name = g_strdup_printf("[brief children of %s]", task->name);
+        g_autofree char *name = g_strdup_printf("[" BRIEF_CHILDREN " of %s]", task->name);
         task->children_row = threads_add_children(all->context->threads, leader, name) + 1;
     }
     return task->children_row - 1;
@@ -247,7 +247,7 @@ static uint32_t family_row(const struct task_counts *all, struct task *task,
 {
     if (!task->family_row) {
         g_autofree char *parent = task->is_agent ? launched_name(all) : g_strdup(task->name),
-                        *name = g_strdup_printf("[%s or its brief children]", parent);
+                        *name = g_strdup_printf("[%s or its " BRIEF_CHILDREN "]", parent);
         task->family_row = threads_add_children(all->context->threads, leader, name) + 1;
     }
     return task->family_row - 1;
