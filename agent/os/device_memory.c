@@ -129,8 +129,8 @@ static void watch_below(int *fd, const char *parent)
         else if (entry->d_type == DT_DIR && has_registers(path))
             watch_below(fd, path);
         char *end = path + strlen(path);
-        for (int i = 0; i < 2 * PCI_RESOURCES && strcmp(parent, PCI_DEVICES) == 0; i++) {
-            snprintf(end, 16, "/resource%d%s", i / 2, i % 2 ? "_wc" : "");
+        for (unsigned i = 0; i < 2 * PCI_RESOURCES && strcmp(parent, PCI_DEVICES) == 0; i++) {
+            snprintf(end, 16, "/resource%c%s", '0' + i / 2, i % 2 ? "_wc" : "");
             watch(fd, path);
         }
     }
