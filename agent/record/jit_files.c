@@ -26,6 +26,7 @@ enum {
     DUMP_CODE_MOVE = 1,
     DUMP_ARCH_TIMESTAMP = 1,
     TICKS_PER_S = 100,
+    EARLY_SEARCHES = 10, // each after twice as long as the last
 };
 
 // Anyone can leave a file in /tmp, and so can an earlier process of the same number. It counts only
@@ -170,7 +171,9 @@ void jit_files_follow(struct jit_files *files, uint32_t pid, bool is_last, struc
         char own_pid[12];
         snprintf(own_pid, sizeof own_pid, "%u", procfs_status(pid, "NSpid") ?: pid);
         open_file(&files->map, pid, "/proc/%u/root/tmp/perf-%s.map", own_pid);
-        files->search_ns = record.time_ns + SEARCH_NS;
+        // It is usually written just after the first code, and Python's callers depend on it.
+        files->search_ns = record.time_ns + (SEARCH_NS >> (EARLY_SEARCHES - files->searches));
+        files->searches += files->searches < EARLY_SEARCHES;
     }
     if (files->map.fd && files->removes_map) {
         char path[64];

@@ -15,6 +15,7 @@ struct jit_files {
     struct code_file map, dump;
     struct jit_names *names; // from these, or from the probe
     uint64_t read_ns, search_ns;
+    uint8_t searches;
     bool is_wanted, has_own_clock;
     bool removes_map; // if it is Python's, which would otherwise stay in /tmp for ever
 };
