@@ -30,6 +30,12 @@ def by(sonde, grouping, *options):
     return {next(iter(r.values())): r for r in sonde.rows("-group-by", grouping, *options)}
 
 
+def storage_written(sonde):
+    """By program, where it is known."""
+    rows = by(sonde, "process-name").items()
+    return {name: int(size) for name, row in rows if (size := row["Storage Write Bytes"])}
+
+
 def series(sonde):
     return {row["Series"]: row for row in sonde.summary()["series"]}
 
@@ -84,7 +90,7 @@ def test_it_agrees_with_sysstat(sonde, user):
 def test_a_brief_childs_bytes_are_not_its_parents(sonde, board):
     script = "dd if=/dev/zero of=/data/$$ bs=64k count=64 conv=fsync; sleep 2.2; rm /data/$$; true"
     sonde("collect", "system-overview", *board.options_for("user"), "sh", "-c", script)
-    written = {name: int(r["Storage Write Bytes"]) for name, r in by(sonde, "process-name").items()}
+    written = storage_written(sonde)
     assert written.get("dd", 0) + written.get("[brief children of sh]", 0) >= 4 << 20
     assert written["sh"] < 1 << 20 and "sonde-agent" not in written
 
@@ -116,7 +122,7 @@ def test_bytes_that_may_be_a_childs_are_not_called_its_parents(sonde, command):
     if not any(counts):
         pytest.skip("the kernel counts no bytes for this file system")
     own, whole = counts
-    written = {name: int(r["Storage Write Bytes"]) for name, r in by(sonde, "process-name").items()}
+    written = storage_written(sonde)
     assert written.pop(os.path.basename(command[0]), 0) == pytest.approx(own, abs=1 << 20)
     assert sum(written.values()) == pytest.approx(whole - own, abs=1 << 20)
 
@@ -182,9 +188,11 @@ def test_a_wait_for_the_disk_has_its_kernel_stack(sonde, board):
 
 @needs_root
 def test_a_brief_writer_is_not_shown_as_having_written_nothing(sonde):
-    script = "dd if=/dev/zero of=big bs=64k count=160 conv=fsync 2>/dev/null; true"
-    sonde("collect", "system-overview", "sh", "-c", script)
-    rows = {row["Process Name"]: row for row in sonde.rows("-group-by", "process-name")}
+    script = f"{WRITE}; grep ^write_bytes /proc/$$/io; true"
+    output = sonde("collect", "system-overview", "sh", "-c", script).stdout
+    if not (size := int(re.search(r"^write_bytes: (\d+)", output, re.M)[1])):
+        pytest.skip("the kernel counts no bytes for this file system")
+    rows = by(sonde, "process-name")
     assert rows["dd"]["Storage Write Bytes"] == "" and rows["sh"]["Process Count"] == "1"
-    first = sonde.summary()["top_storage_writers"][0]
-    assert "brief children" in first["Thread"] and first["Storage Write Bytes"] >= 160 << 16
+    writers = sonde.summary()["top_storage_writers"]
+    assert size <= sum(r["Storage Write Bytes"] for r in writers if "brief" in r["Thread"])
