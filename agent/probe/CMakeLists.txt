@@ -39,6 +39,8 @@ target_compile_options(sonde-probe-itt PRIVATE -ffunction-sections)
 if(SONDE_CROSS AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm)$")
   target_compile_options(sonde-probe-itt PRIVATE -flto)
   target_link_options(sonde-probe-itt PRIVATE -flto)
+  add_custom_command(TARGET sonde-probe-itt POST_BUILD
+                     COMMAND ${CMAKE_STRIP} --strip-sections $<TARGET_FILE:sonde-probe-itt>)
 endif()
 # On 32-bit ARM this would call the library for a division.
 if(SONDE_CROSS AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)

@@ -125,7 +125,7 @@ static void reopen_thread(void *context, struct thread *thread)
     memset(thread->clock.claims, 0, sizeof thread->clock.claims);
     thread->has_switch_stacks = false;
     if (sampler->context.subject != PERF_ALL_TASKS ||
-        (sampler->context.spares_bystanders && thread->role == ROLE_CHOSEN))
+        (perf_spares_bystanders(&sampler->context) && thread->role == ROLE_CHOSEN))
         perf_open_sources(sampler, thread->id.tid, true);
 }
 
@@ -197,7 +197,7 @@ void copy_guard_review(struct perf_sampler *sampler)
 {
     struct perf_context *context = &sampler->context;
     uint64_t now_ns = system_now_ns(), born_ns = context->born_ns;
-    bool follows_tasks = context->subject != PERF_ALL_TASKS || context->spares_bystanders;
+    bool follows_tasks = context->subject != PERF_ALL_TASKS || perf_spares_bystanders(context);
     // A task has no events if it inherits none, or began while they were being opened anew.
     bool has_slipped = follows_tasks && born_ns && born_ns < sampler->reopened_ns;
     bool has_uncovered =

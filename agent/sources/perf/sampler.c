@@ -136,7 +136,7 @@ static void attach_to_new_names(struct perf_sampler *sampler)
 static void reopen_for_chosen(void *context, struct thread *thread)
 {
     struct perf_sampler *sampler = context;
-    if (sampler->context.spares_bystanders && thread->role == ROLE_CHOSEN)
+    if (perf_spares_bystanders(&sampler->context) && thread->role == ROLE_CHOSEN)
         perf_open_sources(sampler, thread->id.tid, false);
 }
 

@@ -53,7 +53,7 @@ void perf_source_limit_copies(struct perf_source *source)
         return;
     bool is_of_cpus = source->kind->is_of_cpus ||
                       (context->subject == PERF_ALL_TASKS &&
-                       !(context->spares_bystanders && source->kind->spares_bystanders));
+                       !(perf_spares_bystanders(context) && source->kind->spares_bystanders));
     // Only an event that new threads can do without lets each be checked before it is copied.
     bool is_unsafe = is_of_cpus                 ? !perf_may_meet_strangers(context)
                      : source->kind->has_totals ? context->device_use != DEVICES_UNUSED

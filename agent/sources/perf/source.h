@@ -70,6 +70,12 @@ struct perf_context {
     const struct thread *exited; // by the last record, for the other sources to hear of
 };
 
+// Written so that the small agent is linked without what follows from it.
+static inline bool perf_spares_bystanders(const struct perf_context *context)
+{
+    return source_table_is_whole && context->spares_bystanders;
+}
+
 #define PERF_EACH_CPU(cpu, context)                                                                \
     for (const int *(cpu) = BUFFER_ITEMS(perf_rings_cpus((context)->rings), int),                  \
                    *end_ = BUFFER_END(perf_rings_cpus((context)->rings), int);                     \

@@ -38,7 +38,7 @@ void perf_prepare_sources(struct perf_sampler *sampler, enum perf_subject subjec
         *source = (struct perf_source){kind, &sampler->context, .index = sampler->source_count};
         sampler->sources[sampler->source_count++] = source;
         source->kind->prepare(source);
-        if (sampler->context.spares_bystanders && kind->spares_bystanders)
+        if (perf_spares_bystanders(&sampler->context) && kind->spares_bystanders)
             perf_source_inherit(&sampler->context, &source->attr, true);
         source->stack_bytes = source->attr.sample_stack_user;
         perf_source_limit_copies(source);
@@ -54,7 +54,8 @@ bool perf_open_sources(struct perf_sampler *sampler, int tid, bool only_reopenin
             sampler->context.cpus[*cpu].is_spared &= !CPU_ISSET(*cpu, &allowed);
     EACH_SOURCE (source, sampler)
         if ((!only_reopening || source->is_reopening) &&
-            (!sampler->context.spares_bystanders || source->kind->spares_bystanders == (tid > 0)) &&
+            (!perf_spares_bystanders(&sampler->context) ||
+             source->kind->spares_bystanders == (tid > 0)) &&
             !(source->kind->open ? source->kind->open(source, tid)
                                  : perf_source_add_each(source, tid, false)))
             return false;
@@ -176,7 +177,7 @@ static bool open_events(struct perf_sampler *sampler, const struct sampler_setup
         sampler->base.started.sees_bystanders = context->spares_bystanders = false;
         sampler->awaits_names = by_names;
     }
-    if (has_all && !context->spares_bystanders)
+    if (has_all && !perf_spares_bystanders(context))
         return true;
     if (!has_all)
         perf_prepare_sources(sampler, setup->app_pid ? PERF_FROM_EXEC : PERF_RUNNING);

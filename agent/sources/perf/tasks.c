@@ -17,7 +17,7 @@ static void prepare(struct perf_source *source)
     *attr = perf_source_attr(source->context, PERF_COUNT_SW_DUMMY);
     attr->disabled = attr->enable_on_exec = source->context->subject == PERF_FROM_EXEC;
     attr->task = attr->comm = attr->comm_exec = attr->mmap = attr->mmap2 = 1;
-    for (size_t i = 0; i < start->n_counters; i++)
+    for (size_t i = 0; source_table_is_whole && i < start->n_counters; i++)
         attr->mmap_data |= start->counters[i]->addresses;
 }
 
@@ -36,7 +36,7 @@ static void take_mapping(struct recorder *recorder, const struct ring_record *re
     mapped.device |= cursor_uint(&change->file, 4);
     mapped.inode = perf_take_u64(&change->file);
     mapped.path = change->name;
-    if (record->header.misc & PERF_RECORD_MISC_MMAP_DATA)
+    if (source_table_is_whole && record->header.misc & PERF_RECORD_MISC_MMAP_DATA)
         recorder_trace(recorder, &(struct trace_record){TRACE_DATA_MAP,
                                                         change->tid,
                                                         record->time_ns,
