@@ -26,7 +26,9 @@ def install_perf(board):
 
 
 def under_sonde(rig, board, program, *words):
-    options = *board.options, "-search-dir", program, "-no-summary"
+    # With the C library here, no run pays for fetching it.
+    sysroot = subprocess.check_output([ROOT / "cross" / "sysroot", "arm64", "glibc"], text=True)
+    options = *board.options, "-search-dir", program, "-search-dir", sysroot.strip(), "-no-summary"
     output = rig.sonde("collect", "hotspots", *options, "/tmp/work", *words, timeout=600).stdout
     [target] = rig.sonde.summary()["targets"]
     return printed(output, "took"), target["agent_cpu_s"], target["stream_bytes"]

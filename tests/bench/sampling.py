@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import WORKLOADS, child_of
+from harness import WORKLOADS
 from rig import MIB, row
 
 PERF = ["perf", "record", "-q", "-z", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock"]
@@ -133,7 +133,9 @@ def print_growth(rig):
     peaks = []
     for wait_s in 32, 60:
         time.sleep(wait_s)
-        status = Path(f"/proc/{child_of(process.pid)}/status").read_text()
+        # The host has another child, which demangles.
+        agent = subprocess.check_output(["pgrep", "-P", str(process.pid), "sonde-agent"])
+        status = Path(f"/proc/{int(agent)}/status").read_text()
         peaks.append(int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024)
     process.wait()
     is_met = peaks[1] < min(4, 1.1 * peaks[0])
