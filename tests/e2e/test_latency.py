@@ -184,6 +184,7 @@ def test_a_thread_that_runs_one_loop_after_another(sonde, workload, modes, stall
     assert late.keys() == stalled.keys()
     for number, period_ms in stalled.items():
         row = late[number]
+        assert row["Cause Function"] == "stall"
         assert int(row["Missed Periods"]) == 1000 * float(row["Cycle Time"]) // period_ms
 
 

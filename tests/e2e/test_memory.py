@@ -233,6 +233,7 @@ def test_page_faults_that_fill_no_period_are_counted(sonde, workload):
     )
 
 
+@pytest.mark.alone
 def test_a_static_program_gets_page_faults(sonde, workload):
     """Its faults fill a ring within milliseconds, so the agent needs a free CPU."""
     sonde(*COLLECT, workload("heap.c", "-O2", "-g", "-static"))

@@ -31,9 +31,9 @@ def by(sonde, grouping, *options):
 
 
 def storage_written(sonde):
-    """By program, where it is known."""
+    """By program. A brief one's own bytes may be unknown, and are then in a row of children."""
     rows = by(sonde, "process-name").items()
-    return {name: int(size) for name, row in rows if (size := row["Storage Write Bytes"])}
+    return {name: int(row["Storage Write Bytes"] or 0) for name, row in rows}
 
 
 def series(sonde):
