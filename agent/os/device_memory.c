@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/os/prefix.h"
 #include "agent/os/procfs.h"
 
 enum {
@@ -31,11 +32,6 @@ static const char plain_devices[] =
     "i2c spidev gpiochip iio rtc pps ptp watchdog rpmsg tpm* bus rfkill "
     "mtd ubi mmcblk nvme sg bsg loop mapper btrfs fuse autofs "
     "net ppp vsock vhost kvm userfaultfd vga_arbiter snapshot ";
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool is_plain(const char *name)
 {

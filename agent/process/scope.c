@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "agent/os/prefix.h"
 #include "agent/os/procfs.h"
 #include "proto/format.h"
 
@@ -49,11 +50,6 @@ struct scope *scope_new(const Pb__Start *start, uint32_t app_pid)
 void scope_free(struct scope *scope)
 {
     free(scope);
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 // An agent's link is served by its nearest ancestor that is no mere wrapper.

@@ -198,7 +198,6 @@ static void find_wear(const struct query *query, GPtrArray *findings)
     const struct dimension *by = dimension_find("device", NULL);
     g_autoptr(GPtrArray) devices = query_groups(query, &by, 1);
     struct journal_range unwritten = journal_titled_range(query, SERIES_UNWRITTEN);
-    bool knows_bytes = !has_async_calls(query);
     for (size_t i = 0; i < devices->len && !query->filter_count; i++) {
         const struct group *group = devices->pdata[i];
         const char *name = label_of(profile, group, PB__TAGS__KIND__DEVICE)->name;
@@ -206,7 +205,7 @@ static void find_wear(const struct query *query, GPtrArray *findings)
                  all = weight_of(profile, group, METRIC_OF_DEVICE METRIC_WRITE_BYTES);
         g_autofree char *asked = text_of_bytes(own), *done = text_of_bytes(all);
         if (*name && own && all >= NOTABLE_BYTES && all / AMPLIFICATION >= own &&
-            own >= SECTOR_BYTES && knows_bytes)
+            own >= SECTOR_BYTES && !has_async_calls(query))
             findings_add(findings, "write-amplification",
                          "%s took %s of writes, %.0f times the %s that the application wrote to "
                          "it. The rest is whole blocks, the file system's journal, writes through "

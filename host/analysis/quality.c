@@ -41,10 +41,9 @@ static void find_losses(const Pb__Target *target, const char *where, GPtrArray *
         findings_add(findings, "device-memory",
                      "%s%" PRIu64 " samples have no callers. A program on the target uses a "
                      "device that may have registers, and copying a thread's stack might have read "
-                     "them. Their "
-                     "own functions are right. For whole stacks, run hotspots on one program. If "
-                     "that is the driver, add -knob sampler=ptrace, or have it map the device "
-                     "after it has started its threads.",
+                     "them. Their own functions are right. For whole stacks, run hotspots on one "
+                     "program. If that is the driver, add -knob sampler=ptrace, or have it map the "
+                     "device after it has started its threads.",
                      where, target->uncopied_samples);
     if (target->stolen_ns > 0.02 * (target->end_ns - target->start_ns))
         findings_add(findings, "stolen-time",

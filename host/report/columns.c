@@ -1,6 +1,7 @@
 #include "host/report/columns.h"
 
 #include "host/query/unsized.h"
+
 // A metric may bear the name of a detail or a ratio, without being it.
 static int find_own(const struct table *table, const char *title)
 {

@@ -26,13 +26,6 @@ struct life {
     GArray *runs;   // and in which it ran
 };
 
-static int compare_begins(const void *a, const void *b)
-{
-    const struct span *first = a, *second = b;
-    return distribution_compare(&first->begin_ns, &second->begin_ns)
-               ?: distribution_compare(&first->end_ns, &second->end_ns);
-}
-
 static struct life *life_of(struct life *lives, uint32_t thread)
 {
     lives[thread].waits = lives[thread].waits ?: g_array_new(false, false, sizeof(struct wait));
@@ -267,7 +260,7 @@ static bool find_by_waits(const struct profile *profile, const struct life *life
 {
     if (!life->waits || !profile_target_of(profile, loop->thread)->facts->threading)
         return false;
-    g_array_sort(life->waits, compare_begins);
+    g_array_sort(life->waits, regular_wait_compare);
     find_runs(life);
     spans_merge(life->runs);
     struct span taken = find_among(profile, life, life->waits, loop);

@@ -259,7 +259,7 @@ static bool keeps_timer(const struct site *site, const struct site *other)
            llabs(first_ns - WAIT(site->waits, next - 1)->due_ns - site->period_ns) <= GRID_NS;
 }
 
-static int compare_waits(const void *a, const void *b)
+int regular_wait_compare(const void *a, const void *b)
 {
     const struct wait *first = a, *second = b;
     return distribution_compare(&first->begin_ns, &second->begin_ns)
@@ -276,7 +276,8 @@ static void join_sites(const struct profile *profile, GArray *sites, struct site
         g_autoptr(GArray) more = keeps_timer(site, other) ? g_array_ref(other->waits)
                                                           : list_warm_up(profile, site, other);
         if (more->len)
-            g_array_sort(g_array_append_vals(site->waits, more->data, more->len), compare_waits);
+            g_array_sort(g_array_append_vals(site->waits, more->data, more->len),
+                         regular_wait_compare);
     }
 }
 

@@ -27,7 +27,10 @@ struct regular_wait {
     bool has_timer;
 };
 
-// `waits` are all of one thread's, in order. Fails if it has no loop.
+// Puts two struct wait in order of time.
+int regular_wait_compare(const void *a, const void *b);
+
+// `waits` are one thread's, in order. Fails if it has no loop.
 bool regular_wait_find(const struct profile *profile, uint32_t thread, const GArray *waits,
                        struct regular_wait *found);
 
