@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "agent/os/prefix.h"
 #include "agent/os/system.h"
 #include "agent/sources/io/sockets.h"
 
@@ -58,11 +59,6 @@ void io_file_unref(struct io_file *file)
     free(file->path);
     buffer_release(&file->sums);
     free(file);
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 static enum io_file_kind kind_of_name(const char *path)
