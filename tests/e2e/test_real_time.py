@@ -104,5 +104,8 @@ def test_a_thread_that_another_process_keeps_off_its_cpu(sonde, machine):
     # The kernel's count begins when a wake-up is complete, which takes an emulator up to 1 ms.
     late_s = 0.08 if machine.prefix else 0
     assert float(row["Preempted Time"]) == pytest.approx(ready_s, rel=0.05, abs=late_s)
-    [sleep] = sonde.rows("-group-by", "waker", "-filter", "sync-object=Sleep in doze")
-    assert sleep["Waker"] == "[interrupt]" and float(sleep["Wait Time"]) < 0.65
+    sleeps = sonde.rows("-group-by", "waker", "-filter", "sync-object=Sleep in doze")
+    assert sum(float(row["Wait Time"]) for row in sleeps) < 0.65
+    # Some kernels count a wake-up without recording it, about one in several thousand.
+    assert sleeps[0]["Waker"] == "[interrupt]"
+    assert [(row["Waker"], row["Wait Count"]) for row in sleeps[1:]] in ([], [("[unknown]", "1")])
