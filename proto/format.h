@@ -76,6 +76,9 @@ static inline bool metric_is_of_cpu(const char *name)
 #define WAKER_INTERRUPT "[interrupt]"
 #define WAKER_STRANGER "[another process]"
 
+// Ends the name of a sync object, as in "Sleep in ...".
+#define PLACE_PROBE "sonde's probe"
+
 // Begins the name of a function without a symbol. Its address follows.
 #define FUNCTION_PYTHON "py::" // begins the name of each
 #define MODULE_NAME_PYTHON "[python]"

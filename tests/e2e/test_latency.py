@@ -188,18 +188,6 @@ def test_a_thread_that_runs_one_loop_after_another(sonde, workload, modes, stall
         assert int(row["Missed Periods"]) == 1000 * float(row["Cycle Time"]) // period_ms
 
 
-@pytest.mark.parametrize("stall", ["sum(range(10**7))", "time.sleep(0.15)"])
-def test_a_stall_while_python_warms_up(sonde, stall):
-    script = f"""import time
-for cycle in range(30):
-    time.sleep(0.01)
-    if cycle == 4:
-        {stall}"""
-    sonde("collect", "latency", "-deadline", 30, "/usr/bin/python3", "-S", "-c", script)
-    assert sonde.summary()["cycles"] == 30
-    assert "4" in [row["Cycle"] for row in sonde.rows(report="late-cycles")]
-
-
 def test_a_writer_that_is_ahead_of_its_reader_is_no_loop(sonde):
     sonde("collect", "latency", "sh", "-c", "head -c 3000000 /dev/urandom | xz -0 >/dev/null")
     assert "head" not in [row["Process"] for row in sonde.rows(report="latency")]

@@ -231,7 +231,7 @@ static struct wait_site describe(const struct wait_sites *sites, const struct un
                                  uint32_t stack)
 {
     if (is_probes_own(sites, user))
-        return (struct wait_site){.stack = stack, .code = "sonde's probe"};
+        return (struct wait_site){.stack = stack, .code = PLACE_PROBE};
     enum wait_kind kind = WAIT_OTHER;
     const char *call = NULL;
     unsigned outside = 0; // the first frame beyond the call

@@ -35,7 +35,11 @@ static int64_t running_ns(const GArray *runs, const struct cycle *cycle)
 static unsigned divide(const struct loop *loop, const GArray *runs, int64_t usual_ns,
                        struct cycle *cycle, int64_t next_ns)
 {
-    double further = round((double)(next_ns - cycle->begin_ns) / loop->period_ns) - 1;
+    double periods = (double)(next_ns - cycle->begin_ns) / loop->period_ns;
+    double further = round(periods) - 1;
+    // One that has caught up is back at its fixed times.
+    if (fabs(periods - round(periods)) > 0.1)
+        return 0;
     // One that usually needs more than its period never catches up.
     if (cycle->is_unmeasured || further < 1 || further > MAX_PERIODS || usual_ns >= loop->period_ns)
         return 0;

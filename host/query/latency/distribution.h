@@ -2,7 +2,12 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <stdint.h>
+
+enum {
+    STEADY_PERCENT = 20 // by which a steady loop's steps may differ from its period
+};
 
 static inline GArray *distribution_new(void)
 {
@@ -32,3 +37,10 @@ static inline int64_t distribution_at(const GArray *times, unsigned percent)
     size_t rank = ((uint64_t)times->len * percent + 99) / 100;
     return times->len ? g_array_index(times, int64_t, MAX(rank, 1) - 1) : -1;
 }
+
+// The median step between some rising times, if two thirds of the steps are within a share of it
+// plus so many nanoseconds. Otherwise 0.
+int64_t distribution_step_ns(const GArray *times, unsigned percent, int64_t margin_ns);
+
+// The same for a steady loop.
+int64_t distribution_period_ns(const GArray *times);

@@ -260,7 +260,7 @@ static bool find_by_waits(const struct profile *profile, const struct life *life
 {
     if (!life->waits || !profile_target_of(profile, loop->thread)->facts->threading)
         return false;
-    g_array_sort(life->waits, regular_wait_compare);
+    g_array_sort(life->waits, wait_compare);
     find_runs(life);
     spans_merge(life->runs);
     struct span taken = find_among(profile, life, life->waits, loop);
@@ -316,7 +316,7 @@ static bool find_by_annotations(const GArray *entries, struct loop *loop)
         loop->label = entry->label;
     }
     // Where each follows the last at once, nothing but their own length sets the pace.
-    int64_t period_ns = regular_wait_period_ns(begins);
+    int64_t period_ns = distribution_period_ns(begins);
     loop->period_ns =
         distribution_at(distribution_sort(lengths), 50) < period_ns / 10 * 9 ? period_ns : 0;
     return entries;

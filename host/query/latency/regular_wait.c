@@ -2,6 +2,7 @@
 
 #include "host/base/pair_map.h"
 #include "host/query/latency/distribution.h"
+#include "host/query/latency/sleep_calls.h"
 
 enum {
     // How often a thread must wait in one place for that to be a loop.
@@ -10,8 +11,8 @@ enum {
     MIN_UNSTEADY_WAITS = 20,
     // Without a timer, anything faster is two threads that take turns.
     MIN_EVENT_PERIOD_NS = 500000,
-    STEADY_PERCENT = 20,
     GRID_NS = 3000,
+    GRID_STRIDE = 64,
     // Where stacks come from polling, that of a shorter wait may be another's.
     SURELY_SEEN_NS = 10000000,
 };
@@ -22,32 +23,13 @@ struct site {
     uint32_t stack;
     int64_t usual_ns, period_ns;
     bool has_timer, is_on_grid;
+    bool only_yields; // it asks for next to no time, so nothing but its own work sets its pace
 };
-
-#define WAIT(waits, index) (&g_array_index(waits, struct wait, index))
-
-bool sync_object_is(const struct profile *profile, uint32_t label, const char *kind)
-{
-    return g_str_equal(profile_label(profile, label)->detail, kind);
-}
-
-bool sync_object_is_lock(const struct profile *profile, uint32_t label)
-{
-    return sync_object_is(profile, label, "Mutex") ||
-           sync_object_is(profile, label, "Read-Write Lock");
-}
-
-static const char *function_at(const struct profile *profile, uint32_t stack)
-{
-    const struct profile_location *location =
-        profile_location(profile, profile_stack(profile, stack)->location);
-    return profile_function(profile, profile_frame(profile, location->first_frame)->function)->name;
-}
 
 // Go's threads wait there for any goroutine, and so say nothing of one goroutine's loop.
 static bool is_in_go_scheduler(const struct profile *profile, uint32_t stack)
 {
-    return g_str_has_prefix(function_at(profile, stack), "runtime.");
+    return g_str_has_prefix(wait_function_at(profile, stack), "runtime.");
 }
 
 // A writer that waits for a program to empty a pipe or a socket is ahead of it, by a whole buffer.
@@ -55,7 +37,7 @@ static bool waits_for_reader(const struct profile *profile, const struct wait *w
 {
     return wait->waker && !profile_process_of(profile, wait->waker - 1)->is_kernel &&
            sync_object_is(profile, wait->object, "I/O") &&
-           strstr(function_at(profile, wait->stack), "write");
+           strstr(wait_function_at(profile, wait->stack), "write");
 }
 
 static bool can_be_regular(const struct profile *profile, const struct wait *wait)
@@ -64,6 +46,7 @@ static bool can_be_regular(const struct profile *profile, const struct wait *wai
     return wait->stack && !profile_is_unsampled(profile, wait->stack) &&
            !is_in_go_scheduler(profile, wait->stack) && !waits_for_reader(profile, wait) &&
            !sync_object_is_lock(profile, wait->object) &&
+           !g_str_has_suffix(profile_label(profile, wait->object)->name, PLACE_PROBE) &&
            !g_strv_contains(others, profile_label(profile, wait->object)->detail);
 }
 
@@ -114,50 +97,48 @@ static GArray *list_sites(const struct profile *profile, const GArray *waits)
         if (*row)
             g_array_append_vals(g_array_index(sites, struct site, *row - 1).waits, wait, 1);
     }
+    for (size_t i = 0; i < sites->len; i++) {
+        GArray *own = g_array_index(sites, struct site, i).waits;
+        if (sleep_calls_are_a_scripts(profile, WAIT(own, 0)))
+            sleep_calls_keep_regular(own);
+    }
     pair_map_release(&by_stack);
     pair_map_release(&by_place);
     return sites;
 }
 
-// The median step, if two thirds of them are within a share of it or within so many nanoseconds.
-static int64_t common_step_ns(const GArray *times, unsigned percent, int64_t margin_ns)
+// Very short cycles can all be equal by chance, but the errors then add up.
+static bool stays_on_grid(const GArray *dues)
 {
-    g_autoptr(GArray) steps = distribution_new();
-    for (size_t i = 1; i < times->len; i++)
-        distribution_add(steps,
-                         g_array_index(times, int64_t, i) - g_array_index(times, int64_t, i - 1));
-    int64_t median_ns = distribution_at(distribution_sort(steps), 50);
-    size_t near = 0;
-    for (size_t i = 0; i < steps->len; i++)
-        near += llabs(g_array_index(steps, int64_t, i) - median_ns) <=
-                median_ns / 100 * percent + margin_ns;
-    return median_ns > 0 && 3 * near >= 2 * steps->len ? median_ns : 0;
-}
-
-int64_t regular_wait_period_ns(const GArray *times)
-{
-    return common_step_ns(times, STEADY_PERCENT, 0);
+    g_autoptr(GArray) some = distribution_new();
+    for (size_t i = 0; i < dues->len; i += GRID_STRIDE)
+        distribution_add(some, g_array_index(dues, int64_t, i));
+    return some->len >= MIN_STEADY_WAITS && distribution_step_ns(some, 0, GRID_NS);
 }
 
 static void measure(const struct profile *profile, struct site *site)
 {
     g_autoptr(GArray) lengths = distribution_new(), dues = distribution_new();
-    size_t timed = 0;
+    size_t timed = 0, yields = 0;
     for (size_t i = 0; i < site->waits->len; i++) {
         const struct wait *wait = WAIT(site->waits, i);
         distribution_add(lengths, wait->end_ns - wait->begin_ns);
         if (!wait->is_open)
             distribution_add(dues, wait->due_ns);
+        // One that was due long before it began is behind.
+        yields += wait_is_yield(wait) && wait->begin_ns - wait->due_ns < YIELD_NS;
         timed += wait->has_timer || sync_object_is(profile, wait->object, "Sleep");
     }
     site->usual_ns = distribution_at(distribution_sort(lengths), 50);
     site->has_timer = 2 * timed > site->waits->len;
-    site->period_ns = regular_wait_period_ns(dues);
+    site->period_ns = distribution_period_ns(dues);
     if (dues->len < (site->has_timer ? MIN_TIMED_WAITS : MIN_STEADY_WAITS) ||
         (!site->has_timer &&
          (site->period_ns < MIN_EVENT_PERIOD_NS || site->usual_ns < site->period_ns / 10)))
         site->period_ns = 0;
-    site->is_on_grid = site->has_timer && site->period_ns && common_step_ns(dues, 0, GRID_NS);
+    site->is_on_grid = site->has_timer && site->period_ns && distribution_step_ns(dues, 0, GRID_NS);
+    if ((site->only_yields = 2 * yields > site->waits->len && !stays_on_grid(dues)))
+        site->period_ns = site->is_on_grid = 0;
 }
 
 static int64_t span_ns(const struct site *site)
@@ -178,7 +159,8 @@ static bool is_loop(const struct site *site)
     double waited_ns = 0;
     for (size_t i = 0; i < site->waits->len; i++)
         waited_ns += WAIT(site->waits, i)->end_ns - WAIT(site->waits, i)->begin_ns;
-    return site->waits->len >= MIN_UNSTEADY_WAITS && 2 * waited_ns >= span_ns(site);
+    return site->waits->len >= MIN_UNSTEADY_WAITS &&
+           (site->only_yields || 2 * waited_ns >= span_ns(site));
 }
 
 static bool overlap(const struct site *a, const struct site *b)
@@ -188,15 +170,21 @@ static bool overlap(const struct site *a, const struct site *b)
 }
 
 // Of loops that follow each other, as a start-up's polling and the real one, that with most cycles.
-// Within one the longest wait, unless another keeps it on a grid of time all along.
+// Within one, the longest wait.
+static bool outranks(const struct site *site, const struct site *other)
+{
+    return site->only_yields != other->only_yields ? other->only_yields
+           : overlap(site, other)                  ? score(site) > score(other)
+                                                   : site->waits->len > other->waits->len;
+}
+
+// The first in rank, unless another wait keeps its loop on a grid of time all along.
 static struct site *choose(const struct profile *profile, GArray *sites)
 {
     struct site *all = (struct site *)(void *)sites->data, *longest = NULL, *on_grid = NULL;
     for (struct site *site = all; site < all + sites->len; site++) {
         measure(profile, site);
-        if (is_loop(site) &&
-            (!longest || (overlap(site, longest) ? score(site) > score(longest)
-                                                 : site->waits->len > longest->waits->len)))
+        if (is_loop(site) && (!longest || outranks(site, longest)))
             longest = site;
     }
     for (struct site *site = all; longest && site < all + sites->len; site++)
@@ -259,13 +247,6 @@ static bool keeps_timer(const struct site *site, const struct site *other)
            llabs(first_ns - WAIT(site->waits, next - 1)->due_ns - site->period_ns) <= GRID_NS;
 }
 
-int regular_wait_compare(const void *a, const void *b)
-{
-    const struct wait *first = a, *second = b;
-    return distribution_compare(&first->begin_ns, &second->begin_ns)
-               ?: distribution_compare(&first->end_ns, &second->end_ns);
-}
-
 // One loop can wait with several stacks.
 static void join_sites(const struct profile *profile, GArray *sites, struct site *site)
 {
@@ -276,8 +257,7 @@ static void join_sites(const struct profile *profile, GArray *sites, struct site
         g_autoptr(GArray) more = keeps_timer(site, other) ? g_array_ref(other->waits)
                                                           : list_warm_up(profile, site, other);
         if (more->len)
-            g_array_sort(g_array_append_vals(site->waits, more->data, more->len),
-                         regular_wait_compare);
+            g_array_sort(g_array_append_vals(site->waits, more->data, more->len), wait_compare);
     }
 }
 
@@ -301,7 +281,7 @@ static bool stands_in(const struct profile *profile, const struct site *site,
         return llabs(step_ns - site->period_ns) <= margin_ns &&
                hash_place(profile, wait, false) == hash_place(profile, WAIT(site->waits, 0), false);
     // A signal's handler runs wherever the thread is, and its timer is then started again.
-    const char *call = function_at(profile, site->stack);
+    const char *call = wait_function_at(profile, site->stack);
     return step_ns > margin_ns && (step_ns + margin_ns) % site->period_ns <= 2 * margin_ns &&
            !strstr(call, "pause") && !strstr(call, "sigsuspend");
 }
