@@ -1,7 +1,7 @@
 // Carries the probe into a program that is started with other variables, as by a start script that
 // sets LD_PRELOAD anew. That program then sees the variables that it was meant to have, so a script
 // that checks them and starts itself again does not loop. Keeps the probe from a program whose
-// loader could not read it, and would say so on the application's standard error.
+// loader could not use it, and would say so on the application's standard error.
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -9,6 +9,7 @@
 #include "agent/probe/link.h"
 #include "agent/probe/lookup.h"
 #include "agent/probe/next.h"
+#include "agent/probe/program.h"
 
 #define READABLE 4 // R_OK. Its header would declare the functions that are wrapped here.
 #define PRELOAD "LD_PRELOAD="
@@ -70,40 +71,54 @@ static char *join(char *room, const char *name, const char *first, const char *o
     return room;
 }
 
+// Every way to start a program takes its variables last.
+typedef long starter(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+
+struct start {
+    starter *function;
+    enum {
+        BY_PATH,
+        BY_NAME,
+        BY_DESCRIPTOR
+    } lookup;
+    uintptr_t program;
+    unsigned count;
+    uintptr_t words[6];
+    starter *general; // for other variables, if `function` can take only the process's own
+};
+
+static bool has_probe(char *const *variables)
+{
+    return own_path && contains(value_of(variables, PRELOAD), own_path);
+}
+
 static bool lacks_probe(char *const *variables)
 {
     const struct link *link = link_root ? link_root->ready : NULL;
-    return link && link->heap && link->shared->mode && own_path &&
-           (!contains(value_of(variables, PRELOAD), own_path) ||
-            !*value_of(variables, PROBE_VARIABLE "=")) &&
-           SYSTEM_CALL(faccessat, AT_FDCWD, own_path, READABLE) == 0;
+    return link && (link->heap || *value_of(variables, JAVA_VARIABLE "=")) && link->shared->mode &&
+           own_path && (!has_probe(variables) || !*value_of(variables, PROBE_VARIABLE "="));
 }
 
-static bool has_unreadable_probe(char *const *variables)
+static bool can_use_probe(const struct start *start, bool checks_rights)
 {
-    if (!has_other_rights || !own_path || !contains(value_of(variables, PRELOAD), own_path))
-        return false;
     struct link *link = link_get();
     if (link && link->heap)
         link_ask(link);
-    long result = SYSTEM_CALL(faccessat, AT_FDCWD, own_path, READABLE);
-    return result == -EACCES || result == -ENOENT;
+    long result = checks_rights ? SYSTEM_CALL(faccessat, AT_FDCWD, own_path, READABLE) : 0;
+    return result != -EACCES && result != -ENOENT &&
+           !(start->lookup == BY_DESCRIPTOR
+                 ? program_file_is_foreign(start->program)
+                 : program_is_foreign((const char *)start->program, start->lookup == BY_NAME));
 }
-
-// Every way to start a program takes its variables last.
-struct start {
-    long (*function)(uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t, uintptr_t);
-    unsigned count;
-    uintptr_t words[6];
-};
 
 static int call(struct start *start, char *const *variables)
 {
     uintptr_t *words = start->words;
-    if (!start->function)
+    starter *function = start->general && variables != environ ? start->general : start->function;
+    if (!function)
         return -1;
     words[start->count] = (uintptr_t)variables;
-    return start->function(words[0], words[1], words[2], words[3], words[4], words[5]);
+    return function(words[0], words[1], words[2], words[3], words[4], words[5]);
 }
 
 static size_t count_of(char *const *variables)
@@ -141,9 +156,12 @@ static int start_without_probe(struct start *start, char *const *variables)
 
 static int start_with_probe(struct start *start, char *const *variables)
 {
-    if (has_unreadable_probe(variables))
-        return start_without_probe(start, variables);
-    if (!lacks_probe(variables))
+    bool is_lacking = lacks_probe(variables);
+    if ((is_lacking || has_probe(variables)) &&
+        !can_use_probe(start, is_lacking || has_other_rights))
+        return has_probe(variables) ? start_without_probe(start, variables)
+                                    : call(start, variables);
+    if (!is_lacking || system_is_confined())
         return call(start, variables);
     const char *preloads = value_of(variables, PRELOAD), *options = value_of(variables, SANITIZER);
     size_t count = count_of(variables);
@@ -165,8 +183,8 @@ static int start_with_probe(struct start *start, char *const *variables)
     return call(start, all);
 }
 
-#define START(name, count, variables, ...)                                                         \
-    start_with_probe(&(struct start){NEXT_OPTIONAL(name), count, {__VA_ARGS__}}, variables)
+#define START(name, variables, ...)                                                                \
+    start_with_probe(&(struct start){NEXT_OPTIONAL(name), __VA_ARGS__}, variables)
 
 // The array keeps its length, since some runtimes look for the auxiliary vector behind it.
 __attribute__((constructor)) static void restore_variables(void)
@@ -198,36 +216,36 @@ WRAP_RIGHTS(setreuid)
 WRAP_RIGHTS(setresuid)
 WRAP_RIGHTS(chroot)
 
-#define WRAP_EXEC(name)                                                                            \
+#define WRAP_EXEC(name, lookup)                                                                    \
     WRAPPER(int, name, #name, uintptr_t program, uintptr_t arguments, char *const *variables)      \
     {                                                                                              \
-        return START(name, 2, variables, program, arguments);                                      \
+        return START(name, variables, lookup, program, 2, {program, arguments}, NULL);             \
     }
 
-WRAP_EXEC(execve)
-WRAP_EXEC(execvpe)
-WRAP_EXEC(fexecve)
+WRAP_EXEC(execve, BY_PATH)
+WRAP_EXEC(execvpe, BY_NAME)
+WRAP_EXEC(fexecve, BY_DESCRIPTOR)
 
-#define WRAP_SPAWN(name)                                                                           \
+#define WRAP_SPAWN(name, lookup)                                                                   \
     WRAPPER(int, name, #name, uintptr_t pid, uintptr_t program, uintptr_t actions,                 \
             uintptr_t attributes, uintptr_t arguments, char *const *variables)                     \
     {                                                                                              \
-        return START(name, 5, variables, pid, program, actions, attributes, arguments);            \
+        return START(name, variables, lookup, program, 5,                                          \
+                     {pid, program, actions, attributes, arguments}, NULL);                        \
     }
 
-WRAP_SPAWN(posix_spawn)
-WRAP_SPAWN(posix_spawnp)
+WRAP_SPAWN(posix_spawn, BY_PATH)
+WRAP_SPAWN(posix_spawnp, BY_NAME)
 
-#define WRAP_WITH_OWN_VARIABLES(name, general)                                                     \
+#define WRAP_WITH_OWN_VARIABLES(name, general, lookup)                                             \
     WRAPPER(int, name, #name, uintptr_t program, uintptr_t arguments)                              \
     {                                                                                              \
-        return (lacks_probe(environ) || has_unreadable_probe(environ)) && NEXT_OPTIONAL(general)   \
-                   ? wrap_##general(program, arguments, environ)                                   \
-                   : START(name, 2, environ, program, arguments);                                  \
+        return START(name, environ, lookup, program, 2, {program, arguments},                      \
+                     NEXT_OPTIONAL(general));                                                      \
     }
 
-WRAP_WITH_OWN_VARIABLES(execv, execve)
-WRAP_WITH_OWN_VARIABLES(execvp, execvpe)
+WRAP_WITH_OWN_VARIABLES(execv, execve, BY_PATH)
+WRAP_WITH_OWN_VARIABLES(execvp, execvpe, BY_NAME)
 
 #define WRAP_LISTED(name, call)                                                                    \
     WRAPPER(int, name, #name, uintptr_t program, const char *first, ...)                           \

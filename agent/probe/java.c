@@ -1,6 +1,10 @@
 // A JVMTI agent, which says where the virtual machine puts compiled code. Functions and events go
 // by the numbers that the specification gives them.
 #include "agent/probe/link.h"
+#include "agent/probe/lookup.h"
+#include "agent/probe/next.h"
+
+#define OPTIONS_VARIABLE "JAVA_TOOL_OPTIONS"
 
 enum {
     GET_ENV = 7,
@@ -17,6 +21,7 @@ enum {
     COMPILED_METHOD_UNLOAD = 69,
     DYNAMIC_CODE_GENERATED = 70,
     NAME_BYTES = 256,
+    OPTIONS_BYTES = 16 << 10,
 };
 
 // Each returns 0 for success.
@@ -80,4 +85,37 @@ int java_start(void *machine)
     for (int event = COMPILED_METHOD_LOAD; event <= DYNAMIC_CODE_GENERATED; event++)
         CALL(tool, SET_EVENT_NOTIFICATION_MODE, 1, event, 0, 0);
     return 0;
+}
+
+static bool is_same(const char *text, const char *other)
+{
+    while (*text && *text == *other)
+        text++, other++;
+    return *text == *other;
+}
+
+static char *find_nothing(const char *name)
+{
+    (void)name;
+    return NULL;
+}
+
+// Java refuses to start if it cannot load an agent, as under another user. So the option is not in
+// the environment, and only a process that has loaded the probe is given it.
+WRAPPER(char *, getenv, "getenv", const char *name)
+{
+    static char options[OPTIONS_BYTES];
+    char *value = NEXT(getenv, find_nothing)(name);
+    if (!is_same(name, OPTIONS_VARIABLE) || !system_variable(JAVA_VARIABLE "="))
+        return value;
+    const char *parts[] = {"-agentpath:", lookup_own_path(), " -XX:+PreserveFramePointer",
+                           value ? " " : "", value ?: ""};
+    size_t length = 0;
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+        for (const char *at = parts[i]; *at && length < sizeof options; at++)
+            options[length++] = *at;
+    if (length == sizeof options)
+        return value;
+    options[length] = '\0';
+    return options;
 }

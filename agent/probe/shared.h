@@ -14,6 +14,9 @@
 // filters.
 #define PROBE_VARIABLE "SONDE_PROBE"
 
+// Set if Java is to take the probe as its agent.
+#define JAVA_VARIABLE "SONDE_JAVA"
+
 enum {
     PROBE_NAME_BYTES = 22,
     PROBE_TOKEN_BYTES = 16,

@@ -97,8 +97,8 @@ void probe_file_arrange(const Pb__Start *start, const char *setting, const char 
     if (!*path || path[strcspn(path, ": ")])
         return;
     if (start->java)
-        prepend("JAVA_TOOL_OPTIONS", "-agentpath:%s -XX:+PreserveFramePointer ", path);
-    if (!(start->sources & AGENT_PRELOADS))
+        setenv(JAVA_VARIABLE, "1", 1);
+    else if (!(start->sources & AGENT_PRELOADS))
         return;
     prepend("LD_PRELOAD", "%s:", path);
     // Otherwise a program built with AddressSanitizer would refuse to start.

@@ -88,6 +88,21 @@ def test_java(sonde, anywhere, java):
     assert sonde.summary()["guessed_stacks"] < 0.1 * sonde.summary()["samples"]
 
 
+@needs_root
+def test_a_java_that_may_not_read_the_probe_runs(sonde, tmp_path):
+    options = ["-t", "exec:sh", "-target-tmp-dir", tmp_path]
+    done = sonde("collect", "hotspots", *options, "setpriv", "--reuid", 65534, "java", "-version")
+    assert "Runtime Environment" in done.stderr and "sonde-probe" not in done.stderr
+
+
+def test_a_script_that_gives_java_its_own_variables(sonde, java):
+    script = 'LD_PRELOAD=libm.so.6 JAVA_TOOL_OPTIONS=-Xss2m exec "$@"'
+    done = sonde("collect", "hotspots", "sh", "-c", script, "sh", *java, 1)
+    assert re.search("Picked up JAVA_TOOL_OPTIONS: .* -Xss2m\n", done.stderr)
+    seconds = sonde.seconds("-filter", "module=[jit]")
+    assert max(seconds, key=seconds.get) == "Split.sixty"
+
+
 def test_optimised_javascript_has_its_callers(sonde):
     """Its frame has unused slots, with return addresses that the compiler left there."""
     script = """

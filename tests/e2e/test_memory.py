@@ -297,3 +297,29 @@ def test_on_boards(sonde, boards, workload, tmp_path, arch):
     if arch.startswith("arm"):
         sonde(*COLLECT, *board.options_for("user"), "-search-dir", program, there, "family", 3072)
         assert_forms(sonde)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "os.execv(path, [path])",
+        "os.execve(path, [path], {})",
+        "os.execve(os.open(path, os.O_RDONLY), [path], os.environ)",
+        "os.execv(script, [script])",
+        "os.execvp('env', ['env', name])",
+        "os.waitpid(os.posix_spawnp(name, [name], os.environ), 0)",
+        "os.system(name)",
+    ],
+)
+def test_a_child_of_another_word_size_gets_no_warning(sonde, tmp_path, start):
+    (tmp_path / "narrow.c").write_text('#include <stdio.h>\nint main(void) { puts("narrow"); }')
+    compiler = [*cross_cc("i386"), *i386_flags()]
+    subprocess.run([*compiler, "narrow.c", "-o", "narrow"], cwd=tmp_path, check=True)
+    (tmp_path / "script").write_text(f"#! {tmp_path}/narrow -x\n")
+    (tmp_path / "script").chmod(0o755)
+    script = f"""import os
+name, path, script = 'narrow', '{tmp_path}/narrow', '{tmp_path}/script'
+os.environ['PATH'] = '/usr/bin::{tmp_path}'
+{start}"""
+    done = sonde(*COLLECT, "/usr/bin/python3", "-S", "-c", script)
+    assert "ld.so" not in done.stderr and done.stdout.startswith("narrow\n")
