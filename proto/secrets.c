@@ -10,7 +10,8 @@
 
 enum {
     MAX_NAME_BYTES = 64,
-    MIN_TOKEN_BYTES = 20, // a URL's user name of this length is a token
+    MIN_TOKEN_BYTES = 20,  // a URL's user name of this length is a token
+    MIN_TOKEN_CHANGES = 4, // between letters and digits
 };
 
 // Looked for in a name that has a dash before each of its parts, and a blank at its end.
@@ -35,6 +36,16 @@ struct scan {
 static const char *after(const char *text)
 {
     return text + strlen(text) + 1;
+}
+
+static bool is_letter(char byte)
+{
+    return (unsigned)(byte | ' ') - 'a' < 26;
+}
+
+static bool is_digit(char byte)
+{
+    return (unsigned)byte - '0' < 10;
 }
 
 static void copy(struct scan *scan, size_t length)
@@ -83,14 +94,13 @@ static size_t read_name(const char *text, char name[MAX_NAME_BYTES])
     size_t length = 0, used = 1;
     name[0] = '-';
     for (char byte; (byte = text[length]); length++) {
-        bool is_letter = (unsigned)(byte | ' ') - 'a' < 26;
-        if (!is_letter && !strchr("-_.0123456789", byte))
+        if (!is_letter(byte) && !strchr("-_.0123456789", byte))
             break;
         // Of a long one, the end matters. Digits do not.
         if (used == MAX_NAME_BYTES - 2)
             memmove(name, name + 1, --used);
-        if (is_letter || byte < '0' || byte == '_' || !length)
-            name[used++] = is_letter ? byte | ' ' : byte >= '0' && byte != '_' ? byte : '-';
+        if (is_letter(byte) || byte < '0' || byte == '_' || !length)
+            name[used++] = is_letter(byte) ? byte | ' ' : byte >= '0' && byte != '_' ? byte : '-';
     }
     memcpy(name + used, " ", 2);
     return length;
@@ -137,6 +147,21 @@ static void take_name(struct scan *scan, const char *name, size_t length, const 
         mask_value(scan, separator == ':' && blanks && *ends ? QUOTES "\n" : ends);
 }
 
+// Whether a word is a JSON web token, or is long, looks random, and is no option and no file.
+static bool is_token(const char *word)
+{
+    size_t length = strlen(word), changes = 0;
+    if (length < MIN_TOKEN_BYTES || strchr("-/", *word))
+        return false;
+    for (const char *at = word; *at; at++) {
+        if (!is_letter(*at) && !is_digit(*at) &&
+            !strchr(word[length - 1] == '=' ? "+/=" : "+-_", *at))
+            return *at == '.' && strncmp(word, "eyJ", 3) == 0;
+        changes += is_digit(*at) ? is_letter(at[1]) : is_letter(*at) && is_digit(at[1]);
+    }
+    return changes >= MIN_TOKEN_CHANGES;
+}
+
 static void mask_word(struct scan *scan, const char *word)
 {
     scan->at = word;
@@ -164,7 +189,7 @@ char **secrets_mask(char *const *words, size_t count)
     struct scan scan = {.out = (char *)(masked + count + 1), .letters = ""};
     for (size_t i = 0; i < count; i++) {
         masked[i] = scan.out;
-        mask_word(&scan, words[i]);
+        mask_word(&scan, i && is_token(words[i]) ? SECRETS_MASK : words[i]);
     }
     return masked;
 }

@@ -72,6 +72,16 @@ static void test_scripts(void **state)
                  "app|{\"user\":\"me\",\"password\":\"***\"}");
 }
 
+static void test_tokens_that_stand_alone(void **state)
+{
+    (void)state;
+    assert_masks("app|00112233a4b5c6d7e8f9aabbccddeeff|-v", "app|***|-v");
+    assert_masks("app|xyz_k3Jq9ZpLm2Vb7RtYw0NcQa|Zm9v/2Jh+jF6cXV4MTIzNA==", "app|***|***");
+    assert_masks("app|eyJhbGciOiJub25lIn0.eyJzdWIiOiJtZSJ9.c2ln", "app|***");
+    assert_masks("a1b2c3d4e5f6a7b8c9d0e1|12345678901234567890123|a1b2c3d4e5f6a7b8c9d0e1.bin", NULL);
+    assert_masks("app|data/a1b2c3d4e5f6a7b8c9d0e1|test_mode_with_a_long_name_v2", NULL);
+}
+
 static void test_what_is_no_secret(void **state)
 {
     (void)state;
@@ -87,6 +97,7 @@ int main(void)
         cmocka_unit_test(test_short_options_of_known_programs),
         cmocka_unit_test(test_urls),
         cmocka_unit_test(test_scripts),
+        cmocka_unit_test(test_tokens_that_stand_alone),
         cmocka_unit_test(test_what_is_no_secret),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
