@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/inotify.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -104,40 +104,46 @@ enum device_use device_memory_use(uint32_t pid, bool counts_open)
 }
 
 // A mapping keeps its file open, so the closing comes when the driver is done.
-static void watch(int *fd, const char *path)
+static void watch(struct device_watch *devices, const char *path)
 {
-    if (access(path, R_OK) != 0)
-        return;
-    *fd = *fd >= 0 ? *fd : inotify_init1(IN_CLOEXEC);
-    inotify_add_watch(*fd, path, IN_OPEN | IN_CLOSE);
+    int number = inotify_add_watch(devices->fd, path, IN_OPEN | IN_CLOSE);
+    devices->newest = MAX(devices->newest, number);
 }
 
-static void watch_below(int *fd, const char *parent)
+static void watch_pci_resources(struct device_watch *devices, char *path)
 {
+    char *end = path + strlen(path);
+    for (unsigned i = 0; i < 2 * PCI_RESOURCES; i++) {
+        snprintf(end, 16, "/resource%c%s", '0' + i / 2, i % 2 ? "_wc" : "");
+        watch(devices, path);
+    }
+}
+
+static void watch_below(struct device_watch *devices, const char *parent, bool is_pci)
+{
+    // A new device may become readable only once udev has seen it.
+    inotify_add_watch(devices->fd, parent, DEVICE_APPEARS);
     DIR *dir = opendir(parent);
     for (const struct dirent *entry; dir && (entry = readdir(dir));) {
         char path[PATH_BYTES];
         if (*entry->d_name == '.' ||
             snprintf(path, sizeof path, "%s/%s", parent, entry->d_name) >= PATH_BYTES - 16)
             continue;
-        if (entry->d_type == DT_CHR && has_registers(path))
-            watch(fd, path);
+        if (is_pci)
+            watch_pci_resources(devices, path);
+        else if (entry->d_type == DT_CHR && has_registers(path))
+            watch(devices, path);
         else if (entry->d_type == DT_DIR && has_registers(path))
-            watch_below(fd, path);
-        char *end = path + strlen(path);
-        for (unsigned i = 0; i < 2 * PCI_RESOURCES && strcmp(parent, PCI_DEVICES) == 0; i++) {
-            snprintf(end, 16, "/resource%c%s", '0' + i / 2, i % 2 ? "_wc" : "");
-            watch(fd, path);
-        }
+            watch_below(devices, path, false);
     }
     if (dir)
         closedir(dir);
 }
 
-int device_memory_watch(void)
+bool device_memory_watch(struct device_watch *devices)
 {
-    int fd = -1;
-    watch_below(&fd, "/dev");
-    watch_below(&fd, PCI_DEVICES);
-    return fd;
+    int newest = devices->newest;
+    watch_below(devices, "/dev", false);
+    watch_below(devices, PCI_DEVICES, true);
+    return devices->newest != newest;
 }

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/inotify.h>
 
 // By rising danger.
 enum device_use {
@@ -15,5 +16,13 @@ enum device_use {
 // With `counts_open`, having such a device open is enough to use it.
 enum device_use device_memory_use(uint32_t pid, bool counts_open);
 
-// Returns a descriptor that gets data whenever such a device is opened or closed, or -1.
-int device_memory_watch(void);
+#define DEVICE_APPEARS (IN_CREATE | IN_ATTRIB)
+
+struct device_watch {
+    int fd;     // of inotify
+    int newest; // of its watches on devices
+};
+
+// Asks for an event whenever such a device is opened or closed, and for one of DEVICE_APPEARS when
+// there may be another, after which it should be called again. Returns whether it found a new one.
+bool device_memory_watch(struct device_watch *devices);

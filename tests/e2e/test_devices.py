@@ -58,6 +58,18 @@ def test_a_late_thread_and_a_vendors_device(sonde, open_board, options, device, 
 
 @full
 @pytest.mark.alone
+@pytest.mark.parametrize("options", ["hotspots", "hotspots -analyze-system"])
+@pytest.mark.parametrize("device", ["/dev/late/0", "/dev/late/inner/0", "/dev/late0"])
+def test_a_device_that_appears_during_the_run(sonde, open_board, options, device):
+    open_board.run("rm -rf /dev/late /dev/late0; mkdir /dev/late")
+    script = f"mkdir -p $(dirname {device}); mknod {device} c 1 1; exec /tmp/driver 0.7 0.5"
+    command = "-env", f"DEVICE={device}", "sh", "-c", script
+    done = sonde("collect", *options.split(), *open_board.options, *command)
+    assert done.stdout.startswith("intact") and "device-memory" in sonde.findings()
+
+
+@full
+@pytest.mark.alone
 @pytest.mark.parametrize(
     "options, before",
     [

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -77,10 +77,11 @@ void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
     const Pb__Start *start = context->start;
     if (!start->stacks)
         return;
-    if ((sampler->devices_fd = device_memory_watch()) >= 0) {
+    if ((sampler->devices.fd = inotify_init1(IN_CLOEXEC)) >= 0) {
+        device_memory_watch(&sampler->devices);
         signal(SIGIO, stop_copying);
-        fcntl(sampler->devices_fd, F_SETOWN, getpid());
-        fcntl(sampler->devices_fd, F_SETFL, O_ASYNC | O_NONBLOCK);
+        fcntl(sampler->devices.fd, F_SETOWN, getpid());
+        fcntl(sampler->devices.fd, F_SETFL, O_ASYNC | O_NONBLOCK);
     }
     context->device_use = worst_use(pids, true);
 }
@@ -89,15 +90,22 @@ void copy_guard_listen(struct perf_sampler *sampler)
 {
     bool has_news = was_stopped;
     was_stopped = false;
-    // No event has a name, since no directory is watched.
-    for (struct inotify_event news; sampler->devices_fd >= 0 &&
-                                    read(sampler->devices_fd, &news, sizeof news) == sizeof news;) {
-        has_news = true;
-        if (!(news.mask & IN_CLOSE))
-            sampler->open_devices++;
-        else if (sampler->open_devices)
-            sampler->open_devices--;
-    }
+    union {
+        struct inotify_event first;
+        char bytes[sizeof(struct inotify_event) + NAME_MAX + 1];
+    } all;
+    for (ssize_t size;
+         sampler->devices.fd >= 0 && (size = read(sampler->devices.fd, &all, sizeof all)) > 0;
+         has_news = true)
+        for (const struct inotify_event *news = &all.first; (const char *)news < all.bytes + size;
+             news = (const void *)(news->name + news->len))
+            // A new device may have been opened before it was watched.
+            if (news->mask & DEVICE_APPEARS)
+                sampler->open_devices += device_memory_watch(&sampler->devices);
+            else if (news->mask & IN_CLOSE)
+                sampler->open_devices -= sampler->open_devices > 0;
+            else if (!(news->mask & IN_IGNORED))
+                sampler->open_devices++;
     if (has_news && !sampler->has_opened_device)
         perf_switch_sources(sampler, false, true);
     sampler->has_opened_device |= has_news;

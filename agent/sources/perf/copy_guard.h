@@ -7,7 +7,7 @@
 // Before the sources are opened, on those running processes or on all.
 void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids);
 
-// Around each draining of the rings. The first must come as soon as `devices_fd` is ready.
+// Around each draining of the rings. The first must come as soon as `devices.fd` is ready.
 void copy_guard_listen(struct perf_sampler *sampler);
 void copy_guard_review(struct perf_sampler *sampler);
 

@@ -212,7 +212,7 @@ static void release(struct sampler *base)
 {
     struct perf_sampler *sampler = (struct perf_sampler *)base;
     perf_close_sources(sampler);
-    fd_close(&sampler->devices_fd);
+    fd_close(&sampler->devices.fd);
     perf_rings_free(sampler->context.rings);
     free(sampler->context.cpus);
     free(sampler->context.tracepoints);
@@ -222,8 +222,8 @@ static void watch(const struct sampler *base, struct poll_set *set)
 {
     const struct perf_sampler *sampler = (const struct perf_sampler *)base;
     perf_rings_watch(sampler->context.rings, set);
-    if (sampler->devices_fd >= 0)
-        poll_set_add(set, sampler->devices_fd, POLLIN);
+    if (sampler->devices.fd >= 0)
+        poll_set_add(set, sampler->devices.fd, POLLIN);
 }
 
 static void probe_kernel(struct perf_context *context)
@@ -340,7 +340,7 @@ struct sampler *perf_sampler_new(const struct sampler_setup *setup, struct probl
     struct perf_context *context = &sampler->context;
     sampler_init(&sampler->base, &kind, "perf");
     sampler->probes = setup->probes;
-    sampler->devices_fd = -1;
+    sampler->devices.fd = -1;
     *context = (struct perf_context){start, &sampler->base, setup->recorder,
                                      recorder_tasks(setup->recorder), .scope = setup->scope};
     bool has_tracepoints = (!source_table_is_whole || tracepoints_resolve(context, problem)) &&

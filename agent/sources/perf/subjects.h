@@ -14,7 +14,7 @@ struct perf_sampler {
     char online_cpus[256];
     uint64_t rescan_ns;
     // See copy_guard.h.
-    int devices_fd;
+    struct device_watch devices;
     bool has_opened_device;                     // or closed one, since the last review
     unsigned open_devices;                      // that were opened lately, and not closed again
     uint64_t subjects_due_ns, strangers_due_ns; // when each must be looked at again, or 0
