@@ -20,6 +20,7 @@ struct side_frame {
     // Go's. One with a distance gets its stack when a sample first needs it.
     uint64_t return_addr;
     uint32_t caller, distance_words;
+    bool calls_clock;
 };
 
 // The last sample that was known to be in one call to native code.
@@ -84,6 +85,21 @@ static bool find_go(const struct code_place *place, struct go_frame *frame)
     return place->binary && binary_go_frame(place->binary, place->addr, frame);
 }
 
+// Go reads the clock on the system stack, through one of these, which has only one caller.
+static bool is_clock(const char *name)
+{
+    return g_str_equal(name, "runtime.nanotime1") || g_str_equal(name, "time.now") ||
+           g_str_has_prefix(name, "runtime.walltime");
+}
+
+static bool calls_clock(const struct code_place *place)
+{
+    struct source_frame frames[BINARY_MAX_INLINE_DEPTH];
+    return place->binary && binary_resolve(place->binary, place->addr, frames) &&
+           (g_strcmp0(frames->name, "runtime.nanotime") == 0 ||
+            g_strcmp0(frames->name, "time.Now") == 0);
+}
+
 static struct side_frame truncated(const struct side_stacks *side)
 {
     return (struct side_frame){stacks_push_marker(side->context->stacks, 0, FUNCTION_TRUNCATED),
@@ -109,6 +125,7 @@ static struct side_frame read_go_frame(struct side_stacks *side, const struct tr
     struct side_frame caller = is_cut ? truncated(side) : *frame_at(side, result.caller);
     result.stack = stacks_push_user(side->context->stacks, caller.stack, &frame);
     result.is_truncated = caller.is_truncated;
+    result.calls_clock = calls_clock(&frame.place);
     return result;
 }
 
@@ -199,7 +216,7 @@ static uint32_t join_python(struct side_stacks *side, const struct trace_record 
 }
 
 // The kernel's chain may begin with some frames of the system stack, the last of which returns to
-// runtime.systemstack.
+// the function that changed stacks.
 static struct side_frame *skip_own(struct side_stacks *side, struct side_frame *first,
                                    const struct unwind_stack *user)
 {
@@ -252,13 +269,16 @@ static uint32_t join_go(struct side_stacks *side, const struct trace_record *rec
     struct go_frame last;
     if (!user->count || !find_go(&user->frames[user->count - 1].place, &last))
         return 0;
+    user->whole &= !last.hides_callers;
     bool is_chain = !record->values[2];
     uint32_t stack = 0;
     if (g_str_equal(last.name, "runtime.asmcgocall")) {
-        user->whole = false;
         if (frame && frame->distance_words && !frame->stack && process->arch)
             walk_words(side, frame, process, last.size_bytes);
         stack = frame && (!is_chain || record->values[1]) ? frame->stack : 0;
+    } else if (is_clock(last.name)) {
+        frame = frame && is_chain ? skip_own(side, frame, user) : NULL;
+        stack = frame && frame->calls_clock ? frame->stack : 0;
     } else if (g_str_equal(last.name, "runtime.systemstack") && frame && is_chain &&
                user->count > 1) {
         frame = skip_own(side, frame, user);

@@ -127,6 +127,19 @@ def test_work_on_the_system_stack_has_its_callers(sonde, tmp_path):
         assert share(paths, "main.work") > 60
 
 
+def test_readings_of_the_clock_have_their_callers_or_are_marked(sonde, tmp_path):
+    sonde("collect", "hotspots", build(tmp_path, "clocks.go", STRIPPED), 40000)
+    stacks = sonde.stacks()
+    for clock, callers in (
+        ("time.now", ["main.wall", "time.Now"]),
+        ("runtime.nanotime1", ["main.elapsed", "time.Since", "runtime.nanotime"]),
+    ):
+        paths = [(f[1 : f.index(clock)], n) for f, n in stacks if clock in f]
+        known = [path for path, _ in paths if path != ["[truncated]"]]
+        assert all(path[:1] == ROOTS[:1] and path[-1] == callers[-1] for path in known), known
+        assert platform.machine() != "x86_64" or share(paths, "main.main", *callers) > 60
+
+
 def assert_crossing(sonde, percent):
     """A call that could not be read keeps its own time, and is marked as lacking its callers."""
     stacks = sonde.stacks()
@@ -164,10 +177,11 @@ def test_brief_calls_keep_their_callers_on_one_cpu(sonde, tmp_path):
 @pytest.mark.full
 @pytest.mark.alone
 @pytest.mark.parametrize("call_ms, percent", [(3, 50), (100, 80)])
-def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, percent):
+def test_they_cross_on_a_board(sonde, steady_board, tmp_path, call_ms, percent):
+    """On the usual board, how often the agent can look depends on the emulator's speed."""
     app = build_for_arm64(tmp_path, "crossing.go")
-    command = board.put(app, "/tmp/app"), 5, call_ms
-    sonde("collect", "hotspots", *board.options, "-search-dir", app, *command)
+    command = steady_board.put(app, "/tmp/app"), 5, call_ms
+    sonde("collect", "hotspots", *steady_board.options, "-search-dir", app, *command)
     assert_crossing(sonde, percent)
 
 

@@ -321,10 +321,12 @@ unsigned go_table_resolve(const struct go_table *table, uint64_t addr,
 bool go_table_frame(const struct go_table *table, uint64_t addr, struct go_frame *frame)
 {
     // Before Go 1.17 there were no flags.
-    static const char *const outermost[] = {
-        "runtime.goexit",    "runtime.mstart",    "runtime.rt0_go",     "runtime.systemstack",
-        "runtime.mcall",     "runtime.morestack", "runtime.asmcgocall", "runtime.nanotime1",
-        "runtime.walltime1", "runtime.sigtramp",  "runtime.clone",      NULL};
+    static const char *const roots[] = {
+        "runtime.goexit",      "runtime.mstart", "runtime.rt0_go",
+        "runtime.systemstack", "runtime.mcall",  "runtime.morestack",
+        "runtime.sigtramp",    "runtime.clone",  NULL};
+    static const char *const switches[] = {"runtime.asmcgocall", "runtime.nanotime1",
+                                           "runtime.walltime1", NULL};
     struct function function;
     if (!find_function(table, addr, &function))
         return false;
@@ -332,11 +334,13 @@ bool go_table_frame(const struct go_table *table, uint64_t addr, struct go_frame
     const char *name = text_at(table, table->names_addr + function.name);
     if (size_bytes < 0 || !name)
         return false;
+    bool is_root = function.flags & FLAG_TOP_FRAME || g_strv_contains(roots, name);
     // A call from C builds its frame on the goroutine's stack, right below the call into C.
-    bool is_flagged = function.flags & (FLAG_TOP_FRAME | FLAG_WRITES_SP) &&
-                      !g_str_equal(name, "runtime.cgocallback");
-    *frame = (struct go_frame){name, function.start_addr, size_bytes,
-                               is_flagged || g_strv_contains(outermost, name)};
+    bool is_switch =
+        (function.flags & FLAG_WRITES_SP && !g_str_equal(name, "runtime.cgocallback")) ||
+        g_strv_contains(switches, name);
+    *frame = (struct go_frame){name, function.start_addr, size_bytes, is_root || is_switch,
+                               is_switch && !is_root};
     return true;
 }
 

@@ -19,6 +19,7 @@ struct go_frame {
     uint64_t start_addr;
     uint32_t size_bytes; // how far the function has moved SP
     bool is_outermost;   // of its stack: it starts a goroutine or a thread, or changes stacks
+    bool hides_callers;  // it works for them, and they are on the stack that it left
 };
 
 // False if no Go function is there. `table` may be NULL.
