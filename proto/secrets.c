@@ -147,22 +147,24 @@ static void take_name(struct scan *scan, const char *name, size_t length, const 
         mask_value(scan, separator == ':' && blanks && *ends ? QUOTES "\n" : ends);
 }
 
-// Whether a word is a JSON web token, or is long, looks random, and is no option and no file.
-static bool is_token(const char *word)
+// Whether a word is a JSON web token, or is long, looks random, and is no option and no file. The
+// parts of a name such as resnet50_int8_batch32_v2 count one by one, and those of a UUID together.
+static bool is_token(const char *word, size_t length)
 {
-    size_t length = strlen(word), changes = 0;
     if (length < MIN_TOKEN_BYTES || strchr("-/", *word))
         return false;
-    for (const char *at = word; *at; at++) {
-        if (!is_letter(*at) && !is_digit(*at) &&
-            !strchr(word[length - 1] == '=' ? "+/=" : "+-_", *at))
+    size_t changes = 0, hex = strspn(word, "0123456789abcdefABCDEF-");
+    for (const char *at = word; at < word + length; at++)
+        if (is_letter(*at) || is_digit(*at))
+            changes += is_digit(*at) ? is_letter(at[1]) : is_digit(at[1]);
+        else if (!strchr(word[length - 1] == '=' ? "/=+-_" : "+-_", *at))
             return *at == '.' && strncmp(word, "eyJ", 3) == 0;
-        changes += is_digit(*at) ? is_letter(at[1]) : is_letter(*at) && is_digit(at[1]);
-    }
+        else if (changes < MIN_TOKEN_CHANGES && hex < length && strchr("-_", *at))
+            changes = 0;
     return changes >= MIN_TOKEN_CHANGES;
 }
 
-static void mask_word(struct scan *scan, const char *word)
+static void mask_word(struct scan *scan, const char *word, bool is_program)
 {
     scan->at = word;
     if (scan->is_due && strncmp(word, "--", 2) != 0)
@@ -171,7 +173,11 @@ static void mask_word(struct scan *scan, const char *word)
     while (*scan->at) {
         char name[MAX_NAME_BYTES];
         size_t length = read_name(scan->at, name);
-        if (length)
+        bool begins = scan->at == word ? !is_program : !!strchr(BLANKS QUOTES, scan->at[-1]);
+        size_t whole = begins ? strcspn(scan->at, BLANKS QUOTES "&;") : 0;
+        if (is_token(scan->at, whole))
+            mask(scan, whole);
+        else if (length)
             take_name(scan, name, length, scan->at == word ? "" : BLANKS QUOTES "&;");
         else
             copy(scan, 1);
@@ -189,7 +195,7 @@ char **secrets_mask(char *const *words, size_t count)
     struct scan scan = {.out = (char *)(masked + count + 1), .letters = ""};
     for (size_t i = 0; i < count; i++) {
         masked[i] = scan.out;
-        mask_word(&scan, i && is_token(words[i]) ? SECRETS_MASK : words[i]);
+        mask_word(&scan, words[i], !i);
     }
     return masked;
 }

@@ -78,6 +78,11 @@ static void test_tokens_that_stand_alone(void **state)
     assert_masks("app|00112233a4b5c6d7e8f9aabbccddeeff|-v", "app|***|-v");
     assert_masks("app|xyz_k3Jq9ZpLm2Vb7RtYw0NcQa|Zm9v/2Jh+jF6cXV4MTIzNA==", "app|***|***");
     assert_masks("app|eyJhbGciOiJub25lIn0.eyJzdWIiOiJtZSJ9.c2ln", "app|***");
+    assert_masks("app|k3Jq9ZpLm2Vb7R-Yw0N_Qa==|550e8400-e29b-41d4-a716-446655440000",
+                 "app|***|***");
+    assert_masks("sh|-c|./app a1b2c3d4e5f6a7b8c9d0e1; ./app 'a1b2c3d4e5f6a7b8c9d0e1' -v",
+                 "sh|-c|./app ***; ./app '***' -v");
+    assert_masks("app|resnet50_int8_batch32_v2|resnet50-int8-batch32-v2", NULL);
     assert_masks("a1b2c3d4e5f6a7b8c9d0e1|12345678901234567890123|a1b2c3d4e5f6a7b8c9d0e1.bin", NULL);
     assert_masks("app|data/a1b2c3d4e5f6a7b8c9d0e1|test_mode_with_a_long_name_v2", NULL);
 }
