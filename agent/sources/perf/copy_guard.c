@@ -86,6 +86,19 @@ void copy_guard_begin(struct perf_sampler *sampler, const struct buffer *pids)
     context->device_use = worst_use(pids, true);
 }
 
+// Returns whether a device was opened or closed. A new one may have been opened before it was
+// watched.
+static bool take_news(struct perf_sampler *sampler, uint32_t mask)
+{
+    if (mask & IN_IGNORED || (mask & DEVICE_APPEARS && !device_memory_watch(&sampler->devices)))
+        return false;
+    if (!(mask & IN_CLOSE))
+        sampler->open_devices++;
+    else if (sampler->open_devices)
+        sampler->open_devices--;
+    return true;
+}
+
 void copy_guard_listen(struct perf_sampler *sampler)
 {
     bool has_news = was_stopped;
@@ -99,16 +112,10 @@ void copy_guard_listen(struct perf_sampler *sampler)
          has_news = true)
         for (const struct inotify_event *news = &all.first; (const char *)news < all.bytes + size;
              news = (const void *)(news->name + news->len))
-            // A new device may have been opened before it was watched.
-            if (news->mask & DEVICE_APPEARS)
-                sampler->open_devices += device_memory_watch(&sampler->devices);
-            else if (news->mask & IN_CLOSE)
-                sampler->open_devices -= sampler->open_devices > 0;
-            else if (!(news->mask & IN_IGNORED))
-                sampler->open_devices++;
-    if (has_news && !sampler->has_opened_device)
+            sampler->has_opened_device |= take_news(sampler, news->mask);
+    if (has_news && !sampler->is_halted)
         perf_switch_sources(sampler, false, true);
-    sampler->has_opened_device |= has_news;
+    sampler->is_halted |= has_news;
 }
 
 static void add_process(void *pids, struct thread *thread)
@@ -215,8 +222,8 @@ void copy_guard_review(struct perf_sampler *sampler)
                           : sampler->has_opened_device ? DEVICES_UNUSED
                                                        : context->device_use;
     bool reopens = has_uncovered || has_changed || use != context->device_use;
-    bool switches = reopens || sampler->has_opened_device;
-    sampler->has_opened_device = false;
+    bool switches = reopens || sampler->is_halted;
+    sampler->has_opened_device = sampler->is_halted = false;
     context->born_ns = 0;
     if (reopens)
         reopen(sampler, use, has_changed || has_slipped);

@@ -103,7 +103,7 @@ static bool drain_rings(struct perf_sampler *sampler, bool is_last)
     // guard has stopped must not start again by itself.
     for (unsigned i = sampler->source_count; i-- > 0;)
         if (sampler->sources[i]->kind->after_drain &&
-            !(sampler->has_opened_device && sampler->sources[i]->stack_bytes))
+            !(sampler->is_halted && sampler->sources[i]->stack_bytes))
             sampler->sources[i]->kind->after_drain(sampler->sources[i], until_ns, is_last);
     return is_late;
 }

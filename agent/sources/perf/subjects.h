@@ -15,8 +15,9 @@ struct perf_sampler {
     uint64_t rescan_ns;
     // See copy_guard.h.
     struct device_watch devices;
-    bool has_opened_device;                     // or closed one, since the last review
-    unsigned open_devices;                      // that were opened lately, and not closed again
+    bool is_halted;         // the sources that copy stacks are off until the next review
+    bool has_opened_device; // or closed one, since the last review
+    unsigned open_devices;  // that were opened lately, and not closed again
     uint64_t subjects_due_ns, strangers_due_ns; // when each must be looked at again, or 0
     uint64_t reopened_ns;
 };
