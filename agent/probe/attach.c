@@ -84,6 +84,12 @@ static void forget_parent(void)
         link_attach();
 }
 
+bool link_finds_confinement(void)
+{
+    return link_setting[0] &&
+           system_read_confinement() > link_setting[PROBE_SETTING_BYTES - 1] - (unsigned)'A';
+}
+
 // The first call comes from the loader, before there are threads.
 static bool start_up(void)
 {
@@ -94,8 +100,7 @@ static bool start_up(void)
         system_copy(link_setting, text, sizeof link_setting);
     // A filter outlasts exec.
     static struct link_root aside = {NULL, SETTLED};
-    if (link_setting[0] &&
-        system_read_confinement() > link_setting[PROBE_SETTING_BYTES - 1] - (unsigned)'A') {
+    if (link_finds_confinement()) {
         system_confine();
         link_root = &aside;
         return false;

@@ -92,18 +92,28 @@ static bool has_probe(char *const *variables)
     return own_path && contains(value_of(variables, PRELOAD), own_path);
 }
 
-static bool lacks_probe(char *const *variables)
+// NULL unless allocations are being tracked.
+static struct link *heap_link(void)
 {
-    const struct link *link = link_root ? link_root->ready : NULL;
-    return link && (link->heap || *value_of(variables, JAVA_VARIABLE "=")) && link->shared->mode &&
-           own_path && (!has_probe(variables) || !*value_of(variables, PROBE_VARIABLE "="));
+    struct link *link = link_root ? link_root->ready : NULL;
+    return link && link->heap && link->shared->mode ? link : NULL;
 }
 
+static bool lacks_probe(char *const *variables)
+{
+    return (heap_link() || *value_of(variables, JAVA_VARIABLE "=")) && own_path && *link_setting &&
+           (!has_probe(variables) || !*value_of(variables, PROBE_VARIABLE "="));
+}
+
+// The process may have confined itself unseen. To ask the agent would hold up each start, so
+// without a heap the probe looks for itself, by calls that the new program's loader makes too.
 static bool can_use_probe(const struct start *start, bool checks_rights)
 {
-    struct link *link = link_get();
-    if (link && link->heap)
+    struct link *link = heap_link();
+    if (link)
         link_ask(link);
+    else if (link_finds_confinement())
+        return false;
     long result = checks_rights ? SYSTEM_CALL(faccessat, AT_FDCWD, own_path, READABLE) : 0;
     return result != -EACCES && result != -ENOENT &&
            !(start->lookup == BY_DESCRIPTOR

@@ -101,12 +101,14 @@ static char *find_nothing(const char *name)
 }
 
 // Java refuses to start if it cannot load an agent, as under another user. So the option is not in
-// the environment, and only a process that has loaded the probe is given it.
+// the environment, and only a virtual machine that has loaded the probe is given it. A launcher
+// would pass it on.
 WRAPPER(char *, getenv, "getenv", const char *name)
 {
     static char options[OPTIONS_BYTES];
     char *value = NEXT(getenv, find_nothing)(name);
-    if (!is_same(name, OPTIONS_VARIABLE) || !system_variable(JAVA_VARIABLE "="))
+    if (!is_same(name, OPTIONS_VARIABLE) || !system_variable(JAVA_VARIABLE "=") ||
+        !lookup_last("JNI_CreateJavaVM"))
         return value;
     const char *parts[] = {"-agentpath:", lookup_own_path(), " -XX:+PreserveFramePointer",
                            value ? " " : "", value ?: ""};

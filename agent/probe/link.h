@@ -62,6 +62,9 @@ size_t link_stack_bytes_from(const struct link *link, uintptr_t addr);
 // Has the agent look whether this thread is confined, so that system_is_confined is up to date.
 void link_ask(struct link *link);
 
+// Whether the process has more filters than the agent, without asking that.
+bool link_finds_confinement(void);
+
 // Memory that the probe has touched, and that must not count as the application's.
 void link_own(struct link *link, size_t size_bytes);
 

@@ -6,6 +6,12 @@
 
 #include "agent/probe/system.h"
 
+#ifdef SYS_fcntl64
+#define WIDE_FCNTL SYS_fcntl64
+#else
+#define WIDE_FCNTL SYS_fcntl
+#endif
+
 enum {
     HEAD_BYTES = 256, // of a script, that the kernel reads
     MAX_PATH_BYTES = 1024,
@@ -13,11 +19,33 @@ enum {
     OWN_CLASS = sizeof(long) == 8 ? ELFCLASS64 : ELFCLASS32,
 };
 
+static bool has_met_lock;
+
 // Only what may be run, since opening a device can start something.
 static long open_program(const char *path)
 {
+    if (has_met_lock)
+        return -1;
     return SYSTEM_CALL(faccessat, AT_FDCWD, path, X_OK)
                ?: SYSTEM_CALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+// Closing any descriptor of a file drops the process's locks on it, so a locked one stays open,
+// also in the new program. That is done once at most.
+static void close_unless_locked(long fd)
+{
+    union {
+        short type;
+        uint64_t room[5]; // for any ABI's struct flock64
+    } lock = {.room = {0}};
+    lock.type = F_WRLCK;
+    if (system_call(WIDE_FCNTL, fd, F_OFD_GETLK, (long)&lock, 0, 0, 0) == 0 &&
+        lock.type != F_UNLCK) {
+        has_met_lock = true;
+        system_call(WIDE_FCNTL, fd, F_SETFD, 0, 0, 0, 0);
+    } else {
+        SYSTEM_CALL(close, fd);
+    }
 }
 
 static bool is_foreign(long fd, unsigned interpreters);
@@ -27,7 +55,7 @@ static bool close_if_foreign(long fd, unsigned interpreters)
     if (fd < 0)
         return false;
     bool result = is_foreign(fd, interpreters);
-    SYSTEM_CALL(close, fd);
+    close_unless_locked(fd);
     return result;
 }
 

@@ -45,6 +45,13 @@ def test_the_probe_stands_aside_under_an_inherited_filter(sonde, confined):
     assert "could not follow echo" in sonde.findings()["no-probe"]
 
 
+@pytest.mark.parametrize("analysis", ["memory-consumption", "hotspots -knob runtimes=java"])
+@pytest.mark.parametrize("how", ["exec", "instruction-exec"])
+def test_a_confined_program_starts_another(sonde, confined, analysis, how):
+    command = confined, how, "/bin/echo", "done"
+    assert sonde("collect", *analysis.split(), *COLLECT[2:], *command).stdout == "done\n"
+
+
 def test_a_filter_that_the_agent_has_too_is_no_obstacle(sonde, workload):
     """As in a container."""
     target = f"exec:{workload('refuse.c')} 38 sh"

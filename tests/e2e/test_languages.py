@@ -103,6 +103,17 @@ def test_a_script_that_gives_java_its_own_variables(sonde, java):
     assert max(seconds, key=seconds.get) == "Split.sixty"
 
 
+def test_a_launcher_that_forks_and_passes_the_options_on(sonde):
+    script = """import ctypes, os
+getenv = ctypes.CDLL(None).getenv
+getenv.restype = ctypes.c_char_p
+os.environ['JAVA_TOOL_OPTIONS'] = (getenv(b'JAVA_TOOL_OPTIONS') or b'').decode() + '-Xss2m'
+os.environ['LD_PRELOAD'] = 'libm.so.6'
+os.wait() if os.fork() else os.execvp('java', ['java', '-version'])"""
+    done = sonde("collect", "hotspots", "-k", "runtimes=java", "/usr/bin/python3", "-c", script)
+    assert done.stderr.count("-agentpath:") == 1 and " -Xss2m\n" in done.stderr
+
+
 def test_optimised_javascript_has_its_callers(sonde):
     """Its frame has unused slots, with return addresses that the compiler left there."""
     script = """

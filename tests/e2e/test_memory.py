@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sqlite3
+import shutil
 import subprocess
 
 import pytest
@@ -323,3 +324,19 @@ os.environ['PATH'] = '/usr/bin::{tmp_path}'
 {start}"""
     done = sonde(*COLLECT, "/usr/bin/python3", "-S", "-c", script)
     assert "ld.so" not in done.stderr and done.stdout.startswith("narrow\n")
+
+
+@pytest.mark.parametrize(
+    "start", ["os.execv(me, words)", "os.waitpid(os.posix_spawn(me, words, os.environ), 0)"]
+)
+def test_a_program_that_starts_itself_keeps_its_lock_on_itself(sonde, tmp_path, start):
+    shutil.copy("/bin/cat", tmp_path / "me")
+    script = f"""import fcntl, os
+me = '{tmp_path}/me'
+words = [me, '/proc/locks']
+fd = os.open(me, os.O_RDONLY)
+os.set_inheritable(fd, True)
+fcntl.lockf(fd, fcntl.LOCK_SH)
+{start}"""
+    done = sonde(*COLLECT, "/usr/bin/python3", "-S", "-c", script)
+    assert f":{(tmp_path / 'me').stat().st_ino} 0 EOF" in done.stdout

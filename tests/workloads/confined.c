@@ -1,7 +1,8 @@
 // confined HOW [WHAT]: confines itself with seccomp, allocates 100 blocks of 2 MiB and 50,000 small
 // ones in `allocate`, and prints "done". Any call that this does not need ends it.
 //
-//   HOW   prctl, syscall, instruction (its own, on x86-64), strict, or exec: then WHAT is a command
+//   HOW   prctl, syscall, instruction (its own, on x86-64), or strict. With exec or
+//         instruction-exec, WHAT is a command.
 //   WHAT  fork: in a child. thread: in a thread. large: it keeps the large blocks.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -26,9 +27,12 @@ static struct sock_filter needed[] = {
     ALLOW(getrandom), ALLOW(exit_group), BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)};
 
 // What a loader and a plain program never call.
-static struct sock_filter unusual[] = {
-    NUMBER, RULE(socket, KILL_PROCESS), RULE(memfd_create, KILL_PROCESS),
-    RULE(madvise, KILL_PROCESS), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
+static struct sock_filter unusual[] = {NUMBER,
+                                       RULE(socket, KILL_PROCESS),
+                                       RULE(memfd_create, KILL_PROCESS),
+                                       RULE(madvise, KILL_PROCESS),
+                                       RULE(faccessat, KILL_PROCESS),
+                                       BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)};
 
 static char **words;
 
@@ -36,13 +40,13 @@ static long confine(const char *how)
 {
     struct sock_fprog program = {sizeof needed / sizeof *needed, needed};
     long result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    if (strcmp(how, "exec") == 0)
+    if (strstr(how, "exec"))
         program = (struct sock_fprog){sizeof unusual / sizeof *unusual, unusual};
     if (strcmp(how, "strict") == 0)
         return prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
     if (strcmp(how, "syscall") == 0)
         return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
-    if (strcmp(how, "instruction") != 0)
+    if (!strstr(how, "instruction"))
         return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
     __asm__ volatile("syscall"
                      : "=a"(result)
@@ -67,7 +71,7 @@ static void *run(void *unused)
     allocate(1, 100, 0);
     if (confine(how) != 0)
         exit(9);
-    if (strcmp(how, "exec") == 0)
+    if (strstr(how, "exec"))
         execv(what, words + 1);
     if (strcmp(what, "fork") == 0 && fork() != 0)
         exit(wait(&status) < 0 || status);
