@@ -94,10 +94,28 @@ static void test_the_kernels_own_timer_is_no_cycle_of_a_loop_that_never_blocks(v
     assert_cycles(waits, CYCLES);
 }
 
+static void test_a_sleep_without_a_wake_up_was_still_due(void **unused)
+{
+    (void)unused;
+    for (int64_t late_ns = MS; late_ns < PERIOD_NS; late_ns *= 2) {
+        g_autoptr(GArray) waits = new_waits();
+        for (int cycle = 1; cycle <= CYCLES; cycle++) {
+            struct wait wait = sleep_until(cycle);
+            if ((wait.is_unheard = cycle == CYCLES / 2)) {
+                wait.due_ns = wait.end_ns = wait.run_ns = wait.due_ns + late_ns;
+                wait.has_timer = false;
+            }
+            g_array_append_val(waits, wait);
+        }
+        assert_cycles(waits, CYCLES);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_wait_at_the_exit_is_no_cycle),
+        cmocka_unit_test(test_a_sleep_without_a_wake_up_was_still_due),
         cmocka_unit_test(test_a_timer_that_shows_late_is_no_second_cycle),
         cmocka_unit_test(test_the_kernels_own_timer_is_no_cycle_of_a_loop_that_never_blocks),
     };

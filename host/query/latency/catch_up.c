@@ -6,7 +6,8 @@
 #include "host/query/latency/distribution.h"
 
 enum {
-    MAX_PERIODS = 1024
+    MAX_PERIODS = 1024,
+    MIN_WORK_NS = 100000, // cold caches or an interrupt can make less look like several cycles
 };
 
 // Returns how long it ran in a cycle, up to `most_ns`, and sets when it reached that.
@@ -41,7 +42,8 @@ static unsigned divide(const struct loop *loop, const GArray *runs, int64_t usua
     if (fabs(periods - round(periods)) > 0.1)
         return 0;
     // One that usually needs more than its period never catches up.
-    if (cycle->is_unmeasured || further < 1 || further > MAX_PERIODS || usual_ns >= loop->period_ns)
+    if (cycle->is_unmeasured || usual_ns < MIN_WORK_NS || further < 1 || further > MAX_PERIODS ||
+        usual_ns >= loop->period_ns)
         return 0;
     double own_ns = running_ns(runs, cycle) - further * usual_ns;
     int64_t end_ns = cycle->begin_ns;

@@ -55,6 +55,7 @@ static void take_row(const struct profile *profile, const struct state_row *row,
         .has_timer = row->timer_us && !row->is_forced,
         .is_open = g_str_equal(profile_label(profile, labels[PB__TAGS__KIND__WAKER])->name,
                                WAKER_NONE_YET),
+        .is_unheard = wait_is_unheard(profile, row),
     };
     g_array_append_val(life_of(lives, row->thread)->waits, wait);
 }
@@ -96,25 +97,6 @@ static void find_runs(const struct life *life)
             next < life->delays->len ? &g_array_index(life->delays, struct span, next) : NULL;
         if (wait->stack)
             wait->run_ns = delay && delay->begin_ns <= wait->end_ns ? delay->end_ns : wait->end_ns;
-    }
-}
-
-// Without wake-ups a wait lasts until its thread runs. A sleep that is longer by a whole period
-// than either kind of loop would ask for has still been due earlier.
-static void guess_dues(const struct regular_wait *regular)
-{
-    g_autoptr(GArray) lengths = distribution_new();
-    struct wait *waits = (struct wait *)(void *)regular->waits->data;
-    for (size_t i = 0; i < regular->waits->len; i++)
-        distribution_add(lengths, waits[i].end_ns - waits[i].begin_ns);
-    int64_t usual_ns = distribution_at(distribution_sort(lengths), 50);
-    for (size_t i = 1; i < regular->waits->len; i++) {
-        int64_t due_ns =
-            MAX(waits[i - 1].due_ns + regular->period_ns, waits[i].begin_ns + usual_ns);
-        if (!waits[i].is_open && waits[i].end_ns - due_ns > regular->period_ns / 2) {
-            waits[i].due_ns = due_ns;
-            waits[i].run_ns = waits[i].end_ns;
-        }
     }
 }
 
@@ -194,9 +176,6 @@ static struct span find_among(const struct profile *profile, const struct life *
     if (!regular_wait_find(profile, loop->thread, some, &regular))
         return (struct span){0};
     g_autoptr(GArray) waits = regular.waits;
-    const Pb__Target *facts = profile_target_of(profile, loop->thread)->facts;
-    if (regular.has_timer && regular.period_ns && !facts->threading->sees_wakers)
-        guess_dues(&regular);
     loop->stack = regular.stack;
     loop->period_ns = regular.period_ns;
     loop->has_timer = regular.has_timer;

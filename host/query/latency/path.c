@@ -182,7 +182,7 @@ GArray *paths_trace(struct paths *paths, uint32_t thread, int64_t begin_ns, int6
         const struct state_row *row =
             history_next(history_of_thread(tracing->history, thread), step.begin_ns);
         if (is_due && row && row->begin_ns <= begin_ns && row->state == STATE_BLOCKED &&
-            !row->timer_us && !tracing->target->facts->threading->sees_wakers) {
+            wait_is_unheard(tracing->profile, row)) {
             step.end_ns = MIN(step.end_ns, row->end_ns);
             cpu_steps_ready(tracing, step, row);
         } else {

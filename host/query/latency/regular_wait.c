@@ -370,6 +370,26 @@ static bool has_estimates(const struct profile *profile, uint32_t thread, const 
     return facts && facts->source && used > 1;
 }
 
+// A sleep without a wake-up has still been due when either kind of loop would have asked for. If
+// the one before it was a guess too, only a delay of half a period is sure.
+static void guess_dues(const struct regular_wait *regular)
+{
+    g_autoptr(GArray) lengths = distribution_new();
+    struct wait *waits = (struct wait *)(void *)regular->waits->data;
+    for (size_t i = 0; i < regular->waits->len; i++)
+        distribution_add(lengths, waits[i].due_ns - waits[i].begin_ns);
+    int64_t usual_ns = distribution_at(distribution_sort(lengths), 50);
+    for (size_t i = 1; i < regular->waits->len; i++) {
+        int64_t due_ns =
+            MAX(waits[i - 1].due_ns + regular->period_ns, waits[i].begin_ns + usual_ns);
+        int64_t margin_ns = waits[i - 1].has_timer ? 0 : regular->period_ns / 2;
+        if (waits[i].is_unheard && !waits[i].has_timer && waits[i].end_ns - due_ns > margin_ns) {
+            waits[i].due_ns = due_ns;
+            waits[i].run_ns = waits[i].end_ns;
+        }
+    }
+}
+
 bool regular_wait_find(const struct profile *profile, uint32_t thread, const GArray *waits,
                        struct regular_wait *found)
 {
@@ -407,5 +427,7 @@ bool regular_wait_find(const struct profile *profile, uint32_t thread, const GAr
     *found = (struct regular_wait){whole.waits,
                                    is_estimated ? whole.period_ns : site->period_ns ?: whole.period_ns,
                                    site->stack, site->has_timer};
+    if (found->has_timer && found->period_ns)
+        guess_dues(found);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "host/query/latency/wait.h"
 
 #include "host/query/latency/distribution.h"
+#include "proto/format.h"
 
 int wait_compare(const void *a, const void *b)
 {
@@ -18,6 +19,12 @@ bool sync_object_is_lock(const struct profile *profile, uint32_t label)
 {
     return sync_object_is(profile, label, "Mutex") ||
            sync_object_is(profile, label, "Read-Write Lock");
+}
+
+bool wait_is_unheard(const struct profile *profile, const struct state_row *row)
+{
+    uint32_t waker = profile_tags(profile, row->tags)->labels[PB__TAGS__KIND__WAKER];
+    return g_str_equal(profile_label(profile, waker)->name, FUNCTION_UNKNOWN);
 }
 
 const char *wait_function_at(const struct profile *profile, uint32_t stack)

@@ -1,7 +1,7 @@
 // One wait of a thread, as the search for its loop sees it.
 #pragma once
 
-#include "host/profile/profile.h"
+#include "host/profile/states.h"
 
 // One return to a wait, whether or not the thread blocked.
 struct wait {
@@ -10,10 +10,11 @@ struct wait {
     int64_t run_ns; // when the thread then got a CPU, or -1 if that is unknown
     uint32_t stack; // 0 where it found its timer due and went on
     uint32_t object;
-    uint32_t waker; // plus 1
-    bool is_forced; // uninterruptible
-    bool has_timer; // from which `due_ns` is known
-    bool is_open;   // when sampling ended
+    uint32_t waker;  // plus 1
+    bool is_forced;  // uninterruptible
+    bool has_timer;  // from which `due_ns` is known
+    bool is_open;    // when sampling ended
+    bool is_unheard; // see wait_is_unheard
 };
 
 #define WAIT(waits, index) (&g_array_index(waits, struct wait, index))
@@ -30,6 +31,10 @@ static inline bool wait_is_yield(const struct wait *wait)
 
 // Puts two struct wait in order of time.
 int wait_compare(const void *a, const void *b);
+
+// Whether there is no record of its wake-up, so that it seems to last until its thread runs. Even
+// with tracepoints, the kernel may leave one out and report no loss.
+bool wait_is_unheard(const struct profile *profile, const struct state_row *row);
 
 // The innermost function of a stack.
 const char *wait_function_at(const struct profile *profile, uint32_t stack);
