@@ -167,6 +167,10 @@ static void take_change(struct waits *waits, struct waiter *waiter,
     uint64_t start_ns = threads_row(waits->context->threads, waiter->thread)->start_ns;
     switch (record->kind) {
     case TRACE_RUN:
+        // An agent that is behind can poll a new thread before it has told of its first run.
+        if (waiter->state == STATE_BLOCKED && waiter->since_ns == start_ns &&
+            start_ns > waits->epoch_ns && record->time_ns < waiter->polled.begin_ns)
+            waiters_enter(waits, waiter, STATE_UNKNOWN, start_ns);
         if (waiter->state == STATE_UNKNOWN && start_ns > waits->epoch_ns && !waits->facts.source)
             waiters_enter(waits, waiter, STATE_READY, start_ns);
         // It was woken as it was still leaving its CPU, and no later wake-up has come.
