@@ -316,3 +316,12 @@ def test_on_other_boards(sonde, boards, workload, arch):
         and rows["ledger_lock"]["Object Type"] == "Mutex"
     )
     assert float(rows["Sleep in doze"]["Wait Time"]) == pytest.approx(0.3, rel=0.1)
+
+
+def test_a_call_that_waits_and_runs_has_one_row(sonde):
+    script = "import time\nfor _ in range(3000): time.sleep(1e-5)"
+    knobs = "-k", "runtimes=none", "-k", "sampling-interval=0.1"
+    sonde("collect", "threading", *knobs, "/usr/bin/python3", "-c", script)
+    rows = sonde.rows("-call-stack-mode", "user-plus-one", "-inline-mode", "off")
+    [row] = [row for row in rows if row["Function"] == "clock_nanosleep"]
+    assert float(row["Wait Time"]) > 0 and int(row["Start Address"], 16)

@@ -180,6 +180,22 @@ uint32_t stacks_intern_user(struct stacks *stacks, const struct unwind_stack *us
     return user->helper && !first ? stacks_push_kernel_name(stacks, stack, user->helper) : stack;
 }
 
+// If the binary has a function of that name, the two must share their row.
+static struct source_frame find_namesake(struct binary *binary, const char *name)
+{
+    struct source_frame frames[BINARY_MAX_INLINE_DEPTH];
+    uint64_t addr;
+    const struct source_frame *real = binary && binary_symbol_addr(binary, name, &addr)
+                                          ? &frames[binary_resolve(binary, addr, frames) - 1]
+                                          : NULL;
+    if (!real || !g_str_equal(real->name, name))
+        return (struct source_frame){.name = name, .full_name = name};
+    return (struct source_frame){.name = name,
+                                 .full_name = real->full_name,
+                                 .decl_file = real->decl_file,
+                                 .start_addr = real->start_addr};
+}
+
 uint32_t stacks_push_renamed(struct stacks *stacks, uint32_t caller,
                              const struct unwind_frame *frame, const char *name)
 {
@@ -190,7 +206,9 @@ uint32_t stacks_push_renamed(struct stacks *stacks, uint32_t caller,
         Pb__Location row = PB__LOCATION__INIT;
         row.addr = frame->place.addr;
         *location = builder_add(stacks->builder, TABLE_LOCATIONS, &row.base);
-        name_plainly(stacks, *location, intern_module(stacks, frame->place.module), name);
+        struct source_frame function = find_namesake(frame->place.binary, name);
+        builder_name_location(stacks->builder, *location,
+                              intern_module(stacks, frame->place.module), &function, 1);
     }
     return push(stacks, caller, space, (uintptr_t)name, NULL);
 }
