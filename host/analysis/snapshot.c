@@ -34,6 +34,13 @@ static struct verdict *verdict_new(const struct query *query, const char *bound_
     return g_memdup2(&verdict, sizeof verdict);
 }
 
+// Without perf events, `latency` refuses to run.
+static bool suits_latency(const struct query *query, const struct bottleneck *times)
+{
+    return times->timer_wakeups >= LOOP_WAKEUPS &&
+           !g_str_equal(profile_target(query->profile, 0)->facts->sampler, "ptrace");
+}
+
 static struct verdict *judge_memory(const struct query *query, const struct bottleneck *times,
                                     bool is_machine)
 {
@@ -59,9 +66,9 @@ static struct verdict *judge_scheduling(const struct query *query, const struct 
     bool is_own = !is_machine && times->crowded_s > times->ready_s / 2;
     return verdict_new(
         query, "scheduling",
-        is_own                                                ? "threading"
-        : times->timer_wakeups >= LOOP_WAKEUPS && !is_machine ? "latency"
-                                                              : "system-overview",
+        is_own                                       ? "threading"
+        : suits_latency(query, times) && !is_machine ? "latency"
+                                                     : "system-overview",
         g_strdup_printf(
             "its threads were ready but had no CPU for %.3f s, beside %.3f s of running%s",
             times->ready_s, times->cpu_s,
@@ -86,9 +93,9 @@ struct verdict *snapshot_judge(const struct query *query)
     if (!(most > LEAST_SHARE * elapsed_s))
         return verdict_new(
             query, "nothing",
-            is_machine                            ? "system-overview"
-            : times.timer_wakeups >= LOOP_WAKEUPS ? "latency"
-                                                  : "threading",
+            is_machine                     ? "system-overview"
+            : suits_latency(query, &times) ? "latency"
+                                           : "threading",
             g_strdup_printf(
                 "it used %.3f s of CPU time in %.3f s, and otherwise slept or waited for work",
                 times.cpu_s, elapsed_s));

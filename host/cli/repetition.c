@@ -4,16 +4,18 @@
 #include "host/link/stream/target.h"
 #include "proto/secrets.h"
 
-// A variable's value may be secret, so the shell that runs the command has to supply it.
+// The shell that runs the command has to supply a secret, and a variable's value, which may be one.
 static void append_value(GString *text, enum option_id option, char *value)
 {
     bool is_plain = option == OPTION_TARGET_SYSTEM && !target_may_hold_secret(value);
     g_autofree char **masked = secrets_mask(&value, 1);
     g_autofree char *name = g_strcanon(g_strndup(value, strcspn(value, "=")),
                                        G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, '_');
-    g_autofree char *quoted = option == OPTION_ENV
-                                  ? g_strdup_printf("%s=\"${ENV_%s:?}\"", name, name)
-                                  : text_quote(is_plain ? value : *masked);
+    g_autofree char *quoted =
+        option == OPTION_ENV ? g_strdup_printf("%s=\"${ENV_%s:?}\"", name, name)
+        : is_plain || g_str_equal(value, *masked)
+            ? text_quote(value)
+            : g_strdup(option == OPTION_TARGET_SYSTEM ? "\"${TARGET:?}\"" : "\"${VALUE:?}\"");
     g_string_append_printf(text, " -%s %s",
                            option == OPTION_TARGET_SYSTEM ? "t" : options[option].name, quoted);
 }

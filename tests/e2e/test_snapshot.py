@@ -61,3 +61,10 @@ def test_the_next_command_runs_as_it_is_printed(sonde, sshd):
     done = subprocess.run(command, env={**env, "ENV_MODE": "a b"}, **options)
     assert done.stdout.startswith("a b\n")
     assert sonde.summary()["analysis"] == "hotspots"
+
+
+def test_the_next_command_never_runs_with_a_mask_for_a_secret(sonde):
+    target = "exec:DB_PASS=Zq7xJ9vW sh"
+    sonde("collect", "performance-snapshot", "-t", target, "echo", "--password", "Zq7xJ9vW")
+    command = sonde.summary()["next_command"]
+    assert command.endswith(' -t "${TARGET:?}" -- echo --password "${ARG_2:?}"')
