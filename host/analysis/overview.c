@@ -236,8 +236,8 @@ static void find_starts(const struct query *query, double elapsed_s, GPtrArray *
         parent->total[startup] / 1e9 < NOTABLE_STARTUP * elapsed_s)
         return;
     g_autofree char *loading =
-        g_strdup_printf(", of which %.3f s went into loading programs. One process that stays "
-                        "would save most of that",
+        g_strdup_printf(", of which %.3f s went into loading programs. One long-running process "
+                        "would save most of that loading",
                         parent->total[startup] / 1e9);
     findings_add(findings, "many-starts",
                  "%s started %u processes. With them it used %.3f s of CPU time%s.", parent->name,

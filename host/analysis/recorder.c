@@ -73,7 +73,7 @@ static void tell_missing(const struct profile *profile, GPtrArray *findings)
     if (fired <= listed)
         return;
     findings_add(findings, "missing-triggers",
-                 "Of the %" PRIu64 " triggers that had fired, %" PRIu64
+                 "Of the %" PRIu64 " triggers up to the last window, %" PRIu64
                  " %s not here. The target keeps only as many windows as -trigger-count says. And "
                  "a trigger that keeps firing is listed only a few times in a window, and then "
                  "opens one window a minute. If yours does, raise its limit, so that only the "

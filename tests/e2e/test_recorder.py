@@ -115,7 +115,9 @@ def test_a_flood_leaves_the_crash_that_joined_it_and_is_counted(sonde, program):
     sonde("collect", "hotspots", *rules, *times, "--", "sh", "-c", script)
     # The last line is written just as the application exits.
     assert [one["kind"] for one in triggers(sonde)] == ["log", "crash", "log"]
-    assert sonde.findings()["missing-triggers"].startswith("Of the 4 triggers that had fired, 1 is")
+    assert sonde.findings()["missing-triggers"].startswith(
+        "Of the 4 triggers up to the last window, 1 is"
+    )
     [shell] = [row for row in sonde.rows("-group-by", "process") if row["Process"] == "sh"][:1]
     assert [row["PID"] for row in sonde.rows("-group-by", "process")].count(shell["PID"]) == 1
 
