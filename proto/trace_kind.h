@@ -120,9 +120,9 @@ enum trace_kind {
     // code, and those bits count the words up to its "caller", which is the next such word.
     TRACE_SIDE_FRAME = 63,
     // Of the next sample: the innermost frame of the reading that it is charged to, and a number
-    // for the call to native code that this was in. Then, if the sample is known to be in the call
-    // of some reading, the same for that. Go's frames without that second pair are those that the
-    // kernel found for this sample, and their number is 1 if they begin at its call into C.
+    // for the call to native code that this was in, or 0. Then, if the sample is known to be in the
+    // call of some reading, the same for that. Go's frames without that second pair are those that
+    // the kernel found for this sample, and their number is 1 if they begin at its call into C.
     TRACE_SIDE_STACK = 64,
 
     // Of the uprobes on running heaps: the nanoseconds that they have cost, the most that this was

@@ -6,9 +6,10 @@
 #include "proto/format.h"
 
 enum {
-    // How many other samples may borrow a matching one's native frames. More would let a few
-    // samples stand for a long time.
-    LOANS = 4,
+    // How many other samples may borrow a matching one's native frames, and how many samples that
+    // lost their own are remembered. More would let a few samples stand for a long time.
+    LOANS = 32,
+    ANY_CALL = 1 << 16, // in place of a call's number: the line's latest
     MAX_GO_WORDS = 4096,
     GO_STACK_ADDR = 1 << 30, // any will do
 };
@@ -23,9 +24,16 @@ struct side_frame {
     bool calls_clock;
 };
 
+// The native function that the interpreter has called.
+struct entry {
+    uint32_t module;
+    const char *name; // NULL in the kernel, and if it has none
+};
+
 // The last sample that was known to be in one call to native code.
 struct call {
     uint32_t stack, loans;
+    struct entry entry;
 };
 
 struct side_stacks {
@@ -33,6 +41,7 @@ struct side_stacks {
     struct side_frame *frames; // by number
     struct pair_map call_rows;
     GArray *calls;
+    struct pair_map spares; // by entry: samples in it that were not shown with their native frames
     struct unwinder *unwinder;
     struct trace_record next; // the TRACE_SIDE_STACK of the next sample, or zeros
 };
@@ -52,6 +61,7 @@ void side_stacks_free(struct side_stacks *side)
     if (!side)
         return;
     pair_map_release(&side->call_rows);
+    pair_map_release(&side->spares);
     g_array_unref(side->calls);
     g_free(side->frames);
     g_free(side);
@@ -192,6 +202,32 @@ static unsigned count_native(const struct unwind_stack *user,
     return 0;
 }
 
+// `count` frames end with the interpreter's.
+static struct entry find_entry(const struct sample *sample, const struct unwind_stack *user,
+                               unsigned count)
+{
+    uint32_t own = user->frames[count - 1].place.module;
+    while (count-- > 0) {
+        const struct code_place *place = &user->frames[count].place;
+        if (place->module != own)
+            return (struct entry){
+                place->module, place->binary ? binary_symbol_at(place->binary, place->addr) : NULL};
+    }
+    return (struct entry){sample->kernel_count ? UINT32_MAX : own, NULL};
+}
+
+static uint32_t *spares_of(struct side_stacks *side, struct entry entry)
+{
+    bool added;
+    uint32_t *count = pair_map_slot(&side->spares, entry.module, (uintptr_t)entry.name, &added);
+    if (added)
+        *count = 0;
+    return count;
+}
+
+// Few samples match in a call that is shorter than the time between readings, so its other readings
+// borrow from those. Each loan uses up a sample that really was in that native function, which
+// therefore never gets more time than it took.
 static uint32_t join_python(struct side_stacks *side, const struct trace_record *record,
                             const struct sample *sample, const struct unwind_stack *user)
 {
@@ -199,19 +235,27 @@ static uint32_t join_python(struct side_stacks *side, const struct trace_record 
     unsigned count = count_native(user, is_interpreter);
     if (!count)
         return 0;
+    struct entry entry = find_entry(sample, user, count);
     uint32_t matched = frame_at(side, record->values[2])->stack;
     if (record->values[2] && matched) {
-        struct call *own = call_of(side, matched, record->values[3]);
         uint32_t hidden = user->frames[count - 1].place.module;
-        *own = (struct call){push_native(side, matched, sample, user, count, hidden),
-                             MIN(own->loans + LOANS, 4 * LOANS)};
+        struct call own = {push_native(side, matched, sample, user, count, hidden), LOANS, entry};
+        *call_of(side, matched, record->values[3]) = own;
+        *call_of(side, matched, ANY_CALL) = own;
         if (matched == stack)
-            return own->stack;
+            return own.stack;
     }
+    uint32_t *spares = spares_of(side, entry);
+    *spares = MIN(*spares + 1, LOANS);
     struct call *call = call_of(side, stack, record->values[1]);
-    if (!call->loans)
+    // The interpreter makes one call by different instructions, as it tunes the code.
+    if (!call->stack && record->values[1])
+        call = call_of(side, stack, ANY_CALL);
+    spares = spares_of(side, call->entry);
+    if (!call->loans || !*spares)
         return stack;
     call->loans--;
+    --*spares;
     return call->stack;
 }
 

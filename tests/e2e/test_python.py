@@ -47,6 +47,14 @@ def test_functions_that_take_turns(sonde):
     assert checking > 0.8
 
 
+@pytest.mark.alone
+def test_a_long_call_does_not_get_the_time_of_brief_ones_on_its_line(sonde):
+    used = float(sonde("collect", "hotspots", PYTHON, WORKLOADS / "rare_long.py").stdout.split()[0])
+    seconds = sonde.seconds()
+    percent, total = 100 * used, 1000 * sum(seconds.values())
+    assert abs(100 * seconds["crc32_z"] - percent) < share_bound(percent, total)
+
+
 @pytest.mark.full
 @pytest.mark.alone
 @pytest.mark.parametrize("version", ["3.8", "3.9", "3.10"])

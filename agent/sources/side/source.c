@@ -178,10 +178,10 @@ static bool has_witness(const struct side_reading *reading, const struct sample 
            side_hash(0, bytes, reading->size_bytes) == reading->hash;
 }
 
-// With a key that stays here, so that the number says nothing of the stack's data.
-static uint32_t number_call(const struct side_stacks *side, const struct side_reading *reading)
+// Tells the calls on one line apart. It is 0 for the interpreter's own work.
+static uint32_t number_call(const struct side_reading *reading)
 {
-    return side_hash(side->began_ns, &reading->hash, sizeof reading->hash) % (1 << 14);
+    return reading->size_bytes ? 1 + reading->instruction_addr / 2 % 127 : 0;
 }
 
 static void tell(struct side_stacks *side, const struct sample *sample, uint32_t frame,
@@ -245,8 +245,8 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
     if (fresh->frame != last->frame)
         matched = NULL;
     if (charged)
-        tell(side, sample, charged->frame, number_call(side, charged), matched ? matched->frame : 0,
-             matched ? number_call(side, matched) : 0);
+        tell(side, sample, charged->frame, number_call(charged), matched ? matched->frame : 0,
+             matched ? number_call(matched) : 0);
 }
 
 static void inspect(void *state, struct thread *known, const struct sample *sample,
