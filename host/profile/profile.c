@@ -99,3 +99,13 @@ char *profile_report_command(const struct profile *profile, const char *name)
     }
     return g_string_free(command, false);
 }
+
+size_t profile_count_threads(const struct profile *profile)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < profile->threads->len; i++)
+        count += !profile_thread(profile, i)->continues &&
+                 profile_thread(profile, i)->first_row == i &&
+                 !profile_process_of(profile, i)->is_bystander;
+    return count;
+}

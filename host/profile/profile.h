@@ -189,6 +189,9 @@ static inline const struct profile_process *profile_process_of(const struct prof
     return profile_process(profile, profile_thread(profile, thread)->process);
 }
 
+// The application's, each once.
+size_t profile_count_threads(const struct profile *profile);
+
 // Whether another tool took its samples.
 static inline bool profile_is_imported(const Pb__Target *target)
 {

@@ -29,6 +29,18 @@ static enum use use_of_function(GRegex *allocating, GRegex *copying, GRegex *mov
                                                     : USE_OTHER;
 }
 
+// Without the kernel's samples, [unsampled] is mostly time in system calls, or just before a wait.
+// It counts as page faults if there are many. Otherwise I/O gets the share that it has of the rest.
+static void divide_unsampled(const struct query *query, double unsampled_s,
+                             struct bottleneck *times)
+{
+    double seen_s = times->cpu_s - unsampled_s + times->placed_s;
+    if (query_named_total(query, "page-faults") > MANY_FAULTS_PER_S * times->cpu_s)
+        times->allocating_s += unsampled_s;
+    else if (seen_s > 0)
+        times->moving_s += unsampled_s * (times->moving_s + times->in_calls_s) / seen_s;
+}
+
 // The kernel's copying is part of the call that it does it for.
 static void divide_cpu_time(const struct query *query, struct bottleneck *times)
 {
@@ -71,9 +83,8 @@ static void divide_cpu_time(const struct query *query, struct bottleneck *times)
         times->moving_s += use == USE_MOVING ? cell->weight / 1e9 : 0;
         unsampled_s += profile_is_unsampled(profile, cell->stack) ? cell->weight / 1e9 : 0;
     }
-    if (!profile_target(profile, 0)->facts->kernel_sampled &&
-        query_named_total(query, "page-faults") > MANY_FAULTS_PER_S * times->cpu_s)
-        times->allocating_s += unsampled_s;
+    if (!profile_target(profile, 0)->facts->kernel_sampled)
+        divide_unsampled(query, unsampled_s, times);
     double instructions = query_named_total(query, "instructions");
     if (instructions && query_named_total(query, "cycles") > HIGH_CPI * instructions &&
         query_named_total(query, "cache-misses") > MANY_MISSES * instructions)
@@ -85,7 +96,7 @@ struct survey {
     const Pb__Target *target;
     struct bottleneck *times;
     bool lacks_memory;
-    bool is_mostly_idle;      // so that its threads do not just wait for each other's work
+    bool waits_for_others;    // its threads do not just wait for each other's work
     GPtrArray *runs, *delays; // spans, by CPU
 };
 
@@ -106,7 +117,7 @@ static bool is_for_outside(const struct survey *survey, const struct state_row *
             ->name;
     if (!survey->target->threading->sees_wakers)
         return g_str_equal(kind, "I/O") && row->idle_ns > row->length_ns / 2 &&
-               survey->is_mostly_idle;
+               survey->waits_for_others;
     return (g_str_equal(kind, "I/O") || g_str_equal(kind, "Poll")) && !row->waker &&
            !row->timer_us && !g_str_equal(waker, WAKER_NONE_YET) && survey->target->exited &&
            !survey->target->stopped;
@@ -134,6 +145,8 @@ static void take_row(const struct survey *survey, const struct state_row *row)
                       profile_tags(profile, row->tags)->labels[PB__TAGS__KIND__SYNC_OBJECT])
             ->detail;
     double length_s = (end_ns - begin_ns) / 1e9;
+    times->placed_s += *kind ? length_s : 0;
+    times->in_calls_s += g_str_equal(kind, "I/O") ? length_s : 0;
     times->timer_wakeups += (row->timer_us && !row->is_forced) || g_str_equal(kind, "Sleep");
     if (g_str_equal(kind, "Mutex") || g_str_equal(kind, "Read-Write Lock"))
         times->lock_s += length_s * row->idle_ns / MAX(row->length_ns, 1);
@@ -172,7 +185,8 @@ static void divide_waits(const struct query *query, const struct profile_target 
                             times,
                             journal_titled_range(&of_machine, SERIES_SWAPPED).most ||
                                 journal_titled_range(&of_machine, SERIES_STALLS).most,
-                            times->cpu_s < activity_unpaused_ns(query) / 2e9,
+                            profile_count_threads(profile) == 1 ||
+                                times->cpu_s < activity_unpaused_ns(query) / 2e9,
                             runs,
                             delays};
     for (size_t i = 0; i < target->states->blocks->len; i++) {
@@ -193,9 +207,9 @@ struct bottleneck bottleneck_measure(const struct query *query)
     struct bottleneck times = {query_named_total(query, METRIC_CPU_TIME) / 1e9,
                                .spinning_s = query_named_total(query, METRIC_SPIN_TIME) / 1e9,
                                .ready_s = query_named_total(query, METRIC_PREEMPTED_TIME) / 1e9};
-    divide_cpu_time(query, &times);
     for (size_t i = 0; i < profile->targets->len; i++)
         if (profile_target(profile, i)->states && profile_target(profile, i)->facts->threading)
             divide_waits(query, profile_target(profile, i), &times);
+    divide_cpu_time(query, &times);
     return times;
 }

@@ -10,6 +10,7 @@ struct bottleneck {
         moving_s;  // parts of that; the last in calls for I/O
     double lock_s; // with a CPU to spare
     double io_s, swapping_s;
+    double placed_s, in_calls_s; // waits of any known kind, and those in calls for I/O
     double ready_s;
     double waking_s;  // the part of that which any wake-up takes
     double crowded_s; // the part for which its own threads had the CPU

@@ -35,9 +35,11 @@ def test_it_picks_the_next_analysis(sonde, name):
     assert verdict(sonde) == tuple(expected), sonde.findings()["bound-by"][:200]
 
 
-def test_without_root_the_time_in_a_write_is_io(sonde, board):
+@pytest.mark.parametrize("paranoid", [2, 3])
+def test_without_root_the_time_in_a_write_is_io(sonde, board, paranoid):
     command = "dd if=/dev/zero of=/data/direct bs=4k count=600 oflag=direct".split()
-    sonde("collect", "performance-snapshot", *board.options_for("user"), "--", *command)
+    with board.setting("kernel.perf_event_paranoid", paranoid):
+        sonde("collect", "performance-snapshot", *board.options_for("user"), "--", *command)
     assert verdict(sonde) == ("io", "io") and "rough-verdict" in sonde.findings()
 
 

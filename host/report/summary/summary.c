@@ -49,16 +49,6 @@ static void add_outcome(struct outline *outline, const struct profile *profile)
                  value_number(VALUE_COUNT, exit_code < 0 ? VALUE_UNKNOWN : exit_code));
 }
 
-static size_t count_threads(const struct profile *profile)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < profile->threads->len; i++)
-        count += !profile_thread(profile, i)->continues &&
-                 profile_thread(profile, i)->first_row == i &&
-                 !profile_process_of(profile, i)->is_bystander;
-    return count;
-}
-
 static void add_totals(struct outline *outline, const struct query *query)
 {
     const struct profile *profile = query->profile;
@@ -75,7 +65,7 @@ static void add_totals(struct outline *outline, const struct query *query)
         if (applies(sections[i], profile) && sections[i]->add_totals)
             sections[i]->add_totals(outline, query);
     outline_fact(outline, 1, "Total Thread Count", "threads",
-                 value_number(VALUE_COUNT, count_threads(profile)));
+                 value_number(VALUE_COUNT, profile_count_threads(profile)));
     outline_note(outline, query_explain_scope(query, SCOPE_RUN));
     outline_fact(outline, 1, "Paused Time", "paused_s",
                  value_number(VALUE_SECONDS, activity_paused_ns(query) / 1e9));
