@@ -131,6 +131,21 @@ static void test_what_only_the_scheduler_saw_is_unsampled(void **state)
     check((struct run){1304, 0, 1000, 300, 0, 0}); // a tick's lag
 }
 
+// As for a thread on a timer. A lag would not grow in every stretch.
+static void test_a_little_that_the_scheduler_sees_every_time_is_unsampled(void **state)
+{
+    (void)state;
+    for (unsigned is_steady = 0; is_steady <= 1; is_steady++) {
+        struct bench bench;
+        begin(&bench, false);
+        for (unsigned i = 0; i < 4; i++) {
+            sample(&bench, "even", 40, 0);
+            count(&bench, 40, is_steady || i % 2 ? 42 : 39);
+        }
+        expect(&bench, (struct run){.even_ms = 160, .unsampled_ms = 8 * is_steady});
+    }
+}
+
 // As with a child that nobody has waited for.
 static void test_time_that_getrusage_has_missed_stays(void **state)
 {
@@ -158,6 +173,7 @@ int main(void)
         cmocka_unit_test(test_stolen_time_comes_out_of_the_delays_first),
         cmocka_unit_test(test_no_more_comes_out_than_was_stolen),
         cmocka_unit_test(test_what_only_the_scheduler_saw_is_unsampled),
+        cmocka_unit_test(test_a_little_that_the_scheduler_sees_every_time_is_unsampled),
         cmocka_unit_test(test_time_that_getrusage_has_missed_stays),
         cmocka_unit_test(test_polled_samples_weigh_more_where_they_are_rarer),
     };

@@ -11,7 +11,9 @@
 #define MAX_FITTED_SCALE 3
 
 enum {
-    MAX_CPUS = 4096
+    MAX_CPUS = 4096,
+    // If the scheduler has counted more in so many stretches in a row, its lag is not the cause.
+    STEADY_STRETCHES = 4,
 };
 
 // One thread's, over its whole life.
@@ -25,6 +27,7 @@ struct thread_time {
     double last_scale;
     double excess_ns;         // of the count over the scheduler's, where that was read
     double unchecked_late_ns; // since then
+    unsigned short_stretches; // in a row, in which the scheduler counted more
     double placed_ns;         // in gaps
     // Set at the end.
     double true_ns, scale, late_share;
@@ -123,6 +126,9 @@ void cpu_time_take_count(struct cpu_time *time, const Pb__Event *event)
     if (event->scheduler_ns) {
         tally->excess_ns += (double)event->cpu_ns - (event->scheduler_ns - 1);
         tally->unchecked_late_ns = 0;
+        if (tally->short_stretches < STEADY_STRETCHES)
+            tally->short_stretches =
+                event->cpu_ns < event->scheduler_ns - 1 ? tally->short_stretches + 1 : 0;
     }
     tally->unfitted_ns += event->span_ns ? event->cpu_ns : 0;
     if (tally->unfitted && tally->unfitted->len >= MIN_FITTED_SAMPLES)
@@ -208,7 +214,8 @@ static double take_out_stolen(struct cpu_time *time, double machine_ns)
             suspect_ns ? maybe_stolen_ns(tally) * MIN(machine_ns / suspect_ns, 1) : 0;
         double counted_ns = tally->counted_ns ?: tally->sampled_ns + tally->late_ns;
         // The scheduler also charges a thread for the way from its wake-up to the switch.
-        double unseen_ns = -tally->excess_ns > SCHEDULER_LAG_NS ? -tally->excess_ns : 0;
+        double lag_ns = tally->short_stretches < STEADY_STRETCHES ? SCHEDULER_LAG_NS : 0;
+        double unseen_ns = -tally->excess_ns > lag_ns ? -tally->excess_ns : 0;
         tally->true_ns = MAX(counted_ns - stolen_ns, 0) + unseen_ns;
         // It has mostly delayed samples. Shorter thefts only add to their number.
         double from_late_ns = MIN(stolen_ns, tally->late_ns);
