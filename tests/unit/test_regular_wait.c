@@ -101,7 +101,8 @@ static void test_a_sleep_without_a_wake_up_was_still_due(void **unused)
         g_autoptr(GArray) waits = new_waits();
         for (int cycle = 1; cycle <= CYCLES; cycle++) {
             struct wait wait = sleep_until(cycle);
-            if ((wait.is_unheard = cycle == CYCLES / 2)) {
+            if ((wait.is_unheard =
+                     cycle == CYCLES / 4 || (cycle >= CYCLES / 2 && cycle < CYCLES / 2 + 3))) {
                 wait.due_ns = wait.end_ns = wait.run_ns = wait.due_ns + late_ns;
                 wait.has_timer = false;
             }

@@ -370,8 +370,24 @@ static bool has_estimates(const struct profile *profile, uint32_t thread, const 
     return facts && facts->source && used > 1;
 }
 
+// The next wait with a timer after `first`, which has one, if that is on the same grid. Otherwise
+// 0.
+static size_t next_on_grid(const struct regular_wait *regular, size_t first)
+{
+    size_t next = first + 1;
+    while (next < regular->waits->len && !WAIT(regular->waits, next)->has_timer)
+        next++;
+    int64_t due_ns =
+        WAIT(regular->waits, first)->due_ns + (int64_t)(next - first) * regular->period_ns;
+    return next < regular->waits->len &&
+                   llabs(WAIT(regular->waits, next)->due_ns - due_ns) < regular->period_ns / 50
+               ? next
+               : 0;
+}
+
 // A sleep without a wake-up has still been due when either kind of loop would have asked for. If
-// the one before it was a guess too, only a delay of half a period is sure.
+// the one before it was a guess too, only a delay of half a period is sure, unless the loop is
+// known to have kept to its grid.
 static void guess_dues(const struct regular_wait *regular)
 {
     g_autoptr(GArray) lengths = distribution_new();
@@ -379,10 +395,12 @@ static void guess_dues(const struct regular_wait *regular)
     for (size_t i = 0; i < regular->waits->len; i++)
         distribution_add(lengths, waits[i].due_ns - waits[i].begin_ns);
     int64_t usual_ns = distribution_at(distribution_sort(lengths), 50);
-    for (size_t i = 1; i < regular->waits->len; i++) {
-        int64_t due_ns =
-            MAX(waits[i - 1].due_ns + regular->period_ns, waits[i].begin_ns + usual_ns);
-        int64_t margin_ns = waits[i - 1].has_timer ? 0 : regular->period_ns / 2;
+    for (size_t i = 1, grid_end = 0; i < regular->waits->len; i++) {
+        if (waits[i - 1].has_timer)
+            grid_end = next_on_grid(regular, i - 1);
+        int64_t due_ns = MAX(waits[i - 1].due_ns + regular->period_ns,
+                             waits[i].begin_ns + (i < grid_end ? 0 : usual_ns));
+        int64_t margin_ns = waits[i - 1].has_timer || i < grid_end ? 0 : regular->period_ns / 2;
         if (waits[i].is_unheard && !waits[i].has_timer && waits[i].end_ns - due_ns > margin_ns) {
             waits[i].due_ns = due_ns;
             waits[i].run_ns = waits[i].end_ns;
