@@ -7,6 +7,7 @@
 #include <cmocka.h>
 
 #include "host/query/latency/regular_wait.h"
+#include "host/query/latency/sleep_calls.h"
 #include "tests/unit/made_profile.h"
 
 #define PERIOD_NS (10 * MS)
@@ -112,11 +113,30 @@ static void test_a_sleep_without_a_wake_up_was_still_due(void **unused)
     }
 }
 
+// After a stall of 35 ms, a script sleeps for 3 ms to get back to its grid.
+static void test_a_scripts_short_sleep_without_a_wake_up_is_regular(void **unused)
+{
+    (void)unused;
+    g_autoptr(GArray) waits = new_waits();
+    for (int cycle = 1; cycle <= CYCLES; cycle++) {
+        struct wait wait = sleep_until(cycle + 3 * (cycle >= CYCLES / 2));
+        if ((wait.is_unheard = cycle == CYCLES / 2)) {
+            wait.begin_ns = wait.due_ns - 3 * MS;
+            wait.due_ns = wait.end_ns = wait.run_ns;
+            wait.has_timer = false;
+        }
+        g_array_append_val(waits, wait);
+    }
+    sleep_calls_keep_regular(waits);
+    assert_int_equal(waits->len, CYCLES);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_wait_at_the_exit_is_no_cycle),
         cmocka_unit_test(test_a_sleep_without_a_wake_up_was_still_due),
+        cmocka_unit_test(test_a_scripts_short_sleep_without_a_wake_up_is_regular),
         cmocka_unit_test(test_a_timer_that_shows_late_is_no_second_cycle),
         cmocka_unit_test(test_the_kernels_own_timer_is_no_cycle_of_a_loop_that_never_blocks),
     };

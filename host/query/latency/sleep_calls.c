@@ -127,8 +127,13 @@ static int find_rhythm(const GArray *waits, struct rhythm *rhythm, int64_t const
 static bool is_regular(const struct wait *wait, const struct wait *last, struct rhythm rhythm)
 {
     int64_t length_ns = asked_ns(wait), longest_ns = MAX(rhythm.usual_ns, rhythm.period_ns);
-    if (!wait->has_timer)
-        return wait->is_open ? length_ns < 2 * longest_ns : length_ns >= rhythm.usual_ns / 2;
+    if (!wait->has_timer && wait->is_open)
+        return length_ns < 2 * longest_ns;
+    if (!wait->has_timer && length_ns >= rhythm.usual_ns / 2)
+        return true;
+    // A short one without a record of its wake-up has about the length that it asked for.
+    if (!wait->has_timer && !wait->is_unheard)
+        return false;
     if (llabs(length_ns - rhythm.usual_ns) <= rhythm.usual_ns / 5)
         return true;
     // After a stall, a loop sleeps for whatever brings it back to its rhythm.
