@@ -48,6 +48,7 @@ enum thread_claim {
 // What the sampling clocks keep with a thread. It lasts through an exec.
 struct thread_clock {
     uint32_t claims[CLAIM_NONE];
+    uint64_t sampled_faults;      // by the events that it has inherited
     uint32_t owner;               // whose clocks it has, as their index; at first its parent's
     uint64_t base_ns;             // its CPU time when it got them,
     uint64_t weighed_ns;          // at its last sample,

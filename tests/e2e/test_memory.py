@@ -221,17 +221,19 @@ def assert_fallback(sonde):
 
 @pytest.mark.alone
 @needs_root
-def test_page_faults_that_fill_no_period_are_counted(sonde, workload):
-    """Each child has fewer than one period of them, and is static, so it gets no probe."""
-    program = workload("split.c", "-O2", "-static")
-    command = "sh", "-c", f"for i in $(seq 60); do {program} plain 0; done"
-    counted = subprocess.run(
-        ["perf", "stat", "-x,", "-e", "page-faults", *command], capture_output=True, text=True
-    )
-    sonde(*COLLECT, *command)
-    assert sonde.summary()["page_faults"] == pytest.approx(
-        int(counted.stderr.split(",")[0]), rel=0.1
-    )
+@pytest.mark.parametrize("script", ["{}", "({}); true"])
+def test_page_faults_that_fill_no_period_are_counted(sonde, workload, script):
+    """Each child has about one period of them, and is static, so it gets no probe. The children of
+    a subshell take over its unfinished period."""
+    command = [workload("split.c", "-O2", "-static"), "plain", "0"]
+    perf = ["perf", "stat", "-x,", "-e", "page-faults", *command]
+    runs = [subprocess.run(perf, capture_output=True, text=True) for _ in range(10)]
+    counted = sum(int(run.stderr.split(",")[0]) for run in runs) / len(runs)
+    loop = f"for i in $(seq 60); do {command[0]} plain 0; done"
+    sonde(*COLLECT, "sh", "-c", script.format(loop))
+    rows = sonde.rows("-group-by", "process", "-filter", f"process={command[0].name}")
+    faults = sum(int(row["Page Faults"]) for row in rows)
+    assert faults == pytest.approx(60 * counted, rel=0.1)
 
 
 @pytest.mark.alone
