@@ -110,11 +110,13 @@ struct verdict *snapshot_judge(const struct query *query)
                 "its threads spent %.3f s waiting for locks, beside %.3f s of other work",
                 times.lock_s + times.spinning_s, times.cpu_s - times.spinning_s));
     if (most == io)
-        return verdict_new(query, "io", "io",
-                           g_strdup_printf("it waited %.3f s for I/O and ran %.3f s in calls for "
-                                           "it, beside %.3f s of other work",
-                                           times.io_s, times.moving_s,
-                                           times.cpu_s - times.moving_s));
+        return verdict_new(
+            query, "io", "io",
+            g_strdup_printf("it waited %.3f s for I/O and ran %.3f s in %s for "
+                            "it, beside %.3f s of other work",
+                            times.io_s, times.moving_s,
+                            target->kernel_sampled ? "calls" : "the kernel, most likely",
+                            times.cpu_s - times.moving_s));
     return verdict_new(
         query, "cpu", "hotspots",
         g_strdup_printf("it used %.3f s of CPU time in a run of %.3f s", times.cpu_s, elapsed_s));
