@@ -66,15 +66,6 @@ def board(boards):
     return boards("arm64")
 
 
-@pytest.fixture(scope="module")
-def steady_board(tmp_path_factory):
-    """Its clock counts instructions. On the usual one, an interrupt or the program's call for its
-    CPU time takes a good part of a function that lasts 100 us."""
-    with Board(tmp_path_factory.mktemp("steady"), "arm64", "--icount", "--cpus", "1") as board:
-        board.run("sysctl -qw kernel.perf_event_paranoid=2")
-        yield board
-
-
 @pytest.fixture(scope="session")
 def isolating_board(tmp_path_factory):
     """Its second CPU is isolated, and it has SVE."""

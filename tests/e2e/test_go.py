@@ -177,11 +177,10 @@ def test_brief_calls_keep_their_callers_on_one_cpu(sonde, tmp_path):
 @pytest.mark.full
 @pytest.mark.alone
 @pytest.mark.parametrize("call_ms, percent", [(3, 50), (100, 80)])
-def test_they_cross_on_a_board(sonde, steady_board, tmp_path, call_ms, percent):
-    """On the usual board, how often the agent can look depends on the emulator's speed."""
+def test_they_cross_on_a_board(sonde, board, tmp_path, call_ms, percent):
     app = build_for_arm64(tmp_path, "crossing.go")
-    command = steady_board.put(app, "/tmp/app"), 5, call_ms
-    sonde("collect", "hotspots", *steady_board.options, "-search-dir", app, *command)
+    command = board.put(app, "/tmp/app"), 5, call_ms
+    sonde("collect", "hotspots", *board.options, "-search-dir", app, *command)
     assert_crossing(sonde, percent)
 
 

@@ -3,9 +3,9 @@
 import collections
 import json
 import os
+import shutil
 import signal
 import sqlite3
-import shutil
 import subprocess
 
 import pytest
@@ -216,6 +216,21 @@ def assert_fallback(sonde):
     assert sonde.rows()[0]["Allocation Size"] == ""
     assert (
         "was not measured" in sonde("export", "folded", "-metric", "allocations", status=1).stderr
+    )
+
+
+@pytest.mark.full
+@pytest.mark.alone
+@needs_root
+def test_a_scripts_page_faults_in_all(sonde, workload):
+    program = workload("split.c", "-O2", "-static")
+    command = "sh", "-c", f"for i in $(seq 60); do {program} plain 0; done"
+    counted = subprocess.run(
+        ["perf", "stat", "-x,", "-e", "page-faults", *command], capture_output=True, text=True
+    )
+    sonde(*COLLECT, *command)
+    assert sonde.summary()["page_faults"] == pytest.approx(
+        int(counted.stderr.split(",")[0]), rel=0.1
     )
 
 

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from board import Board
 from harness import needs_root, printed, running, share_bound
 
 pytestmark = needs_root
@@ -125,6 +126,15 @@ def here(sonde, periodic, how):
 def there(sonde, board, board_periodic, how):
     with board.setting("kernel.perf_event_paranoid", 2):
         yield Setup(sonde, how, board_periodic, board)
+
+
+@pytest.fixture(scope="module")
+def steady_board(tmp_path_factory):
+    """Its clock counts instructions. On the usual one, an interrupt or the program's call for its
+    CPU time takes a good part of a function that lasts 100 us."""
+    with Board(tmp_path_factory.mktemp("steady"), "arm64", "--icount", "--cpus", "1") as board:
+        board.run("sysctl -qw kernel.perf_event_paranoid=2")
+        yield board
 
 
 WAYS = ["", "attach", "system", "user", "user ptrace"]

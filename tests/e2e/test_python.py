@@ -14,7 +14,7 @@ NAMES = ["py::compresses", "py::checks", "py::größe"]
 PACKAGES = ["python3.11-minimal", "libpython3.11-minimal", "libexpat1"]
 
 
-def assert_shares(sonde, output, names, least_named, points=None):
+def assert_shares(sonde, output, names, least_named):
     """The program has measured its own functions."""
     used = [float(word) for word in output.splitlines()[1].split()]
     stacks = sonde.stacks()
@@ -22,12 +22,11 @@ def assert_shares(sonde, output, names, least_named, points=None):
     assert sum(counts) > least_named * 1000 * sum(used)
     for count, seconds in zip(counts, used):
         percent = 100 * seconds / sum(used)
-        bound = points or share_bound(percent, sum(counts))
-        assert abs(100 * count / sum(counts) - percent) < bound
+        assert abs(100 * count / sum(counts) - percent) < share_bound(percent, sum(counts))
 
 
-def assert_turns(sonde, output, least_named=0.9, points=None):
-    assert_shares(sonde, output, NAMES, least_named, points)
+def assert_turns(sonde, output, least_named=0.9):
+    assert_shares(sonde, output, NAMES, least_named)
     stacks = [(set(frames), count) for frames, count in sonde.stacks()]
     for native, own in ("deflate", "py::compresses"), ("crc32_z", "py::checks"):
         callers = {name for frames, _ in stacks if native in frames for name in frames & set(NAMES)}
@@ -117,8 +116,7 @@ def test_on_boards(sonde, boards, arch):
     board.run("tar -x -C /", input=archive)
     script = board.put(TURNS, "/tmp/turns.py")
     done = sonde("collect", "hotspots", *board.options, "python3.11", "-S", script, 8)
-    # An emulated board affords about 1,000 readings, which its 8,000 samples share.
-    assert_turns(sonde, done.stdout, 0.8, points=3)
+    assert_turns(sonde, done.stdout, 0.8)
 
 
 @pytest.mark.full
