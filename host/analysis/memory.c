@@ -172,7 +172,7 @@ static void find_blind_spots(const Pb__Target *target, GPtrArray *findings)
                      "and memory from mprotect, sbrk or direct system calls are not counted as "
                      "allocations. -metric page-faults shows who touched it.",
                      resident, heap);
-    if (g_str_equal(target->sampler, "ptrace"))
+    if (profile_is_polled(target))
         findings_add(findings, "estimated-faults",
                      "Without perf events, page faults are counted exactly but charged to wherever "
                      "their thread is next seen running.");

@@ -106,7 +106,7 @@ static void find_in_target(const Pb__Target *target, const char *where, GPtrArra
     }
     for (size_t i = 0; i < target->n_notes; i++)
         findings_add(findings, "sampler", "%s%s", where, target->notes[i]);
-    if (g_str_equal(target->sampler, "ptrace") && !target->memory)
+    if (profile_is_polled(target) && !target->memory)
         findings_add(findings, "user-mode-only",
                      "%sThe ptrace sampler ran, every %g ms. Kernel time is not broken down: it is "
                      "charged to the function that made the call.",
@@ -183,7 +183,7 @@ static void find_unsampled(const struct query *query, uint64_t total_ns, GPtrArr
         samples += target->samples;
         lost += target->lost_in_ring + target->lost_on_link + target->throttled;
         is_coarse |= target->tick_ns;
-        is_polled |= g_str_equal(target->sampler, "ptrace");
+        is_polled |= profile_is_polled(target);
         sees_kernel &= target->kernel_sampled || !target->start_ns;
     }
     uint64_t unsampled_ns = findings_cpu_ns_where(query, "function", FUNCTION_UNSAMPLED);

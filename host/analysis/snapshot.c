@@ -38,7 +38,7 @@ static struct verdict *verdict_new(const struct query *query, const char *bound_
 static bool suits_latency(const struct query *query, const struct bottleneck *times)
 {
     return times->timer_wakeups >= LOOP_WAKEUPS &&
-           !g_str_equal(profile_target(query->profile, 0)->facts->sampler, "ptrace");
+           !profile_is_polled(profile_target(query->profile, 0)->facts);
 }
 
 static struct verdict *judge_memory(const struct query *query, const struct bottleneck *times,

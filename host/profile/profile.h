@@ -198,6 +198,12 @@ static inline bool profile_is_imported(const Pb__Target *target)
     return g_str_equal(target->sampler, "perf record");
 }
 
+// Whether the ptrace sampler stood in for perf events.
+static inline bool profile_is_polled(const Pb__Target *target)
+{
+    return g_str_equal(target->sampler, "ptrace");
+}
+
 // Whether a clock sampled its CPU time.
 static inline bool profile_samples_cpu(const Pb__Target *target)
 {

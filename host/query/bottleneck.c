@@ -37,7 +37,7 @@ static enum use use_of_function(GRegex *allocating, GRegex *copying, GRegex *mov
 static void divide_unsampled(const struct query *query, double unsampled_s,
                              struct bottleneck *times)
 {
-    bool is_polled = g_str_equal(profile_target(query->profile, 0)->facts->sampler, "ptrace");
+    bool is_polled = profile_is_polled(profile_target(query->profile, 0)->facts);
     double sampled_s = times->cpu_s - unsampled_s,
            seen_s = times->placed_s + (is_polled ? sampled_s : times->moving_s);
     // A setuid program has neither samples nor waits.
