@@ -7,7 +7,10 @@
 
 // Where the kernel is not sampled, faults at this rate explain the time that is spent there.
 #define MANY_FAULTS_PER_S 5e4
-#define MIN_SAMPLED_S 1e-6 // less is rounding
+// And waits at this rate, where they are too brief to be caught, are mostly a disk's.
+#define MANY_WAITS_PER_S 100
+// One read at the start says nothing about the rest of a run.
+#define MOST_SCALE 10
 // An idle CPU takes this long to wake up, or a kernel thread to hand on a request.
 #define WAKE_NS 200000
 // With both, a CPU mostly waits for main memory.
@@ -32,22 +35,24 @@ static enum use use_of_function(GRegex *allocating, GRegex *copying, GRegex *mov
 
 // Without the kernel's samples, [unsampled] is mostly time in system calls, or just before a wait.
 // It counts as page faults if there are many. Otherwise I/O gets the share that it has of the calls
-// that were seen. A program that is busy in the kernel and is never caught waiting mostly moves
-// data.
+// that were seen.
 static void divide_unsampled(const struct query *query, double unsampled_s,
                              struct bottleneck *times)
 {
-    bool is_polled = profile_is_polled(profile_target(query->profile, 0)->facts);
-    double sampled_s = times->cpu_s - unsampled_s,
-           seen_s = times->placed_s + (is_polled ? sampled_s : times->moving_s);
-    // A setuid program has neither samples nor waits.
-    bool was_followed = sampled_s > MIN_SAMPLED_S || query_named_total(query, METRIC_WAIT_TIME);
-    if (query_named_total(query, "page-faults") > MANY_FAULTS_PER_S * times->cpu_s)
+    if (query_named_total(query, "page-faults") > MANY_FAULTS_PER_S * times->cpu_s) {
         times->allocating_s += unsampled_s;
-    else if (seen_s > 0)
-        times->moving_s += unsampled_s * (times->moving_s + times->in_calls_s) / seen_s;
-    else if (!is_polled && was_followed)
-        times->moving_s += unsampled_s;
+        return;
+    }
+    bool is_polled = profile_is_polled(profile_target(query->profile, 0)->facts);
+    double brief_s =
+        query_named_total(query, METRIC_WAIT_COUNT) > MANY_WAITS_PER_S * times->cpu_s
+            ? MAX(query_named_total(query, METRIC_WAIT_TIME) / 1e9 - times->placed_s, 0)
+            : 0;
+    double seen_s =
+        times->placed_s + brief_s + (is_polled ? times->cpu_s - unsampled_s : times->moving_s);
+    if (seen_s > 0)
+        times->moving_s +=
+            (times->moving_s + times->in_calls_s + brief_s) * MIN(unsampled_s / seen_s, MOST_SCALE);
 }
 
 // The kernel's copying is part of the call that it does it for.

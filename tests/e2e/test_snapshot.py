@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import needs_root, running
+from harness import NOBODY, needs_root, running
 
 pytestmark = needs_root
 
@@ -41,6 +41,12 @@ def test_without_root_the_time_in_a_write_is_io(sonde, board, paranoid):
     with board.setting("kernel.perf_event_paranoid", paranoid):
         sonde("collect", "performance-snapshot", *board.options_for("user"), "--", *command)
     assert verdict(sonde) == ("io", "io") and "rough-verdict" in sonde.findings()
+
+
+def test_without_root_other_work_in_the_kernel_is_no_io(sonde):
+    script = "import os\nfor _ in range(4000): os.getrandom(50000)"
+    sonde("collect", "performance-snapshot", *NOBODY, *PYTHON, script)
+    assert verdict(sonde) == ("cpu", "hotspots")
 
 
 def test_a_program_that_others_keep_from_its_cpu(sonde):
