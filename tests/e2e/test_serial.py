@@ -118,14 +118,14 @@ def server(command, port, **options):
             process.kill()
 
 
+@pytest.mark.alone
 def test_an_open_shell_serves_one_command_after_another(sonde, shell):
     first = reach(sonde, *shell.options, "-env", "TOKEN=hush-hush")
     assert "typing the receiver" in first and "uploading the agent" in first
     shell.assert_as_found()
     second = sonde("doctor", *shell.options)
     assert f"{shell.cable.device}: " in second.stdout and "typing" not in second.stderr
-    # It takes the whole agent to list a flight recorder, which another test may have running.
-    assert not second.stderr or "Flight recorders that run there" in second.stdout
+    assert not second.stderr
     shell.assert_as_found()
     assert_nowhere("hush-hush", sonde.cwd.parent)
 
