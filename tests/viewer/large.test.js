@@ -124,12 +124,10 @@ for (const [index, r] of ["compiler", "server", "offload"].entries())
 
 test("the lightest function is found, with its callers and stacks", async () => {
   const all = folder.rows("hotspots", "-r", "compiler");
-  const name = all
-    .map(firstCell)
-    .findLast(
-      (name, _, names) =>
-        /^\w{12,}$/.test(name) && names.filter((other) => other.includes(name)).length === 1,
-    );
+  // A namesake that only calls others is in no row of that report.
+  const { functions } = await api("calls", { r: "compiler", "functions-limit": 1e6 });
+  const isAlone = (name) => functions.filter((other) => other.name.includes(name)).length === 1;
+  const name = all.map(firstCell).findLast((name) => /^\w{12,}$/.test(name) && isAlone(name));
   const row = all.find((row) => row.Function === name);
   for (const view of ["bottom-up", "top-down"]) {
     await open({ r: "compiler", view });
