@@ -144,6 +144,16 @@ def test_other_builds_and_samplers(sonde, workload, flags, sampler):
     assert ("estimated-waits" in finding_ids(sonde)) == (sampler == "ptrace")
 
 
+def test_polling_times_the_first_and_last_wait_of_a_thread(sonde, workload):
+    """Each end of a wait is seen at the next tick, which is 3.5 ms more or less late."""
+    program = workload("waits.c", "-g", "-O0")
+    done = sonde("collect", "threading", "-knob", "sampler=ptrace", program, "relay")
+    truth, rows = measured(done), objects(sonde)
+    for name in "doze_first", "doze_last":
+        expected = pytest.approx(truth[name], abs=4.5 * 0.0035 * (2 * 30) ** 0.5)
+        assert float(rows[f"Sleep in {name}"]["Wait Time"]) == expected, name
+
+
 @pytest.mark.parametrize("sampler", ["perf", "ptrace"])
 def test_oversubscription(sonde, waits, sampler):
     command = ["taskset", "-c", "0", waits, "crowd"]

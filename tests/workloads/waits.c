@@ -61,6 +61,8 @@ WAITER(doze, usleep(3000 * tenth_ms))
 WAITER(read_pipe, (void)!read(pipe_fds[0], &(char){0}, 1))
 WAITER(poll_nothing, poll(NULL, 0, 2 * tenth_ms))
 WAITER(doze_longer, usleep(9000 * tenth_ms))
+WAITER(doze_first, usleep(25000))
+WAITER(doze_last, usleep(26000))
 
 OWN static void join_all(pthread_t *threads, size_t count)
 {
@@ -133,6 +135,13 @@ OWN static void *spin(void *is_holder)
     if (!is_holder)
         printf("spin %f\n", thread_time_s() - used_s);
     return NULL;
+}
+
+static void *doze_at_both_ends(void *unused)
+{
+    doze_first(NULL);
+    BURN(0.02, 40003);
+    return doze_last(unused);
 }
 
 struct account {
@@ -225,6 +234,9 @@ int main(int argc, char **argv)
         run(spin, 2);
     else if (strcmp(mode, "accounts") == 0)
         use_accounts();
+    else if (strcmp(mode, "relay") == 0)
+        for (int i = 0; i < 30; i++)
+            run(doze_at_both_ends, 1);
     else if (strcmp(mode, "rally") == 0)
         run(rally, 2);
     else

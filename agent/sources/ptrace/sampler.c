@@ -172,15 +172,20 @@ static void set_timer(struct ptrace_sampler *sampler)
 static void tick(struct ptrace_sampler *sampler)
 {
     uint64_t tick_ns = system_now_ns();
+    bool polls = sampler->on && source_is_on(sampler->task_scan.setup.start, AGENT_WAITS);
+    // A thread that is found after the poll would lose a tick of its first wait.
+    if (polls)
+        task_scan_meet_new(&sampler->task_scan, NULL, NULL);
     task_scan_update(&sampler->task_scan);
     EACH_THREAD (thread, sampler) {
         task_scan_read(&sampler->task_scan, thread, samples_cpu(sampler, thread));
         if (counts_faults(sampler))
             tell_faults(sampler, thread, tick_ns);
     }
-    if (sampler->on && source_is_on(sampler->task_scan.setup.start, AGENT_WAITS))
+    if (polls)
         poll_states(&sampler->task_scan, tick_ns, sampler->base.started.stack_bytes);
     tasks_tell_cpu_time(recorder_tasks(sampler->task_scan.setup.recorder), tick_ns);
+    task_scan_drop_ended(&sampler->task_scan, system_now_ns());
     set_timer(sampler);
     task_scan_meet_new(&sampler->task_scan, stop_if_new, sampler);
     EACH_THREAD (thread, sampler)

@@ -202,6 +202,11 @@ void task_scan_update(struct task_scan *task_scan)
         add_children(task_scan);
         task_scan->searched_ns = now_ns;
     }
+    task_scan_drop_ended(task_scan, now_ns);
+}
+
+void task_scan_drop_ended(struct task_scan *task_scan, uint64_t now_ns)
+{
     for (size_t i = BUFFER_COUNT(&task_scan->threads, struct watched); i-- > 0;) {
         const struct watched *thread = &BUFFER_ITEMS(&task_scan->threads, struct watched)[i];
         if (thread->stat.state != 'Z' || thread->stop.state)

@@ -31,6 +31,8 @@ void task_scan_release(struct task_scan *task_scan);
 
 // Forgets the threads that have ended. Now and then it also searches all of /proc for new ones.
 void task_scan_update(struct task_scan *task_scan);
+// Tells of the threads that were found to have ended, and forgets them.
+void task_scan_drop_ended(struct task_scan *task_scan, uint64_t now_ns);
 
 // Finds the threads that have begun since the last call, and calls `meet` for each as soon as it
 // is known to be wanted. That may be NULL.
