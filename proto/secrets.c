@@ -12,6 +12,18 @@ enum {
     MAX_NAME_BYTES = 64,
     MIN_TOKEN_BYTES = 20,  // a URL's user name of this length is a token
     MIN_TOKEN_CHANGES = 4, // between letters and digits
+    MIN_PASSWORD_BYTES = 8,
+};
+
+enum character_class {
+    CAPITAL,
+    SMALL,
+    DIGIT,
+    SIGN,   // such as a password rule asks for
+    JOINER, // of names, and in passwords too
+    BASE64,
+    OTHER,
+    CLASS_COUNT
 };
 
 // Looked for in a name that has a dash before each of its parts, and a blank at its end.
@@ -164,6 +176,34 @@ static bool is_token(const char *word, size_t length)
     return changes >= MIN_TOKEN_CHANGES;
 }
 
+static enum character_class class_of(char byte)
+{
+    if (is_letter(byte))
+        return byte & ' ' ? SMALL : CAPITAL;
+    return is_digit(byte)            ? DIGIT
+           : strchr("!#$&*?^", byte) ? SIGN
+           : strchr("@%_-", byte)    ? JOINER
+           : strchr("/+", byte)      ? BASE64
+                                     : OTHER;
+}
+
+// Whether a word mixes its characters as a password must, or as a key in Base64 does. Unlike in a
+// path such as MyProject/DataSet, many of a key's capitals begin no word.
+static bool is_mixed(const char *word, size_t length)
+{
+    size_t counts[CLASS_COUNT] = {0}, changes = 0, strays = 0;
+    for (size_t i = 0; i < length; i++) {
+        counts[class_of(word[i])]++;
+        changes += class_of(word[i]) != class_of(word[i + 1]);
+        strays += class_of(word[i]) == CAPITAL && class_of(word[i + 1]) != SMALL;
+    }
+    if (length < MIN_PASSWORD_BYTES || counts[OTHER] || !counts[SMALL] || *word == '-')
+        return false;
+    if (counts[BASE64])
+        return length >= MIN_TOKEN_BYTES && strays > 1 && 5 * changes > 2 * length;
+    return counts[DIGIT] && (counts[SIGN] || (counts[CAPITAL] && !counts[JOINER]));
+}
+
 static void mask_word(struct scan *scan, const char *word, bool is_program)
 {
     scan->at = word;
@@ -175,7 +215,10 @@ static void mask_word(struct scan *scan, const char *word, bool is_program)
         size_t length = read_name(scan->at, name);
         bool begins = scan->at == word ? !is_program : !!strchr(BLANKS QUOTES, scan->at[-1]);
         size_t whole = begins ? strcspn(scan->at, BLANKS QUOTES "&;") : 0;
-        if (is_token(scan->at, whole))
+        // An ampersand ends a word in a script, but not one that stands alone.
+        if (begins && scan->at == word && is_mixed(word, strlen(word)))
+            mask(scan, strlen(word));
+        else if (is_token(scan->at, whole) || is_mixed(scan->at, whole))
             mask(scan, whole);
         else if (length)
             take_name(scan, name, length, scan->at == word ? "" : BLANKS QUOTES "&;");

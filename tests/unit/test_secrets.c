@@ -87,6 +87,33 @@ static void test_tokens_that_stand_alone(void **state)
     assert_masks("app|data/a1b2c3d4e5f6a7b8c9d0e1|test_mode_with_a_long_name_v2", NULL);
 }
 
+static void test_passwords_that_stand_alone(void **state)
+{
+    (void)state;
+    assert_masks("app|admin|Summer2026|Tr0ub4dor&3|p@ssw0rd!|-v", "app|admin|***|***|***|-v");
+    assert_masks("sh|-c|./login admin 'Summer2026' && ./app", "sh|-c|./login admin '***' && ./app");
+    assert_masks("Server2026|root@board12|1920x1080|frame%04d|BM_Sort1024|Take2.wav|-Wall2026",
+                 NULL);
+    assert_masks("app|MyProject/SourceFiles/DataSet|/home/Ann/CMakeFiles/App2", NULL);
+}
+
+// Forty characters are the length of an access key for a cloud. A few look like paths.
+static void test_keys_in_base64(void **state)
+{
+    (void)state;
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    unsigned kept = 0;
+    for (int i = 0; i < 1000; i++) {
+        guint32 bytes[8];
+        for (size_t j = 0; j < G_N_ELEMENTS(bytes); j++)
+            bytes[j] = g_rand_int(random);
+        g_autofree char *key = g_base64_encode((guchar *)bytes, 30);
+        g_autofree char **masked = secrets_mask((char *[]){"app", key}, 2);
+        kept += !g_str_equal(masked[1], SECRETS_MASK);
+    }
+    assert_in_range(kept, 0, 5);
+}
+
 static void test_what_is_no_secret(void **state)
 {
     (void)state;
@@ -103,6 +130,8 @@ int main(void)
         cmocka_unit_test(test_urls),
         cmocka_unit_test(test_scripts),
         cmocka_unit_test(test_tokens_that_stand_alone),
+        cmocka_unit_test(test_passwords_that_stand_alone),
+        cmocka_unit_test(test_keys_in_base64),
         cmocka_unit_test(test_what_is_no_secret),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
