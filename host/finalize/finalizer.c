@@ -19,7 +19,8 @@ struct job {
     struct fetcher fetcher;
     struct conversion *conversion;
     struct prefetch *prefetch; // until that can begin
-    bool followed, finished;
+    enum head_start head_start;
+    bool finished;
     atomic_bool closed, growing;
     GError *error;
 };
@@ -80,13 +81,13 @@ void finalizer_free(struct finalizer *finalizer)
 }
 
 void finalizer_add(struct finalizer *finalizer, const char *recording_path, struct fetcher fetcher,
-                   bool followed)
+                   enum head_start head_start)
 {
     struct job *job = g_new0(struct job, 1);
     job->path = g_strdup(recording_path);
     job->in_fd = job->out_fd = -1;
     job->fetcher = fetcher;
-    job->followed = followed;
+    job->head_start = head_start;
     g_ptr_array_add(finalizer->jobs, job);
 }
 
@@ -103,12 +104,12 @@ static bool begin(const struct finalizer *finalizer, struct job *job)
 static bool advance(const struct finalizer *finalizer, struct job *job)
 {
     bool closed = job->closed;
-    if (!closed && !job->followed && job->fetcher.fetch) {
+    if (!closed && job->head_start == HEAD_START_FETCH) {
         job->prefetch = job->prefetch ?: prefetch_new(job->path, finalizer->tools, job->fetcher);
         return prefetch_step(job->prefetch);
     }
     g_clear_pointer(&job->prefetch, prefetch_free);
-    if (!job->conversion && !job->error && (closed || job->followed))
+    if (!job->conversion && !job->error && (closed || job->head_start == HEAD_START_CONVERT))
         begin(finalizer, job);
     if (job->conversion && conversion_step(job->conversion, true))
         return true;

@@ -13,10 +13,16 @@ struct finalizer *finalizer_new(struct store *store, char **search_paths);
 void finalizer_free(struct finalizer *finalizer);
 DEFINE_OWNED(finalizer)
 
-// Adds a recording, before finalizer_start. Recordings are numbered from 0 in this order. One that
-// is not `followed` is not converted until it is closed, but its binaries are fetched.
+// What is done with a recording until it is closed.
+enum head_start {
+    HEAD_START_NONE,
+    HEAD_START_FETCH, // its binaries
+    HEAD_START_CONVERT,
+};
+
+// Adds a recording, before finalizer_start. Recordings are numbered from 0 in this order.
 void finalizer_add(struct finalizer *finalizer, const char *recording_path, struct fetcher fetcher,
-                   bool followed);
+                   enum head_start head_start);
 
 void finalizer_start(struct finalizer *finalizer);
 

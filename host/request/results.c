@@ -102,7 +102,7 @@ static struct finalizer *finalize(const struct arguments *arguments, const GPtrA
     struct finalizer *finalizer = symbols_finalizer(arguments, search_paths, notifier);
     for (size_t i = 0; i < recordings->len; i++) {
         finalizer_add(finalizer, recordings->pdata[i], fetchers ? fetchers[i] : (struct fetcher){0},
-                      false);
+                      HEAD_START_NONE);
         finalizer_close(finalizer, i, recording_is_growing(recordings->pdata[i]));
     }
     finalizer_start(finalizer);

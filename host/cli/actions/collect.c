@@ -123,7 +123,9 @@ static struct profile *collect(const struct arguments *arguments, struct plannin
         bool disturbs =
             plan->targets[i]->transport == TARGET_LOCAL && plan->start.sources & AGENT_WAITS;
         finalizer_add(finalizer, collection_recording_path(collection, i), fetcher_of(&sources[i]),
-                      !plan->header.ring_ns && !disturbs);
+                      disturbs               ? HEAD_START_NONE
+                      : plan->header.ring_ns ? HEAD_START_FETCH
+                                             : HEAD_START_CONVERT);
     }
     finalizer_start(finalizer);
     bool ran = collection_run(collection, finalizer_done_fd(finalizer), error);
