@@ -41,8 +41,8 @@ static void find(const struct query *query, GPtrArray *findings)
     if (cpu_s < elapsed_s / 2 && follows_one_program(profile))
         findings_add(findings, "mostly-waiting",
                      "The CPU was used for only %.3f s of %.3f s. The rest was spent waiting, or "
-                     "kept off a CPU by other programs. Unless it is the latter, faster code can "
-                     "save at most %.0f%% of the run. To see which, %s",
+                     "kept off a CPU by other programs. If it was waiting, faster code can "
+                     "save at most %.0f%% of the run. To find out, %s",
                      cpu_s, elapsed_s, 100 * cpu_s / elapsed_s,
                      query_is_measured(profile, METRIC_WAIT_TIME)
                          ? "compare Wait Time with Preempted Time."

@@ -159,7 +159,7 @@ static void find_in_samples(const struct profile *profile, const Pb__Target *tar
             *module->name == '[' || module->symbols == PB__MODULE__SYMBOLS__DEBUG ? ""
             : module->is_system
                 ? " Its debug package may have the tables: give that with -search-dir."
-                : " For certain callers, build it with -fasynchronous-unwind-tables.");
+                : " To get reliable callers, build it with -fasynchronous-unwind-tables.");
     find_losses(target, where, findings);
     if (target->stack_bytes && target->whole_stacks < 0.98 * target->samples &&
         (target->samples >= FEW_SAMPLES ||

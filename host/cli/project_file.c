@@ -236,8 +236,8 @@ static bool take_key(const struct project *project, const struct key *key, char 
     if (key->traits & IS_REMOTE && !runs_elsewhere(arguments))
         return project->has_target ||
                error_usage(error,
-                           "%s could run a command on this machine, so it needs a target on "
-                           "another. Add one, or give that on the command line.",
+                           "for safety, the key '%s' works only with a remote target. Add a "
+                           "target, or give this on the command line.",
                            key->name);
     return take_values(project, key, text, error);
 }

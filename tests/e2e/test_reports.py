@@ -97,6 +97,7 @@ def test_filters(result):
     assert {"thirty", "ten"} <= names("Function != sixty") == names("function!=sixty")
     assert names("Function Stack") == names()
     assert "no samples match" in result("report", "hotspots", "-filter", "module=x").stderr
+    assert "after the run has ended" in result("report", "hotspots", "-time-filter", "50:").stderr
 
 
 def test_time_filter(result):

@@ -86,6 +86,8 @@ const char *query_explain_empty(const struct query *query)
     if (query->profile->targets->len == 1 &&
         profile_awaits_window(profile_target(query->profile, 0)))
         return "the result has no window of its flight recorder, and so no samples.";
+    if (query->begin_ns && query->begin_ns >= profile_end_ns(query->profile))
+        return "the time range begins after the run has ended. The summary shows its elapsed time.";
     return query_is_partial(query) &&
                    (query->profile->samples->len || profile_target(query->profile, 0)->states)
                ? "no samples match the filters. To see the values that exist, use -group-by."
