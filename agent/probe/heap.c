@@ -122,6 +122,7 @@ static inline bool count_change(struct heap_thread *thread, long change_bytes)
         (live_bytes < 0 && live_bytes > -(long)UNSETTLED_BYTES * PROBE_MAX_THREADS))
         return false;
     heap->shared->peak_bytes = (unsigned long)(heap->peak_bytes = live_bytes);
+    heap->shared->own_kib_at_peak = heap->shared->own_kib;
     heap->shared->has_peaked = HEAP_PEAKED_BEFORE;
     return true;
 }

@@ -67,7 +67,8 @@ struct probe_shared {
     volatile uint32_t own_kib; // of the process's resident memory
     uint32_t own_pid;          // in its own PID namespace, as the records' threads are
     volatile uint64_t peak_bytes;
-    uint64_t padding[4];
+    volatile uint32_t own_kib_at_peak;
+    uint32_t padding[7];
     struct probe_totals totals[PROBE_MAX_THREADS];
     uint8_t ring[];
 };

@@ -73,6 +73,7 @@ static void clear_notes(void *context, struct thread *thread)
 void recorder_set_paused(struct recorder *recorder, bool paused)
 {
     recorder->is_paused = paused;
+    recorder->batch_end_ns = paused ? 0 : recorder->batch_end_ns;
     tasks_each(recorder->tasks, clear_notes, NULL);
     recorder_event(recorder, paused ? TRACE_SUSPEND : TRACE_RESUME, 0, system_now_ns(), 0);
 }

@@ -23,7 +23,7 @@ struct thread_notes {
     uint32_t own_tid;                    // in its own PID namespace, once that was needed
     uint64_t futex_addr;                 // at which it is about to block, or 0
     bool knows_call;                     // so that /proc need not be asked for that
-    uint64_t rss_bytes;                  // as last reported
+    uint64_t rss_bytes, most_rss_bytes;  // as last reported
     uint64_t affinity_ns, affinity_hash; // when it was last read, and what it was
     size_t plain_mappings; // how many its process had when it was found to be neither Go nor Python
     uint32_t failed_walks; // in a row

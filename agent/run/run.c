@@ -111,8 +111,10 @@ static void set_paused(struct run *run, bool paused)
 {
     if (paused != run->is_paused && !run->halted_ns)
         poll_sources(run, true, (struct poll_context){.is_boundary = true});
-    if (paused)
+    if (paused) {
         run->sampler->kind->set_on(run->sampler, false);
+        poll_sources(run, false, (struct poll_context){.is_boundary = true});
+    }
     if (paused != run->is_paused)
         recorder_set_paused(run->recorder, paused);
     if (!paused)
@@ -306,6 +308,8 @@ static void take_control(struct run *run, Pb__Control control)
         halt(run);
     else
         set_paused(run, pause.paused);
+    // The host answers a command with its count of samples, so those go first.
+    recorder_tick(run->recorder);
     channel_send(run->channel, STREAM_SAMPLES, PACKET(PAUSE, pause, &pause));
 }
 

@@ -235,13 +235,14 @@ int probes_settle(struct probes *probes, bool paused, bool is_last)
                                                             : SETTLE_MS;
 }
 
-uint64_t probes_own_bytes(const struct probes *probes, uint32_t pid)
+struct probe_size probes_own_size(const struct probes *probes, uint32_t pid)
 {
     if (probes)
         EACH_PROBE(probe, probes)
     if (probe->pid == pid && !probe->has_ended)
-        return (uint64_t)probe->shared->own_kib << 10;
-    return 0;
+        return (struct probe_size){(uint64_t)probe->shared->own_kib << 10,
+                                   (uint64_t)probe->shared->own_kib_at_peak << 10};
+    return (struct probe_size){0};
 }
 
 bool probes_want_sizes(const struct probes *probes)

@@ -36,7 +36,10 @@ unsigned probes_take_control(struct probes *probes);
 int probes_settle(struct probes *probes, bool paused, bool is_last);
 
 // The resident memory that is the probe's in a process.
-uint64_t probes_own_bytes(const struct probes *probes, uint32_t pid);
+struct probe_size {
+    uint64_t now_bytes, at_peak_bytes; // the second is as of the heap's peak
+};
+struct probe_size probes_own_size(const struct probes *probes, uint32_t pid);
 
 // Whether a process waits to have its size read.
 bool probes_want_sizes(const struct probes *probes);

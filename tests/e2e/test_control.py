@@ -29,11 +29,12 @@ def test_commands(sonde, anywhere, split):
     for verb in "resume", "resume", "mark":
         sonde("command", verb, "-r", "r")
     time.sleep(0.5)
-    assert "paused" in sonde("-r", "r", "-command", "pause").stderr
+    answer = sonde("-r", "r", "-command", "pause").stderr
     time.sleep(0.3)
     sonde("-r", "r", "-command", "stop")
     summary = sonde.summary()
     assert process.wait(30) == 0 and not is_running(pid) and summary["complete"]
+    assert "paused" in answer and f", {summary['samples']} samples" in answer
     sampled = summary["elapsed_s"] - summary["paused_s"]
     assert summary["paused_s"] > 0.6 and sampled > 0.5
     assert 0.4 * sampled < summary["cpu_s"] < sampled + 0.01

@@ -271,6 +271,28 @@ def test_a_program_attached_without_perf_events_gets_its_size(sonde):
     assert summary["peak_rss_bytes"] > 20e6
 
 
+def test_the_peak_size_leaves_out_only_what_the_probe_had_then(sonde, heap):
+    """The probe's ring fills right after the peak, and takes 2 MiB."""
+    sonde(*COLLECT, *EVERY_BLOCK, heap, "spike", 20000)
+    assert 16.5 * MIB < sonde.summary()["peak_rss_bytes"] < 18.5 * MIB
+
+
+@needs_root
+@pytest.mark.parametrize("later_mb", [0, 150])
+def test_a_peak_from_before_the_attach_does_not_count(sonde, later_mb):
+    script = "b'x' * 100_000_000; print(flush=True); input()\n"
+    script += f"b'x' * {later_mb}_000_000; print(flush=True); input()"
+    with running("/usr/bin/python3", "-c", script) as process:
+        process.stdout.readline()
+        sonde.start(*COLLECT, "-knob", "sampler=ptrace", "-r", "r", "-target-pid", process.pid)
+        sonde.await_state("running")
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+        process.stdout.readline()
+        sonde("command", "stop")
+    assert 3 < sonde.summary()["peak_rss_bytes"] / 1e6 - later_mb < 20
+
+
 def test_polled_page_faults_are_not_charged_to_later_code(sonde, heap):
     sonde(*COLLECT, "-knob", "sampler=ptrace", heap, "all", 3000000)
     faults = {row["Function"]: int(row["Page Faults"]) for row in sonde.rows()}

@@ -172,6 +172,9 @@ int main(int argc, char **argv)
         start_helpers();
     } else if (strcmp(mode, "loop") == 0) {
         churn_and_leak(NULL);
+    } else if (strcmp(mode, "spike") == 0) {
+        free(use(malloc(16 * MIB), 16 * MIB));
+        churn_and_leak(NULL);
     } else if (strcmp(mode, "plugin") == 0) {
         return ((int (*)(void))dlsym(dlopen(argv[2], RTLD_NOW), "run"))();
     } else {

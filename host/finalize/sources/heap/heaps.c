@@ -231,8 +231,8 @@ static void take_record(void *self, const struct source_record *seen)
     struct sample_row place;
     switch (record->kind) {
     case TRACE_RSS:
-        resident_add(heaps->resident, thread, record->time_ns, record->values[0]);
-        heaps->facts.peak_rss_bytes = MAX(heaps->facts.peak_rss_bytes, record->values[1]);
+        resident_add(heaps->resident, thread, record->time_ns, record->values[0],
+                     record->values[1]);
         break;
     case TRACE_FAULTS:
         place = place_of(heaps, thread, record, process);
@@ -262,6 +262,7 @@ static void finish(void *self, Pb__Target *target)
 {
     struct heaps *heaps = self;
     resident_finish(heaps->resident, target->end_ns);
+    heaps->facts.peak_rss_bytes = resident_peak(heaps->resident);
     heaps->facts.rss_growth_bytes = heaps->facts.has_uprobes ? resident_growth(heaps->resident) : 0;
     GHashTableIter all;
     g_hash_table_iter_init(&all, heaps->by_probe);
@@ -291,7 +292,7 @@ static void finish(void *self, Pb__Target *target)
             heaps->context->account, target,
             "In a flight recorder's window, the heap's figures are of the blocks that were "
             "allocated within it, and Live at Exit is what was left of them at its end. The peaks "
-            "are of a process's whole life.");
+            "may lie before it.");
     else if (target->is_trimmed)
         account_add_note(
             heaps->context->account, target,

@@ -8,17 +8,18 @@ struct process_size {
     uint32_t thread;
     uint64_t size_bytes, inherited_bytes; // the second is 0 once it counts
     uint64_t first_bytes;                 // 0 if it was started during the run
+    uint64_t earlier_peak_bytes;          // from before the collection
 };
 
 struct resident {
     const struct finalize_context *context;
     GHashTable *by_process;
-    uint64_t growth_bytes;
+    uint64_t growth_bytes, peak_bytes;
 };
 
 struct resident *resident_new(const struct finalize_context *context)
 {
-    struct resident resident = {context, g_hash_table_new_full(NULL, NULL, NULL, g_free), 0};
+    struct resident resident = {context, g_hash_table_new_full(NULL, NULL, NULL, g_free), 0, 0};
     return g_memdup2(&resident, sizeof resident);
 }
 
@@ -60,7 +61,7 @@ static void come_of_age(const struct resident *resident, struct process_size *si
 }
 
 void resident_add(struct resident *resident, const struct thread *thread, uint64_t time_ns,
-                  uint64_t size_bytes)
+                  uint64_t size_bytes, uint64_t peak_bytes)
 {
     uint32_t row = threads_row_at(resident->context->threads, thread, time_ns);
     struct process_size *size = size_of(resident, row);
@@ -69,15 +70,21 @@ void resident_add(struct resident *resident, const struct thread *thread, uint64
                                                 ? size_of(resident, thread->parent->row)
                                                 : NULL;
         bool is_new = thread->parent || row_of(resident, row)->continues;
+        const Pb__Started *started = resident->context->account->started;
+        bool is_launched =
+            started && started->pid == threads_process(resident->context->threads, thread)->pid;
         size = g_memdup2(&(struct process_size){row, size_bytes,
                                                 parent ? MIN(parent->size_bytes, size_bytes) : 0,
-                                                is_new ? 0 : size_bytes},
+                                                is_new ? 0 : size_bytes,
+                                                is_new || is_launched ? 0 : peak_bytes},
                          sizeof *size);
         g_hash_table_insert(resident->by_process, GUINT_TO_POINTER(row_of(resident, row)->process),
                             size);
     }
     come_of_age(resident, size, time_ns);
     size->size_bytes = size_bytes;
+    resident->peak_bytes =
+        MAX(resident->peak_bytes, peak_bytes > size->earlier_peak_bytes ? peak_bytes : size_bytes);
     if (size->first_bytes && size_bytes > size->first_bytes)
         resident->growth_bytes = MAX(resident->growth_bytes, size_bytes - size->first_bytes);
     add_level(resident, size, time_ns);
@@ -94,4 +101,9 @@ void resident_finish(struct resident *resident, uint64_t end_ns)
 uint64_t resident_growth(const struct resident *resident)
 {
     return resident->growth_bytes;
+}
+
+uint64_t resident_peak(const struct resident *resident)
+{
+    return resident->peak_bytes;
 }
