@@ -13,6 +13,7 @@
 #include "host/symbols/elf/symbol_index.h"
 #include "host/symbols/elf/variables.h"
 #include "host/symbols/find/debug_files.h"
+#include "host/symbols/languages/folded.h"
 #include "proto/format.h"
 
 enum {
@@ -131,16 +132,21 @@ Dwarf *binary_dwarf(struct binary *binary)
     return binary->dwarf;
 }
 
+static GHashTable *definitions_of(struct binary *binary)
+{
+    if (!binary->definitions_tried)
+        binary->definitions = definitions_read(binary->files, binary->dwarf, binary->split);
+    binary->definitions_tried = true;
+    return binary->definitions;
+}
+
 // Mangled names are taken for functions of their own: people seldom write aliases for them.
 static bool has_own_body(struct binary *binary, const char *name)
 {
     if (g_str_has_prefix(name, "_Z") || g_str_has_prefix(name, "_R"))
         return true;
-    if (!binary->definitions_tried)
-        binary->definitions = definitions_read(binary->files, binary->dwarf, binary->split);
-    binary->definitions_tried = true;
     g_autofree char *original = g_strndup(name, demangle_length_without_clone(name));
-    return !binary->definitions || g_hash_table_contains(binary->definitions, original);
+    return !definitions_of(binary) || g_hash_table_contains(binary->definitions, original);
 }
 
 // Whether the code is that of several functions of the source, and not one with aliases.
@@ -148,7 +154,7 @@ static bool is_folded(struct binary *binary, uint64_t addr)
 {
     if (!symbol_index_has_several_names(binary->symbols, addr))
         return false;
-    g_autoptr(GPtrArray) names = symbol_index_all_names(binary->symbols, addr);
+    g_autoptr(GPtrArray) names = symbol_index_all_names(binary->symbols, addr, false);
     const char *first = NULL;
     for (size_t i = 0; i < names->len; i++) {
         struct function_name name;
@@ -160,6 +166,22 @@ static bool is_folded(struct binary *binary, uint64_t addr)
         first = name.full_name;
     }
     return false;
+}
+
+// A name that looks like an alias is a folded function's if the debug data gives it a body.
+static bool name_hidden_fold(struct binary *binary, uint64_t addr, struct function_name *name)
+{
+    g_autoptr(GPtrArray) names = symbol_index_all_names(binary->symbols, addr, true);
+    if (names->len < 2)
+        return false;
+    g_autoptr(GPtrArray) plain = symbol_index_all_names(binary->symbols, addr, false);
+    if (plain->len == names->len || !definitions_may_be_folded(binary->files->debug) ||
+        !definitions_of(binary))
+        return false;
+    for (size_t i = names->len; i-- > 0;)
+        if (!has_own_body(binary, names->pdata[i]))
+            g_ptr_array_remove_index_fast(names, i);
+    return folded_name(binary->strings, names, name);
 }
 
 static unsigned resolve(struct binary *binary, uint64_t addr,
@@ -174,15 +196,16 @@ static unsigned resolve(struct binary *binary, uint64_t addr,
     count = 1;
     frames[0] = (struct source_frame){0};
     // The lines and the inlined calls of folded functions would be those of just one of them.
-    if (binary->debug_info && !is_folded(binary, addr))
+    struct function_name folded = {0};
+    if (binary->debug_info && !name_hidden_fold(binary, addr, &folded) && !is_folded(binary, addr))
         count = debug_info_resolve(binary->debug_info, addr, frames);
 
     struct source_frame *real = &frames[count - 1];
     if (!real->name) {
         struct function_name name;
         real->start_addr = symbol_index_describe(binary->symbols, addr, &name);
-        real->name = name.name;
-        real->full_name = name.full_name;
+        real->name = folded.name ?: name.name;
+        real->full_name = folded.full_name ?: name.full_name;
     }
     return count;
 }

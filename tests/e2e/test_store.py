@@ -365,3 +365,20 @@ def test_a_function_without_debug_data_is_not_taken_for_an_alias(tmp_path, linke
         # GNU ld cannot fold, so there a second name is an alias.
         store.find(plain)
         assert store.frames(symbols(plain)["loop"].start)[-1].line == 2
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang"])
+def test_a_folded_function_may_be_weak_or_have_a_reserved_name(tmp_path, cc):
+    (tmp_path / "a.c").write_text(
+        """int check(int n) { return n * 77; }
+        int _hash(int n) { return n * 77; }
+        __attribute__((weak)) int hook(int n) { return n * 77; }
+        int __check(int n) __attribute__((weak, alias("check")));
+        int main(void) { return 0; }"""
+    )
+    flags = "-O1", "-g", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all"
+    program = compile_workload(tmp_path / "app", tmp_path / "a.c", *flags, cc=cc)
+    with Store(program) as store:
+        store.find(program)
+        [frame] = store.frames(symbols(program)["check"].start)
+        assert (set(frame.name.split(" | ")), frame.line) == ({"check", "_hash", "hook"}, 0)

@@ -22,7 +22,7 @@ static bool add_definition(void *names, Dwarf_Die *die, Dwarf_Die *parent G_GNUC
 }
 
 // GNU ld cannot fold. The others leave their names, unless .comment was stripped.
-static bool may_be_folded(const struct elf_file *file)
+bool definitions_may_be_folded(const struct elf_file *file)
 {
     struct elf_section section;
     if (elf_file_find_section(file, ".note.gnu.gold-version", &section) ||
@@ -79,7 +79,8 @@ GHashTable *definitions_read(const struct file_set *files, Dwarf *dwarf, struct 
         if (die_number(&die, DW_AT_language) != DW_LANG_Mips_Assembler)
             die_walk(&die, add_definition, names);
     }
-    return !may_be_folded(files->debug) || describes_all_objects(files->symbols, unit_counts)
+    return !definitions_may_be_folded(files->debug) ||
+                   describes_all_objects(files->symbols, unit_counts)
                ? g_steal_pointer(&names)
                : NULL;
 }

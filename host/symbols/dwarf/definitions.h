@@ -9,3 +9,6 @@
 // NULL if a folded function could be missing from it: one in a lost split file, or in a file that
 // was compiled without -g. It reads every unit.
 GHashTable *definitions_read(const struct file_set *files, Dwarf *dwarf, struct split_files *split);
+
+// Whether the linker that made the file can fold at all.
+bool definitions_may_be_folded(const struct elf_file *file);

@@ -328,14 +328,15 @@ static uint64_t describe_nameless(struct symbol_index *index, uint64_t addr,
 
 // Most of a library's aliases are weak, reserved or obsolete. Any other name at the same address
 // may be that of a function with the same code.
-static bool is_own_function(const struct symbol *symbol)
+static bool looks_like_alias(const struct symbol *symbol)
 {
     bool is_mangled = symbol->text[0] == '_' && (symbol->text[1] == 'Z' || symbol->text[1] == 'R');
-    return symbol->type == STT_FUNC && symbol->size_bytes && !symbol->is_obsolete &&
-           (is_mangled || (symbol->binding != STB_WEAK && symbol->text[0] != '_'));
+    return symbol->is_obsolete ||
+           (!is_mangled && (symbol->binding == STB_WEAK || symbol->text[0] == '_'));
 }
 
-GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t addr)
+GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t addr,
+                                  bool with_likely_aliases)
 {
     GPtrArray *all = g_ptr_array_new();
     const struct range *range = range_map_find(&index->by_addr, addr);
@@ -344,7 +345,8 @@ GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t add
     uint64_t start = symbol_at(index, range->value)->addr;
     for (size_t i = range->value; i < index->symbols->len && symbol_at(index, i)->addr == start;
          i++)
-        if (is_own_function(symbol_at(index, i)))
+        if (symbol_at(index, i)->type == STT_FUNC && symbol_at(index, i)->size_bytes &&
+            (with_likely_aliases || !looks_like_alias(symbol_at(index, i))))
             g_ptr_array_add(all, (char *)intern_name(index, symbol_at(index, i)));
     return all;
 }
@@ -361,7 +363,7 @@ static const struct symbol_names *names_of(struct symbol_index *index, const str
         g_str_equal(original, raw) ? NULL : symbol_index_public_name(index, original);
     demangle(index->strings, public_name ? public_name : raw, &names->readable);
 
-    g_autoptr(GPtrArray) all = symbol_index_all_names(index, range->start);
+    g_autoptr(GPtrArray) all = symbol_index_all_names(index, range->start, false);
     names->are_several = folded_name(index->strings, all, &names->readable);
     return names;
 }

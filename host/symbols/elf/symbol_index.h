@@ -23,8 +23,10 @@ uint64_t symbol_index_describe(struct symbol_index *index, uint64_t addr,
 // with the same code of which the linker has kept one. symbol_index_describe gives them all.
 bool symbol_index_has_several_names(struct symbol_index *index, uint64_t addr);
 
-// Their raw names, in an array that the caller frees.
-GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t addr);
+// Their raw names, in an array that the caller frees. Weak, reserved and obsolete names are likely
+// aliases, which the other functions here leave out.
+GPtrArray *symbol_index_all_names(const struct symbol_index *index, uint64_t addr,
+                                  bool with_likely_aliases);
 
 // Whether a `func@0x...` given so far may stand for functions that the whole file would tell apart.
 bool symbol_index_may_have_merged(const struct symbol_index *index);
