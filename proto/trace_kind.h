@@ -160,6 +160,8 @@ enum heap_gap {
 enum {
     SIDE_FRAMES = 1 << 15,
     SIDE_DISTANCE_SHIFT = 48,
+    SIDE_OF_STAND_IN =
+        128, // in place of a call's number: the reading may be of another brief thread
 };
 
 // How the kernel's tracepoints number devices, and measure requests to them.
@@ -231,6 +233,10 @@ enum heap_flag {
     HEAP_PEAKS_NOW = 2,
     HEAP_IS_MAPPING = 4,
     HEAP_IS_FINAL = 8,
+    // Of a TRACE_FREE. One for realloc or mremap comes before the call, and is undone by the
+    // thread's next record if that fails.
+    HEAP_MAY_BE_UNDONE = 16,
+    HEAP_UNDOES = 32,
 };
 
 enum span_kind {

@@ -202,12 +202,12 @@ bool heap_has(const struct heap_thread *thread, const void *block)
     return mark && *mark;
 }
 
-size_t heap_remove(struct heap_thread *thread, void *block)
+static struct heap_removal remove_block(struct heap_thread *thread, void *block, unsigned flags)
 {
     uint8_t *mark = shadow_find(&thread->heap->blocks, (uintptr_t)block >> GRANULE_BITS);
     unsigned old = mark ? *mark : 0;
     if (!old)
-        return 0;
+        return (struct heap_removal){0};
     size_t size_bytes = (old & ~MARK_REPORTED) - 1;
     if (size_bytes == MARK_LARGE - 1) {
         __builtin_memcpy(&size_bytes, mark + 1, sizeof size_bytes);
@@ -216,8 +216,13 @@ size_t heap_remove(struct heap_thread *thread, void *block)
     *mark = 0;
     count_free(thread, size_bytes);
     if (old & MARK_REPORTED)
-        report_free(thread->heap, (uintptr_t)block, 0, 0);
-    return size_bytes + 1;
+        report_free(thread->heap, (uintptr_t)block, flags, 0);
+    return (struct heap_removal){size_bytes, old};
+}
+
+struct heap_removal heap_remove(struct heap_thread *thread, void *block)
+{
+    return remove_block(thread, block, HEAP_MAY_BE_UNDONE);
 }
 
 // `function` is read after entering, which is what finds it.
@@ -236,22 +241,27 @@ __attribute__((flatten)) void heap_forget(void *block)
 {
     struct heap_thread *thread = heap_enter();
     if (thread)
-        heap_remove(thread, block);
+        remove_block(thread, block, 0);
     heap_leave(thread);
 }
 
-void heap_discount(struct heap_thread *thread, size_t size_bytes)
+static void uncount_free(struct heap_thread *thread, size_t size_bytes)
 {
-    thread->totals->allocations--;
-    thread->totals->allocated_bytes -= size_bytes;
     thread->totals->freed_bytes -= size_bytes;
+    count_change(thread, size_bytes);
 }
 
-void heap_restore(struct heap_thread *thread, void *block, size_t size_bytes, uintptr_t caller)
+void heap_restore(struct heap_thread *thread, void *block, struct heap_removal removal)
 {
-    heap_add(thread, block, size_bytes, caller);
-    if (heap_has(thread, block))
-        heap_discount(thread, size_bytes);
+    uint8_t *mark = shadow_find(&thread->heap->blocks, (uintptr_t)block >> GRANULE_BITS);
+    if (!mark || !removal.mark)
+        return;
+    *mark = removal.mark;
+    if ((removal.mark & ~MARK_REPORTED) == MARK_LARGE)
+        __builtin_memcpy(mark + 1, &removal.size_bytes, sizeof removal.size_bytes);
+    if (removal.mark & MARK_REPORTED)
+        report_free(thread->heap, (uintptr_t)block, HEAP_UNDOES, 0);
+    uncount_free(thread, removal.size_bytes);
 }
 
 static size_t in_pages(size_t size_bytes)
@@ -259,24 +269,35 @@ static size_t in_pages(size_t size_bytes)
     return (size_bytes + system_page_bytes - 1) & -system_page_bytes;
 }
 
-size_t heap_map(struct heap_thread *thread, uintptr_t addr, size_t size_bytes, uintptr_t caller)
+// Returns the bytes that it had room for.
+static size_t mark_pages(struct heap *heap, uintptr_t addr, size_t size_bytes)
 {
-    struct heap *heap = thread->heap;
-    if (heap->shared->mode & PROBE_PAUSED)
-        return 0;
     size_t count = 0;
     for (uint8_t *mark; count < in_pages(size_bytes) >> PAGE_BITS &&
                         (mark = mark_for(heap, &heap->pages, (addr >> PAGE_BITS) + count));
          count++)
         *mark = 1;
-    size_bytes = count << PAGE_BITS;
+    return count << PAGE_BITS;
+}
+
+void heap_map(struct heap_thread *thread, uintptr_t addr, size_t size_bytes, uintptr_t caller)
+{
+    struct heap *heap = thread->heap;
+    if (heap->shared->mode & PROBE_PAUSED)
+        return;
+    size_bytes = mark_pages(heap, addr, size_bytes);
     bool peaks = count_allocation(thread, size_bytes);
     report_allocation(heap, addr, HEAP_IS_MAPPING | (peaks ? HEAP_PEAKS_NOW : 0), size_bytes,
                       size_bytes, caller);
-    return size_bytes;
 }
 
-size_t heap_unmap(struct heap_thread *thread, uintptr_t addr, size_t size_bytes)
+void heap_restore_pages(struct heap_thread *thread, uintptr_t addr, size_t size_bytes)
+{
+    report_free(thread->heap, addr, HEAP_IS_MAPPING | HEAP_UNDOES, 0);
+    uncount_free(thread, mark_pages(thread->heap, addr, size_bytes));
+}
+
+size_t heap_unmap(struct heap_thread *thread, uintptr_t addr, size_t size_bytes, unsigned flags)
 {
     struct heap *heap = thread->heap;
     size_bytes = in_pages(size_bytes);
@@ -296,6 +317,6 @@ size_t heap_unmap(struct heap_thread *thread, uintptr_t addr, size_t size_bytes)
     }
     count_free(thread, known_bytes);
     if (known_bytes)
-        report_free(heap, addr, HEAP_IS_MAPPING, size_bytes);
+        report_free(heap, addr, HEAP_IS_MAPPING | flags, size_bytes);
     return known_bytes;
 }

@@ -32,10 +32,10 @@ WRAPPER(int, posix_memalign, "posix_memalign", void **block, size_t alignment, s
 static void *reallocate(next_function *const *function, void *old, size_t size, uintptr_t caller)
 {
     struct heap_thread *thread = heap_enter();
-    size_t known = thread ? heap_remove(thread, old) : 0;
+    struct heap_removal removal = thread ? heap_remove(thread, old) : (struct heap_removal){0};
     void *block = (*function)((uintptr_t)old, size, 0);
-    if (known && !block && size)
-        heap_restore(thread, old, known - 1, caller);
+    if (removal.mark && !block && size)
+        heap_restore(thread, old, removal);
     else if (thread)
         heap_add(thread, block, size, caller);
     heap_leave(thread);
@@ -128,7 +128,7 @@ static struct heap_thread *enter_unless_allocator(uintptr_t caller)
         struct heap_thread *thread = enter_unless_allocator(CALLER);                               \
         void *got = (next.name ?: next.mmap)(addr, size, protection, flags, fd, x, y, z);          \
         if (thread && got != (void *)-1 && flags & MAP_FIXED)                                      \
-            heap_unmap(thread, addr, size);                                                        \
+            heap_unmap(thread, addr, size, 0);                                                     \
         if (thread && got != (void *)-1 && flags & MAP_ANONYMOUS && (int)protection)               \
             heap_map(thread, (uintptr_t)got, size, CALLER);                                        \
         heap_leave(thread);                                                                        \
@@ -143,7 +143,7 @@ WRAPPER(int, munmap, "munmap", uintptr_t addr, size_t size)
 {
     struct heap_thread *thread = enter_unless_allocator(CALLER);
     if (thread)
-        heap_unmap(thread, addr, size);
+        heap_unmap(thread, addr, size, 0);
     heap_leave(thread);
     return (intptr_t)next.munmap(addr, size, 0);
 }
@@ -151,16 +151,15 @@ WRAPPER(int, munmap, "munmap", uintptr_t addr, size_t size)
 WRAPPER(void *, mremap, "mremap", uintptr_t addr, size_t size, size_t new_size, long flags, long to)
 {
     struct heap_thread *thread = enter_unless_allocator(CALLER);
-    bool known = thread && heap_unmap(thread, addr, size);
+    size_t known_bytes = thread ? heap_unmap(thread, addr, size, HEAP_MAY_BE_UNDONE) : 0;
     void *got = next.mremap(addr, size, new_size, flags, to, 0, 0, 0);
     bool moved = got != (void *)-1;
     if (thread && moved && flags & MREMAP_FIXED)
-        heap_unmap(thread, to, new_size);
-    size_t counted =
-        known ? heap_map(thread, moved ? (uintptr_t)got : addr, moved ? new_size : size, CALLER)
-              : 0;
-    if (counted && !moved)
-        heap_discount(thread, counted);
+        heap_unmap(thread, to, new_size, 0);
+    if (known_bytes && moved)
+        heap_map(thread, (uintptr_t)got, new_size, CALLER);
+    else if (known_bytes)
+        heap_restore_pages(thread, addr, known_bytes);
     heap_leave(thread);
     return got;
 }

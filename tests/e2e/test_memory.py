@@ -271,6 +271,15 @@ def test_a_program_attached_without_perf_events_gets_its_size(sonde):
     assert summary["peak_rss_bytes"] > 20e6
 
 
+def test_calls_that_fail_and_a_block_just_before_exec(sonde, heap):
+    sonde(*COLLECT, heap, "refused")
+    rows = figures(sonde, "-filter", "process=heap")
+    assert rows["main"] == [8 * MIB + 50, 0, 2, 8 * MIB + 50, 8 * MIB + 50]
+    assert rows["fail_to_grow"] == [2 * MIB, 0, 1, 2 * MIB, 2 * MIB]
+    assert rows["before_exec"] == [5 * MIB, 0, 1, 5 * MIB, 5 * MIB]
+    assert rows["leak"] == [1024, 0, 1, 1024, 1024]
+
+
 def test_the_peak_size_leaves_out_only_what_the_probe_had_then(sonde, heap):
     """The probe's ring fills right after the peak, and takes 2 MiB."""
     sonde(*COLLECT, *EVERY_BLOCK, heap, "spike", 20000)

@@ -155,6 +155,22 @@ static void start_helpers(void)
         }
 }
 
+__attribute__((noinline)) static void fail_to_grow(void *large, void *small)
+{
+    char *pages = mmap(NULL, 2 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (int i = 0; i < 100; i++)
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): no machine has that much
+        if (realloc(large, SIZE_MAX / 2) || realloc(small, SIZE_MAX / 2) ||
+            mremap(pages, MIB, 2 * MIB, 0) != MAP_FAILED)
+            abort();
+}
+
+__attribute__((noinline)) static void before_exec(void)
+{
+    use(malloc(5 * MIB), 1);
+    execlp("true", "true", NULL);
+}
+
 int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
@@ -175,6 +191,11 @@ int main(int argc, char **argv)
     } else if (strcmp(mode, "spike") == 0) {
         free(use(malloc(16 * MIB), 16 * MIB));
         churn_and_leak(NULL);
+    } else if (strcmp(mode, "refused") == 0) {
+        leak();
+        fail_to_grow(use(malloc(8 * MIB), 1), use(malloc(50), 1));
+        usleep(30000);
+        before_exec();
     } else if (strcmp(mode, "plugin") == 0) {
         return ((int (*)(void))dlsym(dlopen(argv[2], RTLD_NOW), "run"))();
     } else {

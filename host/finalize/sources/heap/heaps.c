@@ -130,7 +130,7 @@ static struct sample_row place_of(struct heaps *heaps, const struct thread *thre
         place.stack = stacks_push_user(
             context->stacks, stacks_push_marker(context->stacks, 0, FUNCTION_TRUNCATED), &caller);
     place.stack = place.stack ?: unsampled(heaps);
-    place.thread = thread->row;
+    place.thread = threads_row_at(context->threads, thread, record->time_ns);
     place.tags = builder_tags(context->builder, 0, 0, thread->task);
     return place;
 }
@@ -140,11 +140,11 @@ static struct process_heap *process_heap_of(struct heaps *heaps, const struct th
 {
     void *probe = GUINT_TO_POINTER(record->values[0]);
     struct process_heap *heap = g_hash_table_lookup(heaps->by_probe, probe);
+    uint32_t row = threads_row_at(heaps->context->threads, thread, record->time_ns);
     if (!heap)
         g_hash_table_insert(heaps->by_probe, probe,
-                            heap =
-                                process_heap_new(heaps->context->builder, heaps->first_metric,
-                                                 thread->row, unsampled(heaps), record->time_ns));
+                            heap = process_heap_new(heaps->context->builder, heaps->first_metric,
+                                                    row, unsampled(heaps), record->time_ns));
     const struct account *account = heaps->context->account;
     if (account->windows->len && account->kept_from_ns)
         process_heap_leave_out_past(heap);
@@ -236,7 +236,6 @@ static void take_record(void *self, const struct source_record *seen)
         break;
     case TRACE_FAULTS:
         place = place_of(heaps, thread, record, process);
-        place.thread = threads_row_at(heaps->context->threads, thread, record->time_ns);
         place.metric = heaps->first_metric + MEMORY_PAGE_FAULTS;
         place.weight = record->values[0];
         if (!heaps->holds_own_fault)

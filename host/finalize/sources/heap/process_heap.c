@@ -10,6 +10,13 @@ struct block {
     struct sample_row place;
 };
 
+// A block that was given to realloc or mremap, which may have failed.
+struct doubtful_free {
+    struct block block;
+    uint64_t time_ns;
+    uint32_t tid;
+};
+
 // Each block is in one of the first four, at the time of its allocation. The metrics of sizes are
 // sums of those, so none can exceed another that holds it.
 enum account {
@@ -43,6 +50,7 @@ struct process_heap {
     uint32_t first_metric, thread, unsampled;
     GTree *live[2];           // blocks and mappings, by address; each is its own key
     GArray *freed_since_peak; // that were live then
+    GArray *doubtful_frees;
     uint64_t start_ns;
     uint64_t sequence, peak_sequence; // blocks before that were there at the peak
     uint64_t allocated_bytes, freed_bytes, allocations, peak_bytes, drops;
@@ -64,13 +72,14 @@ struct process_heap *process_heap_new(struct builder *builder, uint32_t first_me
                                       uint32_t thread, uint32_t unsampled, uint64_t start_ns)
 {
     struct process_heap *heap = g_new0(struct process_heap, 1);
-    *heap =
-        (struct process_heap){builder,
-                              first_metric,
-                              thread,
-                              unsampled,
-                              .start_ns = start_ns,
-                              .freed_since_peak = g_array_new(false, false, sizeof(struct block))};
+    *heap = (struct process_heap){
+        builder,
+        first_metric,
+        thread,
+        unsampled,
+        .start_ns = start_ns,
+        .doubtful_frees = g_array_new(false, false, sizeof(struct doubtful_free)),
+        .freed_since_peak = g_array_new(false, false, sizeof(struct block))};
     for (size_t i = 0; i < G_N_ELEMENTS(heap->live); i++)
         heap->live[i] = g_tree_new_full(compare_blocks, NULL, g_free, NULL);
     return heap;
@@ -85,6 +94,7 @@ void process_heap_free(struct process_heap *heap)
     for (enum account account = 0; account < ACCOUNT_COUNT; account++)
         estimate_release(&heap->accounts[account]);
     g_array_unref(heap->freed_since_peak);
+    g_array_unref(heap->doubtful_frees);
     g_free(heap);
 }
 
@@ -113,12 +123,6 @@ static void post_freed_since_peak(struct process_heap *heap, enum account accoun
     g_array_set_size(heap->freed_since_peak, 0);
 }
 
-static void note_peak(struct process_heap *heap)
-{
-    heap->peak_sequence = heap->sequence;
-    post_freed_since_peak(heap, FREED_OFF_PEAK);
-}
-
 static void post_free(struct process_heap *heap, const struct block *block, uint64_t time_ns)
 {
     post(heap, FREEING, block, time_ns);
@@ -126,6 +130,39 @@ static void post_free(struct process_heap *heap, const struct block *block, uint
         g_array_append_vals(heap->freed_since_peak, block, 1);
     else
         post(heap, FREED_OFF_PEAK, block, block->place.time_ns);
+}
+
+static void take_free(struct process_heap *heap, const struct block *block,
+                      const struct trace_record *record)
+{
+    if (record->values[2] & HEAP_MAY_BE_UNDONE)
+        g_array_append_vals(heap->doubtful_frees,
+                            &(struct doubtful_free){*block, record->time_ns, record->tid}, 1);
+    else
+        post_free(heap, block, record->time_ns);
+}
+
+// Those of the record's thread, or all if it is NULL.
+static void settle_doubts(struct process_heap *heap, const struct trace_record *record)
+{
+    for (size_t i = heap->doubtful_frees->len; i-- > 0;) {
+        struct doubtful_free doubt = g_array_index(heap->doubtful_frees, struct doubtful_free, i);
+        if (record && record->tid != doubt.tid)
+            continue;
+        g_array_remove_index_fast(heap->doubtful_frees, i);
+        if (record && record->values[2] & HEAP_UNDOES)
+            g_tree_replace(heap->live[!!(record->values[2] & HEAP_IS_MAPPING)],
+                           g_memdup2(&doubt.block, sizeof doubt.block), NULL);
+        else
+            post_free(heap, &doubt.block, doubt.time_ns);
+    }
+}
+
+static void note_peak(struct process_heap *heap)
+{
+    settle_doubts(heap, NULL);
+    heap->peak_sequence = heap->sequence;
+    post_freed_since_peak(heap, FREED_OFF_PEAK);
 }
 
 static void insert_part(GTree *tree, const struct block *whole, uint64_t addr, uint64_t end_addr)
@@ -137,11 +174,10 @@ static void insert_part(GTree *tree, const struct block *whole, uint64_t addr, u
 }
 
 // The tree is in falling order, so its lower bound is the last block at or below an address.
-static void free_pages(struct process_heap *heap, uint64_t addr, uint64_t size_bytes,
-                       uint64_t time_ns)
+static void free_pages(struct process_heap *heap, const struct trace_record *record)
 {
     GTree *tree = heap->live[true];
-    uint64_t end_addr = addr + size_bytes;
+    uint64_t addr = record->values[1], end_addr = addr + record->values[3];
     for (GTreeNode *node; end_addr > addr && (node = g_tree_lower_bound(
                                                   tree, &(struct block){.addr = end_addr - 1}));) {
         struct block whole = *(struct block *)g_tree_node_key(node), cut = whole;
@@ -154,7 +190,7 @@ static void free_pages(struct process_heap *heap, uint64_t addr, uint64_t size_b
         if (whole_end_addr > end_addr)
             insert_part(tree, &whole, end_addr, whole_end_addr);
         cut.size_bytes = cut.weight_bytes = MIN(whole_end_addr, end_addr) - MAX(whole.addr, addr);
-        post_free(heap, &cut, time_ns);
+        take_free(heap, &cut, record);
     }
 }
 
@@ -162,19 +198,21 @@ static void free_at(struct process_heap *heap, const struct trace_record *record
 {
     void *block;
     if (record->values[2] & HEAP_IS_MAPPING) {
-        free_pages(heap, record->values[1], record->values[3], record->time_ns);
+        free_pages(heap, record);
     } else if (g_tree_lookup_extended(heap->live[false], &(struct block){.addr = record->values[1]},
                                       &block, NULL)) {
-        post_free(heap, block, record->time_ns);
+        take_free(heap, block, record);
         g_tree_remove(heap->live[false], block);
     }
 }
 
 void process_heap_free_block(struct process_heap *heap, const struct trace_record *record)
 {
+    settle_doubts(heap, record);
     if (record->values[2] & HEAP_PEAKED_BEFORE)
         note_peak(heap);
-    free_at(heap, record);
+    if (!(record->values[2] & HEAP_UNDOES))
+        free_at(heap, record);
 }
 
 void process_heap_allocate(struct process_heap *heap, const struct trace_record *record,
@@ -323,6 +361,7 @@ static void write_accounts(struct process_heap *heap, struct totals totals, uint
 
 void process_heap_close(struct process_heap *heap, uint64_t end_ns, Pb__Memory *facts)
 {
+    settle_doubts(heap, NULL);
     // With several threads the probe's peak can fall a little short.
     if (heap->has_just_peaked || live_bytes(heap) > heap->peak_bytes)
         note_peak(heap);
