@@ -168,7 +168,8 @@ static void find_in_samples(const struct profile *profile, const Pb__Target *tar
                      "%s%.1f%% of the stacks stop short of their root, at " FUNCTION_TRUNCATED
                      ". Their own time is right, but their callers' totals are too low. The usual "
                      "causes are a missing binary, code without unwind tables, a stack deeper "
-                     "than %u KiB, a page in it that the thread itself has never used, and Go's "
+                     "than %u KiB, a page in it that the thread itself has never used, over 512 "
+                     "frames of Python, and Go's "
                      "readings of the clock and brief calls into C.",
                      where, 100 - 100.0 * target->whole_stacks / target->samples,
                      (target->stack_bytes + 1023) / 1024);

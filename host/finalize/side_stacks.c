@@ -143,13 +143,14 @@ static struct side_frame read_frame(struct side_stacks *side, const struct trace
                                     const struct unwind_process *process)
 {
     struct stacks *stacks = side->context->stacks;
-    uint32_t caller = frame_at(side, record->values[1])->stack;
+    const struct side_frame *caller = frame_at(side, record->values[1]);
     struct source_frame function = frame_at(side, record->values[2])->function;
     function.line = record->values[3];
     if (!function.name)
         return read_go_frame(side, record, process);
-    return (struct side_frame){stacks_push_script(stacks, caller, MODULE_NAME_PYTHON, &function),
-                               .is_python = true};
+    return (struct side_frame){
+        stacks_push_script(stacks, caller->stack, MODULE_NAME_PYTHON, &function), .is_python = true,
+        .is_truncated = caller->is_truncated};
 }
 
 void side_stacks_take_record(struct side_stacks *side, const struct trace_record *record,
@@ -236,6 +237,9 @@ static uint32_t join_python(struct side_stacks *side, const struct trace_record 
     if (!count)
         return 0;
     struct entry entry = find_entry(sample, user, count);
+    // Such a reading is of a moment when the lock was held, which native code may give up.
+    if (record->values[1] == SIDE_OF_STAND_IN)
+        return entry.module == user->frames[count - 1].place.module ? stack : 0;
     uint32_t matched = frame_at(side, record->values[2])->stack;
     if (record->values[2] && matched) {
         uint32_t hidden = user->frames[count - 1].place.module;
@@ -345,7 +349,7 @@ uint32_t side_stacks_join(struct side_stacks *side, const struct sample *sample,
                                    : NULL;
     if (frame && frame->is_python) {
         uint32_t stack = join_python(side, &record, sample, user);
-        user->whole |= stack;
+        user->whole = stack ? !frame->is_truncated : user->whole;
         return stack;
     }
     return join_go(side, &record, frame, sample, process, user);

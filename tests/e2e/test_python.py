@@ -72,6 +72,21 @@ def test_a_service_that_works_in_bursts(sonde, cpus):
     assert_shares(sonde, done.stdout, ["py::first", "py::second", "py::hashes"], 0.75)
 
 
+@pytest.mark.alone
+@pytest.mark.parametrize("version", [None, pytest.param("3.8", marks=pytest.mark.full)])
+def test_a_thread_for_each_request(sonde, version):
+    python = from_conda(f"full/{version}/bin/python3") if version else PYTHON
+    done = sonde("collect", "hotspots", python, WORKLOADS / "brief_threads.py", 2)
+    assert_shares(sonde, done.stdout, ["py::parse", "py::answer", "py::tidy"], 0.8)
+
+
+def test_a_stack_that_is_cut_is_not_counted_as_complete(sonde):
+    script = "def dive(depth): return dive(depth - 1) if depth else sum(range(10**7))\ndive(900)"
+    sonde("collect", "hotspots", PYTHON, "-c", script)
+    summary = sonde.summary()
+    assert summary["complete_stacks"] < summary["samples"] / 2
+
+
 @pytest.mark.full
 @pytest.mark.alone
 def test_a_burst_after_a_long_sleep(sonde):

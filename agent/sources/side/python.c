@@ -11,6 +11,7 @@
 
 enum {
     MAX_STATES = 256,
+    RUNTIME_BYTES = 1536,
     FRAME_BYTES = 112,
     OWNED_BY_GENERATOR = 1,
     RESUME_TRIES = 32,
@@ -56,14 +57,32 @@ static unsigned count_mentions(const struct side_reader *reader, const struct sa
     return count;
 }
 
+static uintptr_t interpreters_addr(const struct side_reader *reader, const struct python *python)
+{
+    size_t word = reader->word_size;
+    return python->runtime_addr + roundup(python->minor == 11 ? 20 : 16, word) + 2 * word;
+}
+
+// The runtime begins with the newest interpreter and the main one. It names the latter once more,
+// just after the state that holds the global lock, or in Python 3.8 after one more word.
+uintptr_t python_find_holder(const struct side_reader *reader, const struct python *python)
+{
+    uint8_t bytes[RUNTIME_BYTES];
+    size_t word = reader->word_size;
+    side_read(reader, interpreters_addr(reader, python), bytes, sizeof bytes);
+    for (size_t at = 2 * word; at < sizeof bytes; at += word)
+        if (side_word(reader, bytes, at) == side_word(reader, bytes, word))
+            return side_word(reader, bytes, at - (python->minor == 8 ? 2 * word : word));
+    return 0;
+}
+
 // A state does not say which thread it is of, but that thread passes it from function to function.
 static uintptr_t find_state(const struct side_reader *reader, const struct python *python,
                             const struct sample *sample, struct cursor stack)
 {
     size_t word = reader->word_size;
     bool is_new = python->minor == 11, is_i386 = word == 4 && strchr("xi", arch.name[0]);
-    uintptr_t interpreter =
-        side_read_word(reader, python->runtime_addr + roundup(is_new ? 20 : 16, word) + 2 * word);
+    uintptr_t interpreter = side_read_word(reader, interpreters_addr(reader, python));
     uintptr_t best = 0;
     for (unsigned left = MAX_STATES, most = 0; interpreter && left && left--;
          interpreter = side_read_word(reader, interpreter))

@@ -27,5 +27,8 @@ bool python_learn(const struct side_reader *reader, struct python_thread *thread
                   const struct sample *sample, struct cursor stack,
                   const struct side_reading *near);
 
+// The state of the thread that is running Python's code, or 0.
+uintptr_t python_find_holder(const struct side_reader *reader, const struct python *python);
+
 void python_read(const struct side_reader *reader, const struct python_thread *thread,
                  struct side_reading *reading);

@@ -4,6 +4,9 @@
 // Python's are read at moments that the program has no part in, so they are as fair a sample as the
 // kernel's. Go's count only for the samples within the very call that they were read in. On x86-64
 // the kernel can often follow them itself, when it takes the sample.
+//
+// A brief Python thread has ended before its first sample is seen. For such threads a process gets
+// a stand-in, which reads whichever unknown thread holds the interpreter's lock.
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/timerfd.h>
@@ -51,6 +54,7 @@ struct side_thread {
     struct side_reading fresh;
     struct side_queue queue;
     struct side_alarm alarm; // set while it is not busy
+    bool stands_in;          // under the number of its process
 };
 
 struct side_stacks {
@@ -77,7 +81,7 @@ static bool calls_c(const struct side_thread *thread)
 
 static bool can_read(const struct side_thread *thread)
 {
-    return calls_c(thread) || thread->python.state_addr;
+    return calls_c(thread) || thread->python.state_addr || thread->stands_in;
 }
 
 static void drop_thread(struct side_thread **slot)
@@ -91,12 +95,12 @@ static void drop_thread(struct side_thread **slot)
 }
 
 // Its own, or else one that it may take. NULL if all threads are busy.
-static struct side_thread **slot_for(struct side_stacks *side, const struct thread *thread,
+static struct side_thread **slot_for(struct side_stacks *side, uint32_t tid, bool stands_in,
                                      uint64_t time_ns)
 {
     struct side_thread **spare = NULL;
     for (struct side_thread **slot = side->threads; slot < side->threads + MAX_THREADS; slot++) {
-        if (*slot && (*slot)->id.tid == thread->id.tid)
+        if (*slot && (*slot)->id.tid == tid && (*slot)->stands_in == stands_in)
             return slot;
         if (!*slot || ((!spare || *spare) && (*slot)->sampled_ns + YIELDING_NS < time_ns))
             spare = slot;
@@ -108,10 +112,11 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
                                   const struct sample *sample, struct cursor stack)
 {
     size_t mappings = address_space_count(tasks_code(thread));
-    struct side_thread **slot =
-        thread->notes.plain_mappings != mappings ? slot_for(side, thread, sample->time_ns) : NULL;
-    if (!slot ||
-        (*slot && (*slot)->process == thread->process && (*slot)->id.tid == thread->id.tid))
+    struct side_thread **slot = thread->notes.plain_mappings != mappings
+                                    ? slot_for(side, thread->id.tid, false, sample->time_ns)
+                                    : NULL;
+    if (!slot || (*slot && (*slot)->process == thread->process &&
+                  (*slot)->id.tid == thread->id.tid && !(*slot)->stands_in))
         return slot ? *slot : NULL;
     struct runtime runtime =
         runtime_find(&side->runtimes, recorder_files(side->recorder), tasks_code(thread));
@@ -146,13 +151,29 @@ static bool is_running(const struct side_thread *thread)
     return end && end[1] && end[2] == 'R';
 }
 
+// A thread that has just ended leaves the address of its state to the next.
+static uintptr_t find_unknown_holder(const struct side_stacks *side,
+                                     const struct side_thread *stand_in)
+{
+    uintptr_t addr = python_find_holder(&stand_in->reader, &stand_in->python.python);
+    for (size_t i = 0; i < MAX_THREADS; i++) {
+        const struct side_thread *other = side->threads[i];
+        if (other && other != stand_in && other->process == stand_in->process &&
+            other->python.state_addr == addr && is_running(other))
+            return 0;
+    }
+    return addr;
+}
+
 // The place at which a thread sleeps has nothing to do with its CPU time.
 static void read_thread(struct side_stacks *side, struct side_thread *thread)
 {
     thread->reader.round = side->round;
+    if (thread->stands_in)
+        thread->python.state_addr = find_unknown_holder(side, thread);
     if (calls_c(thread))
         go_look(&thread->reader, &thread->call);
-    else if (thread->python.state_addr && is_running(thread))
+    else if (thread->python.state_addr && (thread->stands_in || is_running(thread)))
         python_read(&thread->reader, &thread->python, &thread->fresh);
 }
 
@@ -162,7 +183,7 @@ static void settle(const struct side_stacks *side, struct side_thread *thread,
                    const struct thread_clock *clock)
 {
     bool had_cpu =
-        clock->left_ns >= side->was_due_ns ||
+        thread->stands_in || clock->left_ns >= side->was_due_ns ||
         (clock->left_ns <= clock->entered_ns && clock->entered_ns <= thread->fresh.time_ns);
     if (thread->fresh.frame && had_cpu)
         side_queue_add(&thread->queue, &thread->fresh, side->period_ns);
@@ -218,12 +239,11 @@ static void inspect_go(struct side_stacks *side, struct thread *known, struct si
     }
 }
 
-static void inspect_python(struct side_stacks *side, struct side_thread *thread,
-                           const struct sample *sample, struct cursor stack)
+// Returns whether the thread had a reading for the sample.
+static bool charge_own(struct side_stacks *side, struct side_thread *thread,
+                       const struct sample *sample, struct cursor stack, uint64_t weight_ns)
 {
     uint64_t reach_ns = REACH_PERIODS * side->period_ns;
-    uint64_t weight_ns = side->start->interval_ns * (sample->period ?: SAMPLE_WHOLE_PERIOD) /
-                         SAMPLE_WHOLE_PERIOD * (sample->overruns + UINT64_C(1));
     bool was_idle = thread->sampled_ns + BUSY_NS < sample->time_ns;
     if (was_idle)
         thread->queue = (struct side_queue){0};
@@ -231,7 +251,7 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
                               *charged = side_queue_take(&thread->queue, weight_ns, reach_ns),
                               *last = side_queue_newest(&thread->queue);
     if (!python_learn(&thread->reader, &thread->python, sample, stack, last))
-        return;
+        return false;
     thread->sampled_ns = sample->time_ns;
     if (was_idle)
         read_thread(side, thread);
@@ -247,6 +267,40 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
     if (charged)
         tell(side, sample, charged->frame, number_call(charged), matched ? matched->frame : 0,
              matched ? number_call(matched) : 0);
+    return charged;
+}
+
+static void charge_stand_in(struct side_stacks *side, const struct side_thread *thread,
+                            const struct sample *sample, uint64_t weight_ns)
+{
+    uint32_t pid = thread->id.pid;
+    struct side_thread **slot = slot_for(side, pid, true, sample->time_ns);
+    if (!slot || *slot == thread)
+        return;
+    if (!*slot || !(*slot)->stands_in || (*slot)->process != thread->process) {
+        drop_thread(slot);
+        *slot = must_alloc(sizeof **slot);
+        (*slot)->id = (struct task_id){pid, pid};
+        (*slot)->process = thread->process;
+        (*slot)->reader = thread->reader;
+        (*slot)->stat_fd = -1;
+        (*slot)->python.python = thread->python.python;
+        (*slot)->stands_in = true;
+    }
+    (*slot)->sampled_ns = sample->time_ns;
+    const struct side_reading *charged =
+        side_queue_take(&(*slot)->queue, weight_ns, REACH_PERIODS * side->period_ns);
+    if (charged)
+        tell(side, sample, charged->frame, SIDE_OF_STAND_IN, 0, 0);
+}
+
+static void inspect_python(struct side_stacks *side, struct side_thread *thread,
+                           const struct sample *sample, struct cursor stack)
+{
+    uint64_t weight_ns = side->start->interval_ns * (sample->period ?: SAMPLE_WHOLE_PERIOD) /
+                         SAMPLE_WHOLE_PERIOD * (sample->overruns + UINT64_C(1));
+    if (!charge_own(side, thread, sample, stack, weight_ns) && thread->id.tid != thread->id.pid)
+        charge_stand_in(side, thread, sample, weight_ns);
 }
 
 static void inspect(void *state, struct thread *known, const struct sample *sample,
@@ -300,7 +354,8 @@ static uint64_t read_threads(struct side_stacks *side, bool is_due, uint64_t now
         struct side_thread *thread = *slot;
         const struct thread *known =
             thread ? tasks_find(recorder_tasks(side->recorder), thread->id.tid) : NULL;
-        if (!known || known->ended || known->process != thread->process) {
+        if (!known || known->ended || known->process != thread->process ||
+            (thread->stands_in && now_ns >= thread->sampled_ns + BUSY_NS)) {
             drop_thread(slot);
             continue;
         }
