@@ -75,16 +75,18 @@ GArray *profile_sampled_spans(const struct profile *profile, uint32_t machine)
     return spans;
 }
 
+const struct profile_function *profile_function_at(const struct profile *profile, uint32_t stack)
+{
+    const struct profile_location *location =
+        profile_location(profile, profile_stack(profile, stack)->location);
+    uint32_t frame = location->first_frame + location->frame_count - 1;
+    return profile_function(profile, profile_frame(profile, frame)->function);
+}
+
 bool profile_is_unsampled(const struct profile *profile, uint32_t stack)
 {
-    if (profile_stack(profile, stack)->caller)
-        return false;
-    uint32_t function =
-        profile_frame(
-            profile,
-            profile_location(profile, profile_stack(profile, stack)->location)->first_frame)
-            ->function;
-    return g_str_equal(profile_function(profile, function)->name, FUNCTION_UNSAMPLED);
+    return !profile_stack(profile, stack)->caller &&
+           g_str_equal(profile_function_at(profile, stack)->name, FUNCTION_UNSAMPLED);
 }
 
 char *profile_report_command(const struct profile *profile, const char *name)

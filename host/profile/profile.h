@@ -266,5 +266,8 @@ GArray *profile_sampled_spans(const struct profile *profile, uint32_t machine);
 // Whether a stack stands for weight that was counted but not sampled.
 bool profile_is_unsampled(const struct profile *profile, uint32_t stack);
 
+// The innermost function of a stack that is not inlined.
+const struct profile_function *profile_function_at(const struct profile *profile, uint32_t stack);
+
 // "sonde report NAME", with the -r that makes it read this profile.
 char *profile_report_command(const struct profile *profile, const char *name);

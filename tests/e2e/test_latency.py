@@ -160,6 +160,17 @@ def test_a_loop_that_catches_up_without_a_call(sonde, late):
     check_cycles(sonde, output, 0.02, [VERDICTS["preempted"]])
 
 
+@pytest.mark.parametrize("call", ["absolute", "until"])
+@pytest.mark.parametrize("count, stalled", [(70, range(5, 60, 10)), (45, [0, 20, 21])])
+def test_stalls_that_come_regularly_first_or_in_a_row(sonde, workload, call, count, stalled):
+    command = "chrt", "-f", 10, workload("stalls.cpp", "-O2", "-g", cc="g++"), call, count, *stalled
+    sonde("collect", "latency", "-deadline", 100, "-fail-on-late", *command, status=1)
+    [loop] = sonde.rows(report="latency")
+    assert (round(float(loop["Period"]), 4), int(loop["Cycles"])) == (0.02, count)
+    late = {int(row["Cycle"]): row["Cause Function"] for row in sonde.rows(report="late-cycles")}
+    assert late == dict.fromkeys(stalled, "stall")
+
+
 def test_a_slower_rate_is_not_late(sonde, late):
     output = sonde("collect", "latency", late, "absolute", 6, *["none"] * 5, "slower").stdout
     slow = dict(list(enumerate(measured(output)))[49:])
@@ -377,6 +388,7 @@ def test_a_pause_is_no_late_cycle(sonde, late):
     [row] = sonde.rows(*CONTROL, report="latency")
     assert int(row["Late Cycles"]) == sum(seconds > 0.15 for seconds in measured(output))
     assert 8 < int(row["Cycles"]) < len(measured(output)) - 3
+    assert float(row["Jitter"]) < 0.2 or int(row["Late Cycles"])
 
 
 def test_the_gate(sonde, late):

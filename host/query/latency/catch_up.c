@@ -32,29 +32,49 @@ static int64_t running_ns(const GArray *runs, const struct cycle *cycle)
     return run_for(runs, cycle, INT64_MAX, &(int64_t){0});
 }
 
-// Returns how many cycles follow the first within it, and shortens it to that one.
-static unsigned divide(const struct loop *loop, const GArray *runs, int64_t usual_ns,
-                       struct cycle *cycle, int64_t next_ns)
+// The end of one of the cycles that a long one holds, from 1 on. A stall often comes just when the
+// work is done, and belongs to that cycle.
+static int64_t part_end_ns(const GArray *runs, const struct cycle *whole, int64_t usual_ns,
+                           unsigned number)
+{
+    int64_t end_ns = whole->begin_ns, slack_ns = usual_ns / 4;
+    run_for(runs, whole, number * usual_ns + slack_ns, &end_ns);
+    return end_ns - slack_ns;
+}
+
+// Returns how many cycles it holds.
+static unsigned count_parts(const struct loop *loop, const GArray *runs, int64_t usual_ns,
+                            const struct cycle *cycle, int64_t next_ns)
 {
     double periods = (double)(next_ns - cycle->begin_ns) / loop->period_ns;
     double further = round(periods) - 1;
     // One that has caught up is back at its fixed times.
     if (fabs(periods - round(periods)) > 0.1)
-        return 0;
+        return 1;
     // One that usually needs more than its period never catches up.
     if (cycle->is_unmeasured || usual_ns < MIN_WORK_NS || further < 1 || further > MAX_PERIODS ||
         usual_ns >= loop->period_ns)
-        return 0;
+        return 1;
     double own_ns = running_ns(runs, cycle) - further * usual_ns;
-    int64_t end_ns = cycle->begin_ns;
     if (fabs(own_ns - usual_ns) > further * usual_ns / 4)
-        return 0;
-    run_for(runs, cycle, usual_ns, &end_ns);
+        return 1;
     // Otherwise the stall came later, or was more of the usual work.
-    if (end_ns - cycle->begin_ns <= loop->period_ns)
-        return 0;
-    cycle->end_ns = end_ns;
-    return further;
+    return part_end_ns(runs, cycle, usual_ns, 1) - cycle->begin_ns > loop->period_ns ? further + 1
+                                                                                     : 1;
+}
+
+// The later ones are timed only if they have stalled too.
+static void add_parts(struct loop *loop, const GArray *runs, const struct cycle *whole,
+                      int64_t usual_ns, unsigned count)
+{
+    struct cycle part = *whole;
+    for (unsigned number = 1; number <= count; number++) {
+        part.end_ns = number < count ? part_end_ns(runs, whole, usual_ns, number) : whole->end_ns;
+        part.end_ns = MAX(part.end_ns, part.begin_ns);
+        part.is_unmeasured |= number > 1 && cycle_ns(&part) <= loop->period_ns;
+        g_array_append_val(loop->cycles, part);
+        part = (struct cycle){part.end_ns, .run_ns = -1};
+    }
 }
 
 void catch_up_divide(struct loop *loop, const GArray *runs)
@@ -65,17 +85,9 @@ void catch_up_divide(struct loop *loop, const GArray *runs)
     int64_t usual_ns = distribution_at(distribution_sort(lengths), 50);
     loop->cycles = g_array_sized_new(false, false, sizeof(struct cycle), all->len);
     for (size_t i = 0; i < all->len; i++) {
-        struct cycle *cycle = &g_array_index(all, struct cycle, i);
-        int64_t end_ns = cycle->end_ns;
-        unsigned further =
-            i + 1 < all->len ? divide(loop, runs, usual_ns, cycle, cycle[1].begin_ns) : 0;
-        g_array_append_vals(loop->cycles, cycle, 1);
-        for (unsigned j = 0; j < further; j++) {
-            int64_t step_ns = (end_ns - cycle->end_ns) / further,
-                    begin_ns = cycle->end_ns + j * step_ns;
-            g_array_append_vals(
-                loop->cycles,
-                &(struct cycle){begin_ns, begin_ns + step_ns, -1, .is_unmeasured = true}, 1);
-        }
+        const struct cycle *cycle = &g_array_index(all, struct cycle, i);
+        add_parts(loop, runs, cycle, usual_ns,
+                  i + 1 < all->len ? count_parts(loop, runs, usual_ns, cycle, cycle[1].begin_ns)
+                                   : 1);
     }
 }

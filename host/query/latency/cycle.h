@@ -10,6 +10,7 @@ struct cycle {
     uint32_t waker;              // plus 1
     bool is_open;                // its thread never came back to its wait
     bool is_unmeasured;          // its end is not known, so it only counts
+    bool follows_gap;            // in the recording, such as a pause
     bool is_late;
     bool is_on_other_path; // of a late cycle, and only for that reason not late itself
 };

@@ -44,3 +44,6 @@ int64_t distribution_step_ns(const GArray *times, unsigned percent, int64_t marg
 
 // The same for a steady loop.
 int64_t distribution_period_ns(const GArray *times);
+
+// A short step of which nearly all the others are multiples, give or take 2% of it. Otherwise 0.
+int64_t distribution_gapped_step_ns(const GArray *times);

@@ -114,7 +114,7 @@ struct loop_figures *loop_figures_new(const struct query *query, const struct lo
             distribution_add(figures.wake_ups, cycle->run_ns - cycle->begin_ns);
         if (!cycle->is_unmeasured)
             distribution_add(figures.lengths, cycle_ns(cycle));
-        if (i && cycle->period_ns && !cycle[-1].is_unmeasured)
+        if (i && cycle->period_ns && !cycle[-1].is_unmeasured && !cycle->follows_gap)
             distribution_add(figures.jitters,
                              llabs(MAX(cycle->run_ns, cycle->begin_ns) -
                                    MAX(cycle[-1].run_ns, cycle[-1].begin_ns) - cycle->period_ns));

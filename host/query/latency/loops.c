@@ -156,6 +156,8 @@ static void list_cycles(const struct profile *profile, struct loop *loop, const 
         size_t stretch = spans_find(sampled, cycle.begin_ns);
         bool is_paused = stretch == sampled->len ||
                          g_array_index(sampled, struct span, stretch).end_ns < cycle.end_ns;
+        cycle.follows_gap =
+            i && (wait[-1].is_open || spans_find(sampled, wait[-1].due_ns) != stretch);
         cycle.is_unmeasured =
             is_paused || (cycle.is_open && !is_stuck(profile, loop->thread, &cycle, all));
         // A wait that only the thread's end has ended begins nothing.

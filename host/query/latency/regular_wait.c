@@ -12,6 +12,7 @@ enum {
     // Without a timer, anything faster is two threads that take turns.
     MIN_EVENT_PERIOD_NS = 500000,
     GRID_NS = 3000,
+    SAME_SLEEP_NS = 200000, // by which sleeps of one length can seem to differ
     GRID_STRIDE = 64,
     // Where stacks come from polling, that of a shorter wait may be another's.
     SURELY_SEEN_NS = 10000000,
@@ -23,6 +24,7 @@ struct site {
     uint32_t stack;
     int64_t usual_ns, period_ns;
     bool has_timer, is_on_grid;
+    bool has_gaps;    // in its grid, after which it has caught up
     bool only_yields; // it asks for next to no time, so nothing but its own work sets its pace
 };
 
@@ -54,11 +56,12 @@ static bool can_be_regular(const struct profile *profile, const struct wait *wai
 // counts only where there is no line. But that inside a condition variable's wait tells it from the
 // wait for its mutex.
 static uint64_t hash_place(const struct profile *profile, const struct wait *wait,
-                           bool by_addresses)
+                           bool by_addresses, uint32_t depth)
 {
     uint64_t hash = (uintptr_t)profile_label(profile, wait->object)->detail + wait->is_forced;
     bool keeps_addr = sync_object_is(profile, wait->object, "Condition Variable");
-    for (uint32_t stack = wait->stack; stack; stack = profile_stack(profile, stack)->caller) {
+    for (uint32_t stack = wait->stack; stack && depth--;
+         stack = profile_stack(profile, stack)->caller) {
         const struct profile_location *location =
             profile_location(profile, profile_stack(profile, stack)->location);
         for (uint32_t i = 0; i < location->frame_count; i++) {
@@ -89,7 +92,8 @@ static GArray *list_sites(const struct profile *profile, const GArray *waits)
             &by_stack, wait->stack, 2 * (uint64_t)wait->object + wait->is_forced, &added); // plus 1
         *row = added ? 0 : *row;
         if (added && can_be_regular(profile, wait)) {
-            uint32_t *shared = pair_map_slot(&by_place, hash_place(profile, wait, true), 0, &added);
+            uint32_t *shared =
+                pair_map_slot(&by_place, hash_place(profile, wait, true, UINT32_MAX), 0, &added);
             struct site site = {.stack = wait->stack};
             site.waits = added ? g_array_new(false, false, sizeof *wait) : NULL;
             *row = *shared = added ? g_array_append_val(sites, site)->len : *shared;
@@ -116,6 +120,29 @@ static bool stays_on_grid(const GArray *dues)
     return some->len >= MIN_STEADY_WAITS && distribution_step_ns(some, 0, GRID_NS);
 }
 
+static int64_t span_ns(const struct site *site)
+{
+    return WAIT(site->waits, site->waits->len - 1)->end_ns - WAIT(site->waits, 0)->begin_ns;
+}
+
+// A loop that often stalls blocks only once it has caught up, and then for what is left of a
+// period. Retries within a longer loop ask for no less after a gap than at other times.
+static int64_t find_gapped_period(const struct site *site, const GArray *dues)
+{
+    int64_t period_ns = dues->len >= MIN_STEADY_WAITS ? distribution_gapped_step_ns(dues) : 0;
+    if (!period_ns || span_ns(site) < 1.25 * period_ns * dues->len)
+        return 0;
+    g_autoptr(GArray) usual = distribution_new(), after_gaps = distribution_new();
+    for (size_t i = 1; i < site->waits->len; i++) {
+        const struct wait *wait = WAIT(site->waits, i);
+        distribution_add(wait->due_ns - wait[-1].due_ns > 1.5 * period_ns ? after_gaps : usual,
+                         wait->due_ns - wait->begin_ns);
+    }
+    int64_t less_ns = distribution_at(distribution_sort(usual), 50) -
+                      distribution_at(distribution_sort(after_gaps), 50);
+    return after_gaps->len && less_ns > SAME_SLEEP_NS ? period_ns : 0;
+}
+
 static void measure(const struct profile *profile, struct site *site)
 {
     g_autoptr(GArray) lengths = distribution_new(), dues = distribution_new();
@@ -137,13 +164,13 @@ static void measure(const struct profile *profile, struct site *site)
          (site->period_ns < MIN_EVENT_PERIOD_NS || site->usual_ns < site->period_ns / 10)))
         site->period_ns = 0;
     site->is_on_grid = site->has_timer && site->period_ns && distribution_step_ns(dues, 0, GRID_NS);
+    int64_t gapped_ns = site->has_timer ? find_gapped_period(site, dues) : 0;
+    if ((site->has_gaps = gapped_ns)) {
+        site->period_ns = site->is_on_grid ? site->period_ns : gapped_ns;
+        site->is_on_grid = true;
+    }
     if ((site->only_yields = 2 * yields > site->waits->len && !stays_on_grid(dues)))
         site->period_ns = site->is_on_grid = 0;
-}
-
-static int64_t span_ns(const struct site *site)
-{
-    return WAIT(site->waits, site->waits->len - 1)->end_ns - WAIT(site->waits, 0)->begin_ns;
 }
 
 // A stall must not make its own wait the regular one, so each counts with the usual length.
@@ -190,8 +217,10 @@ static struct site *choose(const struct profile *profile, GArray *sites)
     for (struct site *site = all; longest && site < all + sites->len; site++)
         if (site->is_on_grid && overlap(site, longest) &&
             2 * site->waits->len >= longest->waits->len / 8 &&
-            2.0 * site->period_ns * site->waits->len >= span_ns(longest) &&
-            (!on_grid || score(site) > score(on_grid)))
+            (2.0 * site->period_ns * site->waits->len >= span_ns(longest) ||
+             (site->has_gaps && 2 * span_ns(site) >= span_ns(longest))) &&
+            (!on_grid ||
+             (site->has_gaps != on_grid->has_gaps ? site->has_gaps : score(site) > score(on_grid))))
             on_grid = site;
     return on_grid ?: longest;
 }
@@ -247,16 +276,34 @@ static bool keeps_timer(const struct site *site, const struct site *other)
            llabs(first_ns - WAIT(site->waits, next - 1)->due_ns - site->period_ns) <= GRID_NS;
 }
 
+// Whether one site's stack is the other's, cut short. It must reach the program's own code.
+static bool is_cut_from(const struct profile *profile, const struct site *cut,
+                        const struct site *whole)
+{
+    bool has_own_code = false;
+    uint32_t stack = cut->stack, depth = 0;
+    for (; profile_stack(profile, stack)->caller;
+         stack = profile_stack(profile, stack)->caller, depth++)
+        has_own_code |= !profile_function_at(profile, stack)->is_system;
+    return has_own_code &&
+           g_str_equal(profile_function_at(profile, stack)->name, FUNCTION_TRUNCATED) &&
+           hash_place(profile, WAIT(cut->waits, 0), true, depth) ==
+               hash_place(profile, WAIT(whole->waits, 0), true, depth);
+}
+
 // One loop can wait with several stacks.
 static void join_sites(const struct profile *profile, GArray *sites, struct site *site)
 {
-    for (size_t i = 0; site && site->period_ns && i < sites->len; i++) {
+    for (size_t i = 0; site && i < sites->len; i++) {
         const struct site *other = &g_array_index(sites, struct site, i);
         if (other == site)
             continue;
-        g_autoptr(GArray) more = keeps_timer(site, other) ? g_array_ref(other->waits)
-                                                          : list_warm_up(profile, site, other);
-        if (more->len)
+        bool is_same = keeps_timer(site, other) || is_cut_from(profile, other, site) ||
+                       is_cut_from(profile, site, other);
+        g_autoptr(GArray) more = is_same           ? g_array_ref(other->waits)
+                                 : site->period_ns ? list_warm_up(profile, site, other)
+                                                   : NULL;
+        if (more && more->len)
             g_array_sort(g_array_append_vals(site->waits, more->data, more->len), wait_compare);
     }
 }
@@ -279,7 +326,8 @@ static bool stands_in(const struct profile *profile, const struct site *site,
     int64_t margin_ns = site->period_ns / 50 + GRID_NS;
     if (wait->stack)
         return llabs(step_ns - site->period_ns) <= margin_ns &&
-               hash_place(profile, wait, false) == hash_place(profile, WAIT(site->waits, 0), false);
+               hash_place(profile, wait, false, UINT32_MAX) ==
+                   hash_place(profile, WAIT(site->waits, 0), false, UINT32_MAX);
     // A signal's handler runs wherever the thread is, and its timer is then started again.
     const char *call = wait_function_at(profile, site->stack);
     return step_ns > margin_ns && (step_ns + margin_ns) % site->period_ns <= 2 * margin_ns &&
@@ -338,6 +386,14 @@ static bool is_on_grid(const struct site *passes, size_t index, int64_t due_ns)
 {
     int64_t distance_ns = llabs(due_ns - WAIT(passes->waits, index)->due_ns);
     return (distance_ns + GRID_NS) % passes->period_ns <= 2 * GRID_NS;
+}
+
+// Whether the site blocks only at every so many of the times that have passed.
+static bool fills_gaps(const struct site *passes, const struct site *site)
+{
+    return site->is_on_grid && site->period_ns > passes->period_ns + GRID_NS &&
+           passes->waits->len > site->waits->len && overlap(passes, site) &&
+           is_on_grid(passes, 0, WAIT(site->waits, 0)->due_ns);
 }
 
 // With the few waits in which such a loop has blocked, and without the timers that the kernel has
@@ -422,7 +478,7 @@ bool regular_wait_find(const struct profile *profile, uint32_t thread, const GAr
         llabs(site->period_ns - passes.period_ns) > GRID_NS)
         site = NULL;
     bool is_behind = passes.is_on_grid && passed->len >= MIN_STEADY_WAITS &&
-                     (!site || (!site->period_ns && site->has_timer));
+                     (!site || (!site->period_ns && site->has_timer) || fills_gaps(&passes, site));
     if (!site && !is_behind)
         return false;
     if (!site) {
