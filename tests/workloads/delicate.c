@@ -100,8 +100,9 @@ static int be_interrupted(double end_s)
     sigprocmask(SIG_BLOCK, &alarm, NULL);
     signal(SIGALRM, ignore);
     int faults = 0;
-    while (now_s() < end_s) {
-        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 20}, NULL);
+    // Some signals come while the thread is stopped.
+    for (int us = 20; now_s() < end_s; us = us * 3 % 257) {
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = us}, NULL);
         faults +=
             epoll_pwait(epoll_fd, &(struct epoll_event){0}, 1, 3000, &none) != -1 || errno != EINTR;
     }

@@ -1,6 +1,7 @@
 #include "agent/sources/ptrace/stop.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,16 @@ static bool is_confined(const struct stop *stop)
     return procfs_status(stop->tid, "Seccomp");
 }
 
+// A call such as epoll_pwait unblocks signals until the thread is back in its own code. One that
+// came now would run its handler before the call is made again, which would then sleep on. Since
+// Linux 5.1 these requests are about the mask from before the call, and bring that back at once.
+static void end_temporary_mask(pid_t tid)
+{
+    sigset_t mask;
+    if (tracee_request(PTRACE_GETSIGMASK, tid, _NSIG / 8, (unsigned long)&mask) == 0)
+        tracee_request(PTRACE_SETSIGMASK, tid, _NSIG / 8, (unsigned long)&mask);
+}
+
 // Returns whether the thread stays traced, to complete a transfer.
 static bool repair(struct stop *stop, const struct tracee *stopped)
 {
@@ -101,6 +112,7 @@ static bool repair(struct stop *stop, const struct tracee *stopped)
     if (result > 0)
         return transfer_resume(transfer);
     tracee_store(&transfer->call);
+    end_temporary_mask(stop->tid);
     return false;
 }
 
