@@ -20,6 +20,7 @@ enum character_class {
     SMALL,
     DIGIT,
     SIGN,   // such as a password rule asks for
+    AT,     // the same, but also in user@host
     JOINER, // of names, and in passwords too
     BASE64,
     OTHER,
@@ -182,7 +183,8 @@ static enum character_class class_of(char byte)
         return byte & ' ' ? SMALL : CAPITAL;
     return is_digit(byte)            ? DIGIT
            : strchr("!#$&*?^", byte) ? SIGN
-           : strchr("@%_-", byte)    ? JOINER
+           : byte == '@'             ? AT
+           : strchr("%_-", byte)     ? JOINER
            : strchr("/+", byte)      ? BASE64
                                      : OTHER;
 }

@@ -23,11 +23,17 @@ struct thread_notes {
     uint32_t own_tid;                    // in its own PID namespace, once that was needed
     uint64_t futex_addr;                 // at which it is about to block, or 0
     bool knows_call;                     // so that /proc need not be asked for that
-    uint64_t rss_bytes, most_rss_bytes;  // as last reported
+    uint64_t rss_bytes;                  // as last reported
     uint64_t affinity_ns, affinity_hash; // when it was last read, and what it was
     size_t plain_mappings; // how many its process had when it was found to be neither Go nor Python
     uint32_t failed_walks; // in a row
     struct scrub_ceiling ceiling;
+};
+
+// The largest resident size of a thread's process, and the probe's part in it.
+struct resident_peak {
+    uint64_t bytes, own_bytes;
+    uint64_t last_own_bytes; // at the last reading
 };
 
 // A thread that starts during an attach may inherit perf events and be given its own as well. Of
@@ -81,6 +87,7 @@ struct thread {
     struct cpu_time cpu;
     struct thread_clock clock;
     struct thread_notes notes;
+    struct resident_peak peak;
     struct stack_gap gap;
     uint32_t switch_count;      // as far as their stacks tell
     uint64_t switch_place;      // tells apart the places at which it loses the CPU; 0 is unknown

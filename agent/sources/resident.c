@@ -18,10 +18,17 @@ static uint64_t size_in(const char *status, const char *key)
     return line ? strtoull(line + strlen(key), NULL, 10) << 10 : 0;
 }
 
-// The probe may have grown since the peak. If the process has shrunk by more, that was the heap's.
-static uint64_t own_bytes_at_peak(struct probe_size own, uint64_t shrunk_bytes)
+// The probe may have grown since a new peak. If the process has shrunk by more than that, the peak
+// was the heap's, or else came just after the last reading.
+static void note_peak(struct resident_peak *peak, uint64_t most_bytes, uint64_t rss_bytes,
+                      struct probe_size own)
 {
-    return shrunk_bytes > own.now_bytes - own.at_peak_bytes ? own.at_peak_bytes : own.now_bytes;
+    uint64_t then_bytes = MIN(MAX(own.at_peak_bytes, peak->last_own_bytes), own.now_bytes);
+    if (most_bytes != peak->bytes)
+        peak->own_bytes =
+            most_bytes - rss_bytes > own.now_bytes - then_bytes ? then_bytes : own.now_bytes;
+    peak->bytes = most_bytes;
+    peak->last_own_bytes = own.now_bytes;
 }
 
 static void read_process(void *context, struct thread *thread)
@@ -34,12 +41,12 @@ static void read_process(void *context, struct thread *thread)
         return;
     uint64_t rss_bytes = size_in(status, "\nVmRSS:"), most_bytes = size_in(status, "\nVmHWM:");
     most_bytes = MAX(most_bytes, rss_bytes);
-    if (!rss_bytes || (rss_bytes == notes->rss_bytes && most_bytes == notes->most_rss_bytes))
+    if (!rss_bytes || (rss_bytes == notes->rss_bytes && most_bytes == thread->peak.bytes))
         return;
     notes->rss_bytes = rss_bytes;
-    notes->most_rss_bytes = most_bytes;
     struct probe_size own = probes_own_size(reading->probes, id.pid);
-    most_bytes -= MIN(own_bytes_at_peak(own, most_bytes - rss_bytes), most_bytes);
+    note_peak(&thread->peak, most_bytes, rss_bytes, own);
+    most_bytes -= MIN(thread->peak.own_bytes, most_bytes);
     rss_bytes -= MIN(own.now_bytes, rss_bytes);
     recorder_trace(reading->recorder, &(struct trace_record){TRACE_RSS, id.tid, system_now_ns(), 2,
                                                              .values = {rss_bytes, most_bytes}});

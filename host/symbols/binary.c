@@ -196,9 +196,14 @@ static unsigned resolve(struct binary *binary, uint64_t addr,
     count = 1;
     frames[0] = (struct source_frame){0};
     // The lines and the inlined calls of folded functions would be those of just one of them.
-    struct function_name folded = {0};
-    if (binary->debug_info && !name_hidden_fold(binary, addr, &folded) && !is_folded(binary, addr))
+    bool has_several = binary->debug_info && is_folded(binary, addr);
+    if (binary->debug_info && !has_several)
         count = debug_info_resolve(binary->debug_info, addr, frames);
+    struct function_name folded = {0};
+    if ((has_several || frames[count - 1].name) && name_hidden_fold(binary, addr, &folded)) {
+        count = 1;
+        frames[0] = (struct source_frame){0};
+    }
 
     struct source_frame *real = &frames[count - 1];
     if (!real->name) {

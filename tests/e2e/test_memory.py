@@ -275,7 +275,7 @@ def test_calls_that_fail_and_a_block_just_before_exec(sonde, heap):
     sonde(*COLLECT, heap, "refused")
     rows = figures(sonde, "-filter", "process=heap")
     assert rows["main"] == [8 * MIB + 50, 0, 2, 8 * MIB + 50, 8 * MIB + 50]
-    assert rows["fail_to_grow"] == [2 * MIB, 0, 1, 2 * MIB, 2 * MIB]
+    assert rows["fail_to_grow"] == [3 * MIB, 0, 1, 3 * MIB, 3 * MIB]
     assert rows["before_exec"] == [5 * MIB, 0, 1, 5 * MIB, 5 * MIB]
     assert rows["leak"] == [1024, 0, 1, 1024, 1024]
 

@@ -90,7 +90,8 @@ static void test_tokens_that_stand_alone(void **state)
 static void test_passwords_that_stand_alone(void **state)
 {
     (void)state;
-    assert_masks("app|admin|Summer2026|Tr0ub4dor&3|p@ssw0rd!|-v", "app|admin|***|***|***|-v");
+    assert_masks("app|admin|Summer2026|Tr0ub4dor&3|p@ssw0rd!|P@ssw0rd",
+                 "app|admin|***|***|***|***");
     assert_masks("sh|-c|./login admin 'Summer2026' && ./app", "sh|-c|./login admin '***' && ./app");
     assert_masks("Server2026|root@board12|1920x1080|frame%04d|BM_Sort1024|Take2.wav|-Wall2026",
                  NULL);

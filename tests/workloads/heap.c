@@ -157,11 +157,11 @@ static void start_helpers(void)
 
 __attribute__((noinline)) static void fail_to_grow(void *large, void *small)
 {
-    char *pages = mmap(NULL, 2 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages = mmap(NULL, 3 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (int i = 0; i < 100; i++)
         // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): no machine has that much
         if (realloc(large, SIZE_MAX / 2) || realloc(small, SIZE_MAX / 2) ||
-            mremap(pages, MIB, 2 * MIB, 0) != MAP_FAILED)
+            mremap(pages + MIB, MIB, 2 * MIB, 0) != MAP_FAILED)
             abort();
 }
 

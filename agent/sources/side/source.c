@@ -45,7 +45,7 @@ struct side_thread {
     const struct process *process; // only to compare
     struct side_reader reader;
     int stat_fd;
-    uint64_t sampled_ns;
+    uint64_t followed_ns, sampled_ns;
     // Go's.
     struct go_call call;
     uint64_t joined_ns;
@@ -135,6 +135,7 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
     struct side_thread *new = *slot = must_alloc(sizeof *new);
     new->id = thread->id;
     new->process = thread->process;
+    new->followed_ns = sample->time_ns;
     new->reader.frames = side->frames;
     new->reader.word_size = sample->user.word_size;
     new->stat_fd = procfs_open_thread_file(thread->id, "stat");
@@ -299,7 +300,9 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
 {
     uint64_t weight_ns = side->start->interval_ns * (sample->period ?: SAMPLE_WHOLE_PERIOD) /
                          SAMPLE_WHOLE_PERIOD * (sample->overruns + UINT64_C(1));
-    if (!charge_own(side, thread, sample, stack, weight_ns) && thread->id.tid != thread->id.pid)
+    bool may_be_brief = thread->id.tid != thread->id.pid &&
+                        sample->time_ns < thread->followed_ns + REACH_PERIODS * side->period_ns;
+    if (!charge_own(side, thread, sample, stack, weight_ns) && may_be_brief)
         charge_stand_in(side, thread, sample, weight_ns);
 }
 

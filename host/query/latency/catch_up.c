@@ -71,7 +71,9 @@ static void add_parts(struct loop *loop, const GArray *runs, const struct cycle 
     for (unsigned number = 1; number <= count; number++) {
         part.end_ns = number < count ? part_end_ns(runs, whole, usual_ns, number) : whole->end_ns;
         part.end_ns = MAX(part.end_ns, part.begin_ns);
-        part.is_unmeasured |= number > 1 && cycle_ns(&part) <= loop->period_ns;
+        // The last has all the running time that the others are not given.
+        part.is_unmeasured |=
+            number > 1 && cycle_ns(&part) - running_ns(runs, &part) + usual_ns <= loop->period_ns;
         g_array_append_val(loop->cycles, part);
         part = (struct cycle){part.end_ns, .run_ns = -1};
     }

@@ -298,8 +298,13 @@ static void join_sites(const struct profile *profile, GArray *sites, struct site
         const struct site *other = &g_array_index(sites, struct site, i);
         if (other == site)
             continue;
-        bool is_same = keeps_timer(site, other) || is_cut_from(profile, other, site) ||
-                       is_cut_from(profile, site, other);
+        // A stall can sleep through the same helper function, but for another time.
+        bool is_as_long =
+            other->usual_ns >= site->usual_ns / 2 &&
+            other->usual_ns <= MAX(site->period_ns, site->usual_ns) / 100 * (100 + STEADY_PERCENT);
+        bool is_same = keeps_timer(site, other) ||
+                       (is_as_long &&
+                        (is_cut_from(profile, other, site) || is_cut_from(profile, site, other)));
         g_autoptr(GArray) more = is_same           ? g_array_ref(other->waits)
                                  : site->period_ns ? list_warm_up(profile, site, other)
                                                    : NULL;

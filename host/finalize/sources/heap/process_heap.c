@@ -14,7 +14,6 @@ struct block {
 struct doubtful_free {
     struct block block;
     uint64_t time_ns;
-    uint32_t tid;
 };
 
 // Each block is in one of the first four, at the time of its allocation. The metrics of sizes are
@@ -48,9 +47,9 @@ struct totals {
 struct process_heap {
     struct builder *builder;
     uint32_t first_metric, thread, unsampled;
-    GTree *live[2];           // blocks and mappings, by address; each is its own key
-    GArray *freed_since_peak; // that were live then
-    GArray *doubtful_frees;
+    GTree *live[2];             // blocks and mappings, by address; each is its own key
+    GArray *freed_since_peak;   // that were live then
+    GHashTable *doubtful_frees; // an array for each thread ID
     uint64_t start_ns;
     uint64_t sequence, peak_sequence; // blocks before that were there at the peak
     uint64_t allocated_bytes, freed_bytes, allocations, peak_bytes, drops;
@@ -78,7 +77,7 @@ struct process_heap *process_heap_new(struct builder *builder, uint32_t first_me
         thread,
         unsampled,
         .start_ns = start_ns,
-        .doubtful_frees = g_array_new(false, false, sizeof(struct doubtful_free)),
+        .doubtful_frees = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
         .freed_since_peak = g_array_new(false, false, sizeof(struct block))};
     for (size_t i = 0; i < G_N_ELEMENTS(heap->live); i++)
         heap->live[i] = g_tree_new_full(compare_blocks, NULL, g_free, NULL);
@@ -94,7 +93,7 @@ void process_heap_free(struct process_heap *heap)
     for (enum account account = 0; account < ACCOUNT_COUNT; account++)
         estimate_release(&heap->accounts[account]);
     g_array_unref(heap->freed_since_peak);
-    g_array_unref(heap->doubtful_frees);
+    g_hash_table_unref(heap->doubtful_frees);
     g_free(heap);
 }
 
@@ -135,32 +134,42 @@ static void post_free(struct process_heap *heap, const struct block *block, uint
 static void take_free(struct process_heap *heap, const struct block *block,
                       const struct trace_record *record)
 {
-    if (record->values[2] & HEAP_MAY_BE_UNDONE)
-        g_array_append_vals(heap->doubtful_frees,
-                            &(struct doubtful_free){*block, record->time_ns, record->tid}, 1);
-    else
+    if (!(record->values[2] & HEAP_MAY_BE_UNDONE)) {
         post_free(heap, block, record->time_ns);
+        return;
+    }
+    GArray *doubts = g_hash_table_lookup(heap->doubtful_frees, GUINT_TO_POINTER(record->tid));
+    if (!doubts)
+        g_hash_table_insert(heap->doubtful_frees, GUINT_TO_POINTER(record->tid),
+                            doubts = g_array_new(false, false, sizeof(struct doubtful_free)));
+    g_array_append_vals(doubts, &(struct doubtful_free){*block, record->time_ns}, 1);
 }
 
-// Those of the record's thread, or all if it is NULL.
-static void settle_doubts(struct process_heap *heap, const struct trace_record *record)
+// `flags` are those of their thread's next record.
+static void settle_doubts(struct process_heap *heap, const GArray *doubts, uint64_t flags)
 {
-    for (size_t i = heap->doubtful_frees->len; i-- > 0;) {
-        struct doubtful_free doubt = g_array_index(heap->doubtful_frees, struct doubtful_free, i);
-        if (record && record->tid != doubt.tid)
-            continue;
-        g_array_remove_index_fast(heap->doubtful_frees, i);
-        if (record && record->values[2] & HEAP_UNDOES)
-            g_tree_replace(heap->live[!!(record->values[2] & HEAP_IS_MAPPING)],
-                           g_memdup2(&doubt.block, sizeof doubt.block), NULL);
+    for (size_t i = 0; doubts && i < doubts->len; i++) {
+        const struct doubtful_free *doubt = &g_array_index(doubts, struct doubtful_free, i);
+        if (flags & HEAP_UNDOES)
+            g_tree_replace(heap->live[!!(flags & HEAP_IS_MAPPING)],
+                           g_memdup2(&doubt->block, sizeof doubt->block), NULL);
         else
-            post_free(heap, &doubt.block, doubt.time_ns);
+            post_free(heap, &doubt->block, doubt->time_ns);
     }
+}
+
+static void settle_all_doubts(struct process_heap *heap)
+{
+    GHashTableIter all;
+    g_hash_table_iter_init(&all, heap->doubtful_frees);
+    for (void *doubts; g_hash_table_iter_next(&all, NULL, &doubts);)
+        settle_doubts(heap, doubts, 0);
+    g_hash_table_remove_all(heap->doubtful_frees);
 }
 
 static void note_peak(struct process_heap *heap)
 {
-    settle_doubts(heap, NULL);
+    settle_all_doubts(heap);
     heap->peak_sequence = heap->sequence;
     post_freed_since_peak(heap, FREED_OFF_PEAK);
 }
@@ -189,7 +198,8 @@ static void free_pages(struct process_heap *heap, const struct trace_record *rec
             insert_part(tree, &whole, whole.addr, addr);
         if (whole_end_addr > end_addr)
             insert_part(tree, &whole, end_addr, whole_end_addr);
-        cut.size_bytes = cut.weight_bytes = MIN(whole_end_addr, end_addr) - MAX(whole.addr, addr);
+        cut.addr = MAX(whole.addr, addr);
+        cut.size_bytes = cut.weight_bytes = MIN(whole_end_addr, end_addr) - cut.addr;
         take_free(heap, &cut, record);
     }
 }
@@ -208,7 +218,9 @@ static void free_at(struct process_heap *heap, const struct trace_record *record
 
 void process_heap_free_block(struct process_heap *heap, const struct trace_record *record)
 {
-    settle_doubts(heap, record);
+    void *tid = GUINT_TO_POINTER(record->tid);
+    settle_doubts(heap, g_hash_table_lookup(heap->doubtful_frees, tid), record->values[2]);
+    g_hash_table_remove(heap->doubtful_frees, tid);
     if (record->values[2] & HEAP_PEAKED_BEFORE)
         note_peak(heap);
     if (!(record->values[2] & HEAP_UNDOES))
@@ -361,7 +373,7 @@ static void write_accounts(struct process_heap *heap, struct totals totals, uint
 
 void process_heap_close(struct process_heap *heap, uint64_t end_ns, Pb__Memory *facts)
 {
-    settle_doubts(heap, NULL);
+    settle_all_doubts(heap);
     // With several threads the probe's peak can fall a little short.
     if (heap->has_just_peaked || live_bytes(heap) > heap->peak_bytes)
         note_peak(heap);

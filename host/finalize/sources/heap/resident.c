@@ -60,6 +60,15 @@ static void come_of_age(const struct resident *resident, struct process_size *si
     add_level(resident, size, grown_ns);
 }
 
+// The ptrace sampler does not tell of forks, and sees no other processes beside a launched one's.
+static bool is_launched(const struct resident *resident, const struct thread *thread)
+{
+    const Pb__Started *started = resident->context->account->started;
+    return started && started->pid &&
+           (started->pid == threads_process(resident->context->threads, thread)->pid ||
+            g_str_equal(started->sampler, "ptrace"));
+}
+
 void resident_add(struct resident *resident, const struct thread *thread, uint64_t time_ns,
                   uint64_t size_bytes, uint64_t peak_bytes)
 {
@@ -70,14 +79,11 @@ void resident_add(struct resident *resident, const struct thread *thread, uint64
                                                 ? size_of(resident, thread->parent->row)
                                                 : NULL;
         bool is_new = thread->parent || row_of(resident, row)->continues;
-        const Pb__Started *started = resident->context->account->started;
-        bool is_launched =
-            started && started->pid == threads_process(resident->context->threads, thread)->pid;
-        size = g_memdup2(&(struct process_size){row, size_bytes,
-                                                parent ? MIN(parent->size_bytes, size_bytes) : 0,
-                                                is_new ? 0 : size_bytes,
-                                                is_new || is_launched ? 0 : peak_bytes},
-                         sizeof *size);
+        size = g_memdup2(
+            &(struct process_size){
+                row, size_bytes, parent ? MIN(parent->size_bytes, size_bytes) : 0,
+                is_new ? 0 : size_bytes, is_new || is_launched(resident, thread) ? 0 : peak_bytes},
+            sizeof *size);
         g_hash_table_insert(resident->by_process, GUINT_TO_POINTER(row_of(resident, row)->process),
                             size);
     }
