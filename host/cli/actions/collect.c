@@ -119,9 +119,9 @@ static struct profile *collect(const struct arguments *arguments, struct plannin
     for (size_t i = 0; i < plan->target_count; i++) {
         sources[i] = (struct fetch_source){
             collection, .index = i, .heap_files = g_ptr_array_new_with_free_func(message_free)};
-        // On the same machine, finalizing would cause the waits that are being measured.
-        bool disturbs =
-            plan->targets[i]->transport == TARGET_LOCAL && plan->start.sources & AGENT_WAITS;
+        // On the same machine, finalizing would cause the waits or the imbalance being measured.
+        bool disturbs = plan->targets[i]->transport == TARGET_LOCAL &&
+                        plan->start.sources & (AGENT_WAITS | AGENT_OPENMP);
         finalizer_add(finalizer, collection_recording_path(collection, i), fetcher_of(&sources[i]),
                       disturbs               ? HEAD_START_NONE
                       : plan->header.ring_ns ? HEAD_START_FETCH
