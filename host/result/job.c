@@ -8,45 +8,45 @@
 
 // The file has the line "job ID on HOST", then "rank N" for each that joins and "left" or "done"
 // for each that ends. It is read and appended to under a lock.
-struct process_heap {
+struct job_file {
     char *path;
     int fd;
     GString *text;
 };
 
-static struct process_heap *process_heap_new(const char *directory, int flags)
+static struct job_file *job_file_new(const char *directory, int flags)
 {
-    struct process_heap *process_heap = g_new(struct process_heap, 1);
-    process_heap->path = g_build_filename(directory, "job", NULL);
-    process_heap->fd = open(process_heap->path, O_RDWR | O_APPEND | O_CLOEXEC | flags, 0600);
-    process_heap->text = g_string_new("");
-    flock(process_heap->fd, LOCK_EX);
+    struct job_file *job_file = g_new(struct job_file, 1);
+    job_file->path = g_build_filename(directory, "job", NULL);
+    job_file->fd = open(job_file->path, O_RDWR | O_APPEND | O_CLOEXEC | flags, 0600);
+    job_file->text = g_string_new("");
+    flock(job_file->fd, LOCK_EX);
     char bytes[4096];
-    for (ssize_t got; (got = read(process_heap->fd, bytes, sizeof bytes)) > 0;)
-        g_string_append_len(process_heap->text, bytes, got);
-    return process_heap;
+    for (ssize_t got; (got = read(job_file->fd, bytes, sizeof bytes)) > 0;)
+        g_string_append_len(job_file->text, bytes, got);
+    return job_file;
 }
 
-static void process_heap_free(struct process_heap *process_heap)
+static void job_file_free(struct job_file *job_file)
 {
-    if (process_heap->fd >= 0)
-        close(process_heap->fd);
-    g_string_free(process_heap->text, true);
-    g_free(process_heap->path);
-    g_free(process_heap);
+    if (job_file->fd >= 0)
+        close(job_file->fd);
+    g_string_free(job_file->text, true);
+    g_free(job_file->path);
+    g_free(job_file);
 }
-DEFINE_OWNED(process_heap)
+DEFINE_OWNED(job_file)
 
-static bool append(struct process_heap *process_heap, const char *line)
+static bool append(struct job_file *job_file, const char *line)
 {
-    g_string_append(process_heap->text, line);
-    return frame_file_write(process_heap->fd, line, strlen(line));
+    g_string_append(job_file->text, line);
+    return frame_file_write(job_file->fd, line, strlen(line));
 }
 
-static size_t count(const struct process_heap *process_heap, const char *text)
+static size_t count(const struct job_file *job_file, const char *text)
 {
     size_t found = 0;
-    for (const char *at = process_heap->text->str; (at = strstr(at, text)); at++)
+    for (const char *at = job_file->text->str; (at = strstr(at, text)); at++)
         found++;
     return found;
 }
@@ -59,32 +59,29 @@ static bool is_empty(const char *directory)
 
 bool job_join(const char *directory, const struct job *job, bool may_claim)
 {
-    owned(process_heap) process_heap =
-        process_heap_new(directory, may_claim && is_empty(directory) ? O_CREAT : 0);
+    owned(job_file) job_file =
+        job_file_new(directory, may_claim && is_empty(directory) ? O_CREAT : 0);
     g_autofree char *first = g_strdup_printf("job %s on %s\n", job->id, g_get_host_name());
     g_autofree char *own = g_strdup_printf("\nrank %s\n", job->rank);
-    if (process_heap->fd < 0 ||
-        (!process_heap->text->len && (!may_claim || !append(process_heap, first))))
+    if (job_file->fd < 0 || (!job_file->text->len && (!may_claim || !append(job_file, first))))
         return false;
     // A rank that is there already means an earlier job that could not be told from this one.
-    return g_str_has_prefix(process_heap->text->str, first) &&
-           (!*job->rank || !count(process_heap, own)) && append(process_heap, own + 1);
+    return g_str_has_prefix(job_file->text->str, first) && (!*job->rank || !count(job_file, own)) &&
+           append(job_file, own + 1);
 }
 
 void job_leave(const char *directory)
 {
-    owned(process_heap) process_heap = process_heap_new(directory, 0);
-    if (append(process_heap, "left\n") &&
-        count(process_heap, "\nleft") == count(process_heap, "\nrank "))
-        unlink(process_heap->path);
+    owned(job_file) job_file = job_file_new(directory, 0);
+    if (append(job_file, "left\n") && count(job_file, "\nleft") == count(job_file, "\nrank "))
+        unlink(job_file->path);
 }
 
 bool job_finish(const char *directory)
 {
-    owned(process_heap) process_heap = process_heap_new(directory, 0);
-    return append(process_heap, "done\n") &&
-           count(process_heap, "\nleft") + count(process_heap, "\ndone") ==
-               count(process_heap, "\nrank ");
+    owned(job_file) job_file = job_file_new(directory, 0);
+    return append(job_file, "done\n") &&
+           count(job_file, "\nleft") + count(job_file, "\ndone") == count(job_file, "\nrank ");
 }
 
 bool job_host_is(const char *directory, const char *host)
