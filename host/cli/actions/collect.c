@@ -12,6 +12,11 @@
 #include "host/request/symbols.h"
 #include "proto/format.h"
 
+enum {
+    RANK_POLL_US = 20000,
+    RANK_POLLS = 1750, // a little over the 30 s that a stop may take
+};
+
 struct wiring {
     struct console *console;
     struct finalizer *finalizer;
@@ -137,12 +142,22 @@ static struct profile *collect(const struct arguments *arguments, struct plannin
                : NULL;
 }
 
+// A launcher kills the other ranks as soon as one has ended badly, and they are being stopped too.
+static void await_other_ranks(const struct result *result)
+{
+    for (int i = 0; i < RANK_POLLS && recording_any_is_growing(result); i++)
+        g_usleep(RANK_POLL_US);
+}
+
 // Of a host's ranks, the last to finish speaks for all.
 static bool conclude_job(const struct arguments *arguments, const struct result *result,
-                         struct console *console, GError **error)
+                         bool was_stopped, struct console *console, GError **error)
 {
-    if (!job_finish(result_path(result)))
+    if (!job_finish(result_path(result))) {
+        if (was_stopped)
+            await_other_ranks(result);
         return true;
+    }
     owned(profile) all = results_load_one(arguments, result, console_notifier(console), error);
     return all && conclusion_print(arguments, result, all, console, error);
 }
@@ -167,7 +182,8 @@ int action_collect(const struct arguments *arguments, struct console *console, G
         return 1;
     }
     g_ptr_array_add(profile->result_paths, g_strdup(result_path(result)));
-    bool concluded = job ? conclude_job(arguments, result, console, error)
+    bool concluded = job ? conclude_job(arguments, result,
+                                        profile_target(profile, 0)->facts->stopped, console, error)
                          : conclusion_print(arguments, result, profile, console, error);
     return concluded ? conclusion_status(arguments, profile) ?: lacks_data * EXIT_CUT_SHORT : 1;
 }
