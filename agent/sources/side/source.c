@@ -144,12 +144,13 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
     return new;
 }
 
-static bool is_running(const struct side_thread *thread)
+// As in /proc, or 0 once it has gone.
+static char read_state(const struct side_thread *thread)
 {
     char text[64] = "";
     const char *end =
         pread(thread->stat_fd, text, sizeof text - 1, 0) > 0 ? strrchr(text, ')') : NULL;
-    return end && end[1] && end[2] == 'R';
+    return end && end[1] ? end[2] : 0;
 }
 
 // A thread that has just ended leaves the address of its state to the next.
@@ -160,7 +161,7 @@ static uintptr_t find_unknown_holder(const struct side_stacks *side,
     for (size_t i = 0; i < MAX_THREADS; i++) {
         const struct side_thread *other = side->threads[i];
         if (other && other != stand_in && other->process == stand_in->process &&
-            other->python.state_addr == addr && is_running(other))
+            other->python.state_addr == addr && read_state(other))
             return 0;
     }
     return addr;
@@ -174,7 +175,7 @@ static void read_thread(struct side_stacks *side, struct side_thread *thread)
         thread->python.state_addr = find_unknown_holder(side, thread);
     if (calls_c(thread))
         go_look(&thread->reader, &thread->call);
-    else if (thread->python.state_addr && (thread->stands_in || is_running(thread)))
+    else if (thread->python.state_addr && (thread->stands_in || read_state(thread) == 'R'))
         python_read(&thread->reader, &thread->python, &thread->fresh);
 }
 
