@@ -34,6 +34,26 @@ static struct child *child_new(bool own_group)
 }
 
 // Destroys `actions`.
+enum {
+    CHECKED_FDS = 256 // sonde's own have the lowest free numbers
+};
+
+static bool was_inherited[CHECKED_FDS];
+
+__attribute__((constructor)) static void note_inherited(void)
+{
+    for (int fd = 0; fd < CHECKED_FDS; fd++)
+        was_inherited[fd] = fcntl(fd, F_GETFD) >= 0;
+}
+
+// GLib reads files without O_CLOEXEC, which another thread may be doing just now.
+static void close_strays(posix_spawn_file_actions_t *actions, int kept_fd)
+{
+    for (int fd = STDERR_FILENO + 1; fd < MIN(CHECKED_FDS, getdtablesize()); fd++)
+        if (!was_inherited[fd] && fd != kept_fd)
+            posix_spawn_file_actions_addclose(actions, fd);
+}
+
 static bool spawn(struct child *child, const char *const *argv, posix_spawn_file_actions_t *actions,
                   GError **error)
 {
@@ -139,6 +159,7 @@ static bool spawn_command(struct child *child, const char *const *argv, int stre
     posix_spawn_file_actions_adddup2(&actions, stream_fd, STDIN_FILENO);
     posix_spawn_file_actions_adddup2(&actions, stdout_fd, STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, stderr_fd, STDERR_FILENO);
+    close_strays(&actions, -1);
     bool started = spawn(child, argv, &actions, error);
     close(stdout_fd);
     close(stderr_fd);
@@ -158,6 +179,7 @@ static bool spawn_agent(struct child *child, const char *const *path, int stream
     posix_spawn_file_actions_init(&actions);
     // Onto itself: this clears close-on-exec, and covers none of the descriptors that we inherited.
     posix_spawn_file_actions_adddup2(&actions, stream_fd, stream_fd);
+    close_strays(&actions, stream_fd);
     return spawn(child, (const char *[]){*path, "--serve-fd", number, cache_dir, NULL}, &actions,
                  error);
 }
