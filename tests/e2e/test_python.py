@@ -14,16 +14,15 @@ NAMES = ["py::compresses", "py::checks", "py::größe"]
 PACKAGES = ["python3.11-minimal", "libpython3.11-minimal", "libexpat1"]
 
 
-def assert_shares(sonde, output, names, least_named, draws=1):
-    """The program has measured its own functions. Each of `draws` adds its own scatter."""
+def assert_shares(sonde, output, names, least_named):
+    """The program has measured its own functions."""
     used = [float(word) for word in output.splitlines()[1].split()]
     stacks = sonde.stacks()
     counts = [sum(count for frames, count in stacks if name in frames) for name in names]
     assert sum(counts) > least_named * 1000 * sum(used)
     for count, seconds in zip(counts, used):
         percent = 100 * seconds / sum(used)
-        bound = share_bound(percent, sum(counts) / draws)
-        assert abs(100 * count / sum(counts) - percent) < bound
+        assert abs(100 * count / sum(counts) - percent) < share_bound(percent, sum(counts))
 
 
 def assert_turns(sonde, output, least_named=0.9):
@@ -78,8 +77,7 @@ def test_a_service_that_works_in_bursts(sonde, cpus):
 def test_a_thread_for_each_request(sonde, version):
     python = from_conda(f"full/{version}/bin/python3") if version else PYTHON
     done = sonde("collect", "hotspots", python, WORKLOADS / "brief_threads.py", 2)
-    # The samples divide the time among threads, and the readings among functions.
-    assert_shares(sonde, done.stdout, ["py::parse", "py::answer", "py::tidy"], 0.8, draws=2)
+    assert_shares(sonde, done.stdout, ["py::parse", "py::answer", "py::tidy"], 0.8)
 
 
 def test_a_stack_that_is_cut_is_not_counted_as_complete(sonde):
