@@ -160,8 +160,8 @@ enum heap_gap {
 enum {
     SIDE_FRAMES = 1 << 15,
     SIDE_DISTANCE_SHIFT = 48,
-    SIDE_OF_STAND_IN =
-        128, // in place of a call's number: the reading may be of another brief thread
+    // In place of a call's number: the reading may be of another brief thread.
+    SIDE_OF_STAND_IN = 128,
 };
 
 // How the kernel's tracepoints number devices, and measure requests to them.

@@ -254,7 +254,7 @@ static void uncount_free(struct heap_thread *thread, size_t size_bytes)
 void heap_restore(struct heap_thread *thread, void *block, struct heap_removal removal)
 {
     uint8_t *mark = shadow_find(&thread->heap->blocks, (uintptr_t)block >> GRANULE_BITS);
-    if (!mark || !removal.mark)
+    if (!mark)
         return;
     *mark = removal.mark;
     if ((removal.mark & ~MARK_REPORTED) == MARK_LARGE)

@@ -49,7 +49,8 @@ __attribute__((constructor)) static void note_inherited(void)
 // GLib reads files without O_CLOEXEC, which another thread may be doing just now.
 static void close_strays(posix_spawn_file_actions_t *actions, int kept_fd)
 {
-    for (int fd = STDERR_FILENO + 1; fd < MIN(CHECKED_FDS, getdtablesize()); fd++)
+    int limit = getdtablesize();
+    for (int fd = STDERR_FILENO + 1; fd < MIN(CHECKED_FDS, limit); fd++)
         if (!was_inherited[fd] && fd != kept_fd)
             posix_spawn_file_actions_addclose(actions, fd);
 }
