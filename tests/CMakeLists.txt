@@ -53,10 +53,11 @@ sonde_unit_test(counter_totals sonde_finalize sonde_query)
 
 # The agent's own code, built for this machine.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/agent/*.c)
-list(FILTER sources INCLUDE REGEX "/agent/(os/|record/|walk/|sources/(perf/period|perf/ring|side/queue)\\.c)")
+list(FILTER sources INCLUDE REGEX "/agent/(os/|record/|walk/|sources/(perf/loopback|perf/period|perf/ring|side/queue)\\.c)")
 add_library(agent_parts STATIC ${sources})
 target_link_libraries(agent_parts PUBLIC sonde_proto)
 sonde_unit_test(period agent_parts m)
+sonde_unit_test(loopback agent_parts)
 sonde_unit_test(side_queue agent_parts)
 sonde_unit_test(agent_losses agent_parts)
 sonde_unit_test(elf_layout agent_parts -Wl,--wrap=pread64)

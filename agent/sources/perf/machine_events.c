@@ -157,6 +157,8 @@ static void take(struct perf_source *source, struct ring_record *record)
     const Pb__Tracepoint *point = context->start->machine_events[event->index];
     struct trace_record hit = {TRACE_MACHINE_EVENT, record->id.tid, record->time_ns, FIRST_FIELD,
                                .values = {event->index, record->cpu}};
+    struct loopback *loopback = &context->cpus[record->cpu].loopback;
+    bool is_in_interrupt = perf_interrupt_flags(record);
     tracefs_read_fields(event->fields, MIN(point->n_fields, FIELDS), &record->fields.raw, &hit);
     uint32_t segment = recorder_segment(context->recorder);
     switch (point->use) {
@@ -184,8 +186,10 @@ static void take(struct perf_source *source, struct ring_record *record)
         event[-1].last.kind = 0;
         break;
     case USE_LOOPBACK:
-        context->cpus[record->cpu].sender_tid = hit.tid;
-        context->cpus[record->cpu].sent_ns = hit.time_ns;
+        loopback_send(loopback, hit.tid, is_in_interrupt, hit.time_ns);
+        break;
+    case USE_DELIVERY:
+        loopback_deliver(loopback, hit.tid, hit.time_ns);
         break;
     default:
         take_timer((struct machine_source *)source, record, &hit, point->use);

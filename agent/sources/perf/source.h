@@ -3,6 +3,7 @@
 #pragma once
 
 #include "agent/os/device_memory.h"
+#include "agent/sources/perf/loopback.h"
 #include "agent/sources/perf/occupancy.h"
 #include "agent/sources/perf/open.h"
 #include "agent/sources/perf/record.h"
@@ -30,8 +31,7 @@ struct perf_cpu {
     bool has_own_backup;
     struct perf_timer *timer; // whose function runs there,
     uint32_t timer_tid;       // on top of this thread
-    uint32_t sender_tid;      // of the last packet to this machine
-    uint64_t sent_ns;
+    struct loopback loopback;
     uint32_t kernel_tid; // of the thread that runs there, as tracepoints number it, or 0
     uint64_t spans_ns;   // the time of all summed spans so far
     uint64_t throttled_ns, backup_throttled_ns; // until when each clock's samples do not count

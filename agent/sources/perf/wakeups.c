@@ -9,7 +9,6 @@
 #define WAKING "sched/sched_waking"
 
 enum {
-    LOOPBACK_NS = 2000000, // from the sending of a packet to the wake-up that it causes, at most
     ALIAS_SLOTS = 4096,
     STRANGER_TID = INT32_MAX,
 };
@@ -132,15 +131,11 @@ static void take(struct perf_source *base, struct ring_record *record)
     }
     struct thread *thread = tasks_find(context->tasks, wakee);
     const struct perf_cpu *cpu = &context->cpus[record->cpu];
-    // The sender of a packet to this machine runs the softirq that delivers it.
-    if (flags == IN_SOFTIRQ && cpu->sender_tid == tid &&
-        record->time_ns - cpu->sent_ns < LOOPBACK_NS)
-        flags = 0;
+    uint32_t waker_tid = flags || !kernel_tid ? 0 : (int32_t)tid > 0 ? tid : STRANGER_TID;
+    if (flags == IN_SOFTIRQ && !cpu->timer)
+        waker_tid = loopback_sender(&cpu->loopback, tid, record->time_ns);
     if (thread && !thread->ended)
-        wake(context, record, thread,
-             flags || !kernel_tid ? 0
-             : (int32_t)tid > 0   ? tid
-                                  : STRANGER_TID);
+        wake(context, record, thread, flags && waker_tid == wakee ? 0 : waker_tid);
 }
 
 static void lose(struct perf_source *source, int cpu, uint64_t time_ns, uint64_t count)

@@ -49,7 +49,7 @@ struct history *paths_history(struct paths *paths, uint32_t thread)
 }
 
 static void walk(const struct tracing *tracing, struct step like, uint32_t thread,
-                 const struct step *fallback);
+                 const struct step *fallback, int64_t woken_ns);
 
 static bool is_kernels(const struct tracing *tracing, uint32_t thread)
 {
@@ -133,23 +133,25 @@ static void walk_wait(const struct tracing *tracing, struct step like, const str
         } else if (like.depth == 1) {
             inner.first_waker_stack = wait->stack;
         }
-        walk(tracing, inner, wait->waker - 1, &like);
+        walk(tracing, inner, wait->waker - 1, &like, wait->end_ns);
     } else {
         cpu_steps_add(tracing, &like);
     }
 }
 
 // `fallback` is the step of a time of which the thread's states say nothing. A thread of the kernel
-// serves everybody, so only its want of a CPU says anything.
+// serves everybody, so only its want of a CPU says anything. A waker that is asleep at `woken_ns`
+// has left a packet for the kernel to deliver, and that sleep has held up nobody.
 static void walk(const struct tracing *tracing, struct step like, uint32_t thread,
-                 const struct step *fallback)
+                 const struct step *fallback, int64_t woken_ns)
 {
     const GArray *rows = history_of_thread(tracing->history, thread);
     for (struct step step; like.begin_ns < like.end_ns; like.begin_ns = step.end_ns) {
         const struct state_row *row = history_next(rows, like.begin_ns);
         bool is_known = row && row->begin_ns <= like.begin_ns;
-        bool tells =
-            is_known && (!like.depth || row->state == STATE_READY || !is_kernels(tracing, thread));
+        bool tells = is_known &&
+                     (!like.depth || row->state == STATE_READY || !is_kernels(tracing, thread)) &&
+                     !(row->state == STATE_BLOCKED && row->end_ns > woken_ns);
         step = tells ? like : *fallback;
         step.begin_ns = like.begin_ns;
         step.end_ns = !row ? like.end_ns : MIN(like.end_ns, is_known ? row->end_ns : row->begin_ns);
@@ -186,7 +188,7 @@ GArray *paths_trace(struct paths *paths, uint32_t thread, int64_t begin_ns, int6
             step.end_ns = MIN(step.end_ns, row->end_ns);
             cpu_steps_ready(tracing, step, row);
         } else {
-            walk(tracing, step, thread, &step);
+            walk(tracing, step, thread, &step, INT64_MAX);
         }
     }
     return g_steal_pointer(&tracing->steps);
