@@ -182,8 +182,9 @@ static void tick(struct ptrace_sampler *sampler)
         if (counts_faults(sampler))
             tell_faults(sampler, thread, tick_ns);
     }
+    // After any exec that the readings have told of: a new thread has no state before that.
     if (polls)
-        poll_states(&sampler->task_scan, tick_ns, sampler->base.started.stack_bytes);
+        poll_states(&sampler->task_scan, system_now_ns(), sampler->base.started.stack_bytes);
     tasks_tell_cpu_time(recorder_tasks(sampler->task_scan.setup.recorder), tick_ns);
     task_scan_drop_ended(&sampler->task_scan, system_now_ns());
     set_timer(sampler);
