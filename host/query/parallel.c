@@ -5,8 +5,10 @@
 #include "host/query/activity.h"
 #include "proto/format.h"
 
-// An instance that was cut short, was held up or had tasks lacks some figures.
-#define MIN_KNOWN_SHARE 0.9
+// An instance that was cut short, was held up or had tasks lacks some figures. It is taken to be
+// like the judged ones, if those are most of the time and about as long.
+#define MIN_JUDGED_SHARE 0.6
+#define MIN_ALIKE_SHARE 0.85
 
 // The part of a span in which a thread's target was sampling, and which the query selects.
 static double selected_ns(const struct query *query, uint32_t thread, int64_t begin_ns,
@@ -55,11 +57,24 @@ static void add_instance(const struct query *query, size_t index, struct region 
     region->instances++;
     region->most_threads = MAX(region->most_threads, threads ? threads->value : 0);
     region->elapsed_ns += length_ns;
+    region->share += length_ns / entry->value;
     if (!imbalance || !gain)
         return;
-    region->known_ns += length_ns;
+    region->judged_ns += length_ns;
+    region->judged_share += length_ns / entry->value;
     region->imbalance_ns += imbalance->value * length_ns / entry->value;
     region->gain_ns += gain->value * length_ns / entry->value;
+}
+
+// What the judged instances' sums are multiplied by, or NAN.
+static double scale_of(const struct region *region)
+{
+    double alike_ns =
+        MIN(region->judged_ns * region->share / region->judged_share, region->elapsed_ns);
+    return region->judged_ns > MIN_JUDGED_SHARE * region->elapsed_ns &&
+                   alike_ns > MIN_ALIKE_SHARE * region->elapsed_ns
+               ? alike_ns / region->judged_ns
+               : (double)NAN;
 }
 
 static int compare_regions(const void *a, const void *b)
@@ -106,9 +121,10 @@ GArray *parallel_regions(const struct query *query)
     GArray *regions = g_array_new(false, false, sizeof(struct region));
     for (struct region *region = all; region < all + profile->labels->len; region++) {
         // Threads that take turns wait for a CPU, which would pass for work or for imbalance.
-        if (region->known_ns < MIN_KNOWN_SHARE * region->elapsed_ns ||
-            region->most_threads > parallel_cpu_count(profile))
-            region->imbalance_ns = region->gain_ns = NAN;
+        double scale =
+            region->most_threads > parallel_cpu_count(profile) ? (double)NAN : scale_of(region);
+        region->imbalance_ns *= scale;
+        region->gain_ns *= scale;
         if (region->instances && (!query->filter_count || has_samples[region->label]))
             g_array_append_vals(regions, region, 1);
     }

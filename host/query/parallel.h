@@ -8,7 +8,8 @@ struct region {
     uint32_t label, most_threads;
     uint64_t instances;
     double elapsed_ns, imbalance_ns, gain_ns, spin_ns;
-    double known_ns; // the part of its elapsed time that the imbalance is of
+    double judged_ns;           // the part of its elapsed time whose imbalance was measured
+    double share, judged_share; // of an instance that is selected, summed
 };
 
 // Of the largest machine.
