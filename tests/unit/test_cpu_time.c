@@ -15,10 +15,6 @@
 
 #define START_NS NS_PER_S
 
-enum {
-    TID = 7
-};
-
 // One thread is on its CPU for 1.3 s. It has 1,000 samples of 1 ms in `even`, and 100 in `late`
 // that each came 2 ms late. Times are in milliseconds.
 struct run {
@@ -40,11 +36,12 @@ struct bench {
     struct finalize_context context;
     struct cpu_time *time;
     uint64_t now_ns;
+    uint32_t tid;
 };
 
 static void begin(struct bench *bench, bool is_polled)
 {
-    *bench = (struct bench){memfd_create("profile", 0), .now_ns = START_NS};
+    *bench = (struct bench){memfd_create("profile", 0), .now_ns = START_NS, .tid = 7};
     struct finalize_context *context = &bench->context;
     context->builder = builder_new(bench->fd);
     context->modules = modules_new(NULL, (struct fetcher){0});
@@ -56,7 +53,7 @@ static void begin(struct bench *bench, bool is_polled)
 
 static void sample(struct bench *bench, const char *function, unsigned count, unsigned late_ms)
 {
-    const struct thread *thread = threads_find(bench->context.threads, TID);
+    const struct thread *thread = threads_find(bench->context.threads, bench->tid);
     for (; count; count--, bench->now_ns += NS_PER_MS)
         cpu_time_take_sample(
             bench->time, thread,
@@ -68,7 +65,7 @@ static void sample(struct bench *bench, const char *function, unsigned count, un
 static void count(struct bench *bench, unsigned cpu_ms, unsigned scheduler_ms)
 {
     cpu_time_take_count(bench->time,
-                        &(Pb__Event){.tid = TID,
+                        &(Pb__Event){.tid = bench->tid,
                                      .time_ns = bench->now_ns,
                                      .span_ns = cpu_ms * NS_PER_MS,
                                      .cpu_ns = cpu_ms * NS_PER_MS,
@@ -167,6 +164,20 @@ static void test_polled_samples_weigh_more_where_they_are_rarer(void **state)
     expect(&bench, (struct run){.even_ms = 40, .late_ms = 50});
 }
 
+// As under -analyze-system, where one clock samples both.
+static void test_one_threads_surplus_does_not_hide_what_another_lacks(void **state)
+{
+    (void)state;
+    struct bench bench;
+    begin(&bench, false);
+    sample(&bench, "even", 280, 0);
+    count(&bench, 300, 0);
+    bench.tid++;
+    sample(&bench, "late", 55, 0);
+    count(&bench, 40, 0);
+    expect(&bench, (struct run){.even_ms = 280, .late_ms = 40, .unsampled_ms = 20});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +187,7 @@ int main(void)
         cmocka_unit_test(test_a_little_that_the_scheduler_sees_every_time_is_unsampled),
         cmocka_unit_test(test_time_that_getrusage_has_missed_stays),
         cmocka_unit_test(test_polled_samples_weigh_more_where_they_are_rarer),
+        cmocka_unit_test(test_one_threads_surplus_does_not_hide_what_another_lacks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

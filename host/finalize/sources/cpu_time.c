@@ -9,6 +9,8 @@
 #define MIN_FITTED_SAMPLES 8
 // Beyond this, a polled thread has mostly run where it could not be stopped.
 #define MAX_FITTED_SCALE 3
+// What a thread with fewer samples lacks is mostly chance, which those of others make up for.
+#define MIN_OWN_SAMPLES 100
 
 enum {
     MAX_CPUS = 4096,
@@ -20,7 +22,7 @@ enum {
 struct thread_time {
     const struct thread *thread; // NULL if it has had neither a sample nor a count
     GArray *rows;                // that it has had samples in
-    double sampled_ns, late_ns, counted_ns, longest_ns;
+    double samples, sampled_ns, late_ns, counted_ns, longest_ns;
     // Of a polled thread, since its samples were last fitted to its count.
     GArray *unfitted;
     double unfitted_ns, misses;
@@ -31,6 +33,7 @@ struct thread_time {
     double placed_ns;         // in gaps
     // Set at the end.
     double true_ns, scale, late_share;
+    double repaid_ns; // unsampled time that other threads' surplus samples had hidden
 };
 
 struct late_sample {
@@ -152,6 +155,7 @@ void cpu_time_take_sample(struct cpu_time *time, const struct thread *thread,
         g_array_index(tally->rows, uint32_t, tally->rows->len - 1) != thread->row)
         g_array_append_val(tally->rows, thread->row);
     time->has_cpu[sample->cpu < MAX_CPUS ? sample->cpu : 0] = true;
+    tally->samples++;
     tally->sampled_ns += sample->weight;
     tally->longest_ns = MAX(tally->longest_ns, sample->weight);
     tally->late_ns += late_ns;
@@ -238,24 +242,59 @@ static double fit_to_total(struct cpu_time *time, double total_ns, double sample
         tally->late_share *= late_ns ? room_ns / late_ns : 0;
         tally->scale =
             MAX(tally->scale * (sampled_ns > total_ns ? total_ns / sampled_ns : 1), 1e-9);
+    }
+    return MIN(sampled_ns, total_ns) + room_ns;
+}
+
+static void write_weights(const struct cpu_time *time)
+{
+    EACH_TALLY (tally, time)
         for (size_t i = 0; tally->rows && i < tally->rows->len; i++)
             ((Pb__Thread *)builder_row(time->context->builder, TABLE_THREADS,
                                        g_array_index(tally->rows, uint32_t, i)))
                 ->cpu_scale = tally->scale == 1 ? 0 : tally->scale;
-    }
     for (size_t i = 0; i < time->late_samples->len; i++) {
         struct late_sample *late = &g_array_index(time->late_samples, struct late_sample, i);
         const struct thread_time *tally = tally_at(time, late->number);
         late->sample.weight += MIN(late->late_ns * tally->late_share / tally->scale, 1e18);
         builder_add_sample(time->context->builder, &late->sample);
     }
-    return MIN(sampled_ns, total_ns) + room_ns;
 }
 
 static double missing_ns(const struct thread_time *tally)
 {
     double given_ns = tally->sampled_ns * tally->scale + tally->late_ns * tally->late_share;
     return MAX(tally->true_ns - given_ns, 0);
+}
+
+static double surplus_ns(const struct thread_time *tally)
+{
+    return tally->true_ns ? MAX(tally->sampled_ns * tally->scale - tally->true_ns, 0) : 0;
+}
+
+static double owed_ns(const struct thread_time *tally)
+{
+    return tally->samples >= MIN_OWN_SAMPLES ? missing_ns(tally) : 0;
+}
+
+// A clock that runs across threads gives some more samples than their time. That leaves too little
+// of the total for what the others lack, so it is taken back for those with many samples.
+static void repay(struct cpu_time *time, double unsampled_ns)
+{
+    double all_missing_ns = 0, all_owed_ns = 0, all_surplus_ns = 0;
+    EACH_TALLY (tally, time) {
+        all_missing_ns += missing_ns(tally);
+        all_owed_ns += owed_ns(tally);
+        all_surplus_ns += surplus_ns(tally);
+    }
+    if (!all_owed_ns || !all_surplus_ns || unsampled_ns >= all_missing_ns)
+        return;
+    double moved_ns = MIN(all_owed_ns * (1 - unsampled_ns / all_missing_ns), all_surplus_ns);
+    EACH_TALLY (tally, time) {
+        tally->repaid_ns = moved_ns * owed_ns(tally) / all_owed_ns;
+        if (surplus_ns(tally))
+            tally->scale -= moved_ns * surplus_ns(tally) / all_surplus_ns / tally->sampled_ns;
+    }
 }
 
 static void add_unsampled(const struct cpu_time *time, uint32_t row, double weight,
@@ -291,6 +330,7 @@ static void place_unsampled(const struct cpu_time *time, const struct cpu_time_t
             continue;
         const Pb__Thread *row = threads_row(time->context->threads, tally->thread);
         double own_ns = all_missing_ns ? shared_ns * missing_ns(tally) / all_missing_ns : shared_ns;
+        own_ns += tally->repaid_ns;
         double gaps_ns = MIN(own_ns, tally->placed_ns);
         in_gaps[tally->thread->number] = gaps_ns ? gaps_ns / tally->placed_ns : 0;
         add_unsampled(time, tally->thread->row, own_ns - gaps_ns,
@@ -326,6 +366,9 @@ uint64_t cpu_time_settle(struct cpu_time *time, const struct cpu_time_totals *to
                           ? MAX(totals->rusage_ns, MIN(least_ns, sampled_ns))
                           : MAX(true_ns, sampled_ns);
     total_ns = MIN(total_ns, totals->capacity_ns ?: total_ns);
-    place_unsampled(time, totals, total_ns - fit_to_total(time, total_ns, sampled_ns));
+    double unsampled_ns = total_ns - fit_to_total(time, total_ns, sampled_ns);
+    repay(time, unsampled_ns);
+    write_weights(time);
+    place_unsampled(time, totals, unsampled_ns);
     return MIN(stolen_ns, (double)INT64_MAX);
 }
