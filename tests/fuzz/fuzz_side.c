@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static uint32_t round;
     uint8_t choice = size ? *data : 0;
     struct side_reader reader = {side_frames_new(), &thread, choice & 4 ? 4 : 8, round += 2};
-    struct python_thread python = {{8 + choice % 4, 0, CODE_TYPE_ADDR, TEXT_TYPE_ADDR},
+    struct python_thread python = {{8 + choice % 4, 0, CODE_TYPE_ADDR, TEXT_TYPE_ADDR, 0, 0},
                                    .state_addr = STATE_ADDR};
     struct cursor stack = memory = cursor_over(data, size, false);
     struct side_reading reading = {0};

@@ -1,7 +1,8 @@
-"""brief_threads.py SECONDS: starts a thread of about 0.5 ms for each request, as a simple
-server does, and works a little between them. It prints its PID, and at the end each function's CPU
-time."""
+"""brief_threads.py SECONDS [native]: starts a thread of about 0.5 ms for each request, as a simple
+server does, and works a little between them. With `native`, the answer is an extension module's
+work. It prints its PID, and at the end each function's CPU time."""
 
+import decimal
 import os
 import sys
 import threading
@@ -14,6 +15,8 @@ def parse():
 
 
 def answer():
+    if sys.argv[2:]:
+        return decimal.Context(prec=150).ln(7)
     for i in range(4000):
         i * i
 

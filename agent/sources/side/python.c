@@ -16,8 +16,6 @@ enum {
     OWNED_BY_GENERATOR = 1,
     RESUME_TRIES = 32,
     CACHE_SLOTS = 1024,
-    // The next instruction is past the running one and its inline cache.
-    INSTRUCTION_BYTES = 24,
     BELOW_ANCHOR_BYTES = 512,
     ABOVE_ANCHOR_BYTES = 768,
     SAVED_REGISTER_BYTES = 64,
@@ -99,7 +97,7 @@ static uintptr_t find_state(const struct side_reader *reader, const struct pytho
 
 static bool is_next_instruction(uintptr_t value, const struct side_reading *reading)
 {
-    return value - reading->instruction_addr <= INSTRUCTION_BYTES;
+    return value - reading->instruction_addr <= PYTHON_INSTRUCTION_BYTES;
 }
 
 bool python_learn(const struct side_reader *reader, struct python_thread *thread,

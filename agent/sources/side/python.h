@@ -5,7 +5,9 @@
 #include "agent/sources/side/python_code.h"
 
 enum {
-    PYTHON_ANCHORS = 64
+    PYTHON_ANCHORS = 64,
+    // The next instruction is past the running one and its inline cache.
+    PYTHON_INSTRUCTION_BYTES = 24,
 };
 
 // All zeros at first, but for `python`.

@@ -7,6 +7,7 @@
 struct python {
     unsigned minor; // of its version
     uintptr_t runtime_addr, code_type_addr, text_type_addr;
+    uintptr_t code_addr, code_bytes; // of its machine code
 };
 
 struct python_place {

@@ -40,6 +40,8 @@ struct runtime runtime_find(struct buffer *known, const struct files *files,
         runtime.python.runtime_addr += bias;
         runtime.python.code_type_addr += bias;
         runtime.python.text_type_addr += bias;
+        runtime.python.code_addr = mapping->runtime_addr;
+        runtime.python.code_bytes = mapping->size_bytes;
         if (runtime.is_go || runtime.is_python)
             return runtime;
     }

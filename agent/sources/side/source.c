@@ -4,9 +4,6 @@
 // Python's are read at moments that the program has no part in, so they are as fair a sample as the
 // kernel's. Go's count only for the samples within the very call that they were read in. On x86-64
 // the kernel can often follow them itself, when it takes the sample.
-//
-// A brief Python thread has ended before its first sample is seen. For such threads a process gets
-// a stand-in, which reads whichever unknown thread holds the interpreter's lock.
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/timerfd.h>
@@ -21,6 +18,7 @@
 #include "agent/sources/side/python.h"
 #include "agent/sources/side/queue.h"
 #include "agent/sources/side/runtime.h"
+#include "agent/sources/side/stand_in.h"
 #include "agent/sources/source.h"
 #include "proto/clock.h"
 
@@ -32,6 +30,7 @@
 
 enum {
     MAX_THREADS = 32,
+    MAX_STAND_INS = 16,
     REACH_PERIODS = 8, // of CPU time, for which a reading stands at most
     // A call into C is looked at so many times as often as it is sampled, and less as it goes on.
     GO_HASTE = 4,
@@ -54,7 +53,6 @@ struct side_thread {
     struct side_reading fresh;
     struct side_queue queue;
     struct side_alarm alarm; // set while it is not busy
-    bool stands_in;          // under the number of its process
 };
 
 struct side_stacks {
@@ -63,6 +61,7 @@ struct side_stacks {
     struct side_frames *frames;
     struct buffer runtimes;
     struct side_thread *threads[MAX_THREADS];
+    struct stand_in *stand_ins[MAX_STAND_INS];
     int timer_fd; // -1 until a thread is followed
     uint64_t began_ns, was_due_ns, due_ns, period_ns, cost_ns;
     uint32_t round, random;
@@ -81,7 +80,7 @@ static bool calls_c(const struct side_thread *thread)
 
 static bool can_read(const struct side_thread *thread)
 {
-    return calls_c(thread) || thread->python.state_addr || thread->stands_in;
+    return calls_c(thread) || thread->python.state_addr;
 }
 
 static void drop_thread(struct side_thread **slot)
@@ -95,12 +94,11 @@ static void drop_thread(struct side_thread **slot)
 }
 
 // Its own, or else one that it may take. NULL if all threads are busy.
-static struct side_thread **slot_for(struct side_stacks *side, uint32_t tid, bool stands_in,
-                                     uint64_t time_ns)
+static struct side_thread **slot_for(struct side_stacks *side, uint32_t tid, uint64_t time_ns)
 {
     struct side_thread **spare = NULL;
     for (struct side_thread **slot = side->threads; slot < side->threads + MAX_THREADS; slot++) {
-        if (*slot && (*slot)->id.tid == tid && (*slot)->stands_in == stands_in)
+        if (*slot && (*slot)->id.tid == tid)
             return slot;
         if (!*slot || ((!spare || *spare) && (*slot)->sampled_ns + YIELDING_NS < time_ns))
             spare = slot;
@@ -113,10 +111,10 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
 {
     size_t mappings = address_space_count(tasks_code(thread));
     struct side_thread **slot = thread->notes.plain_mappings != mappings
-                                    ? slot_for(side, thread->id.tid, false, sample->time_ns)
+                                    ? slot_for(side, thread->id.tid, sample->time_ns)
                                     : NULL;
-    if (!slot || (*slot && (*slot)->process == thread->process &&
-                  (*slot)->id.tid == thread->id.tid && !(*slot)->stands_in))
+    if (!slot ||
+        (*slot && (*slot)->process == thread->process && (*slot)->id.tid == thread->id.tid))
         return slot ? *slot : NULL;
     struct runtime runtime =
         runtime_find(&side->runtimes, recorder_files(side->recorder), tasks_code(thread));
@@ -155,13 +153,13 @@ static char read_state(const struct side_thread *thread)
 
 // A thread that has just ended leaves the address of its state to the next.
 static uintptr_t find_unknown_holder(const struct side_stacks *side,
-                                     const struct side_thread *stand_in)
+                                     const struct stand_in *stand_in)
 {
     uintptr_t addr = python_find_holder(&stand_in->reader, &stand_in->python.python);
     for (size_t i = 0; i < MAX_THREADS; i++) {
         const struct side_thread *other = side->threads[i];
-        if (other && other != stand_in && other->process == stand_in->process &&
-            other->python.state_addr == addr && read_state(other))
+        if (other && other->process == stand_in->process && other->python.state_addr == addr &&
+            read_state(other))
             return 0;
     }
     return addr;
@@ -171,11 +169,9 @@ static uintptr_t find_unknown_holder(const struct side_stacks *side,
 static void read_thread(struct side_stacks *side, struct side_thread *thread)
 {
     thread->reader.round = side->round;
-    if (thread->stands_in)
-        thread->python.state_addr = find_unknown_holder(side, thread);
     if (calls_c(thread))
         go_look(&thread->reader, &thread->call);
-    else if (thread->python.state_addr && (thread->stands_in || read_state(thread) == 'R'))
+    else if (thread->python.state_addr && read_state(thread) == 'R')
         python_read(&thread->reader, &thread->python, &thread->fresh);
 }
 
@@ -185,7 +181,7 @@ static void settle(const struct side_stacks *side, struct side_thread *thread,
                    const struct thread_clock *clock)
 {
     bool had_cpu =
-        thread->stands_in || clock->left_ns >= side->was_due_ns ||
+        clock->left_ns >= side->was_due_ns ||
         (clock->left_ns <= clock->entered_ns && clock->entered_ns <= thread->fresh.time_ns);
     if (thread->fresh.frame && had_cpu)
         side_queue_add(&thread->queue, &thread->fresh, side->period_ns);
@@ -272,28 +268,23 @@ static bool charge_own(struct side_stacks *side, struct side_thread *thread,
     return charged;
 }
 
-static void charge_stand_in(struct side_stacks *side, const struct side_thread *thread,
-                            const struct sample *sample, uint64_t weight_ns)
+// NULL if too many processes have one.
+static struct stand_in *stand_in_for(struct side_stacks *side, const struct side_thread *thread)
 {
-    uint32_t pid = thread->id.pid;
-    struct side_thread **slot = slot_for(side, pid, true, sample->time_ns);
-    if (!slot || *slot == thread)
-        return;
-    if (!*slot || !(*slot)->stands_in || (*slot)->process != thread->process) {
-        drop_thread(slot);
-        *slot = must_alloc(sizeof **slot);
-        (*slot)->id = (struct task_id){pid, pid};
-        (*slot)->process = thread->process;
-        (*slot)->reader = thread->reader;
-        (*slot)->stat_fd = -1;
-        (*slot)->python.python = thread->python.python;
-        (*slot)->stands_in = true;
+    struct stand_in **spare = NULL;
+    for (struct stand_in **slot = side->stand_ins; slot < side->stand_ins + MAX_STAND_INS; slot++) {
+        if (*slot && (*slot)->pid == thread->id.pid && (*slot)->process == thread->process)
+            return *slot;
+        spare = *slot ? spare : slot;
     }
-    (*slot)->sampled_ns = sample->time_ns;
-    const struct side_reading *charged =
-        side_queue_take(&(*slot)->queue, weight_ns, REACH_PERIODS * side->period_ns);
-    if (charged)
-        tell(side, sample, charged->frame, SIDE_OF_STAND_IN, 0, 0);
+    if (!spare)
+        return NULL;
+    struct stand_in *new = *spare = must_alloc(sizeof *new);
+    new->pid = thread->id.pid;
+    new->process = thread->process;
+    new->reader = thread->reader;
+    new->python.python = thread->python.python;
+    return new;
 }
 
 static void inspect_python(struct side_stacks *side, struct side_thread *thread,
@@ -301,10 +292,15 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
 {
     uint64_t weight_ns = side->start->interval_ns * (sample->period ?: SAMPLE_WHOLE_PERIOD) /
                          SAMPLE_WHOLE_PERIOD * (sample->overruns + UINT64_C(1));
-    bool may_be_brief = thread->id.tid != thread->id.pid &&
-                        sample->time_ns < thread->followed_ns + REACH_PERIODS * side->period_ns;
-    if (!charge_own(side, thread, sample, stack, weight_ns) && may_be_brief)
-        charge_stand_in(side, thread, sample, weight_ns);
+    uint64_t reach_ns = REACH_PERIODS * side->period_ns;
+    bool may_be_brief =
+        thread->id.tid != thread->id.pid && sample->time_ns < thread->followed_ns + reach_ns;
+    if (charge_own(side, thread, sample, stack, weight_ns) || !may_be_brief)
+        return;
+    struct stand_in *stand_in = stand_in_for(side, thread);
+    if (stand_in)
+        tell(side, sample, stand_in_charge(stand_in, sample, stack, weight_ns, reach_ns),
+             SIDE_OF_STAND_IN, 0, 0);
 }
 
 static void inspect(void *state, struct thread *known, const struct sample *sample,
@@ -347,19 +343,52 @@ static bool is_busy(struct side_stacks *side, struct side_thread *thread, uint64
     return is_recent;
 }
 
+// A thread of that process, or NULL.
+static const struct thread *find_living(const struct side_stacks *side, uint32_t tid,
+                                        const struct process *process)
+{
+    const struct thread *known = tasks_find(recorder_tasks(side->recorder), tid);
+    return known && !known->ended && known->process == process ? known : NULL;
+}
+
+// Returns whether there are any.
+static bool read_stand_ins(struct side_stacks *side, bool is_due, bool is_cleared, uint64_t now_ns)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < MAX_STAND_INS; i++) {
+        struct stand_in *stand_in = side->stand_ins[i];
+        const struct thread *known =
+            stand_in ? find_living(side, stand_in->pid, stand_in->process) : NULL;
+        if (!known || now_ns >= stand_in->sampled_ns + BUSY_NS) {
+            free(stand_in);
+            side->stand_ins[i] = NULL;
+            continue;
+        }
+        has_any = true;
+        if (is_cleared)
+            stand_in->queue = (struct side_queue){0};
+        stand_in->reader.thread = known;
+        stand_in->reader.round = side->round;
+        uintptr_t state_addr = is_due ? find_unknown_holder(side, stand_in) : 0;
+        if (state_addr)
+            stand_in_read(stand_in, state_addr, side->period_ns);
+    }
+    return has_any;
+}
+
 // Returns the period that the busy threads ask for, or 0 if there are none.
 static uint64_t read_threads(struct side_stacks *side, bool is_due, uint64_t now_ns)
 {
     bool is_cleared = is_due && side_frames_make_room(side->frames);
     side->round += is_due + is_cleared;
-    side->has_readable = false;
-    uint64_t least_ns = 0, usual_ns = MAX(side->start->interval_ns, NS_PER_MS);
+    side->has_readable = read_stand_ins(side, is_due, is_cleared, now_ns);
+    uint64_t usual_ns = MAX(side->start->interval_ns, NS_PER_MS);
+    uint64_t least_ns = side->has_readable ? usual_ns : 0;
     for (struct side_thread **slot = side->threads; slot < side->threads + MAX_THREADS; slot++) {
         struct side_thread *thread = *slot;
         const struct thread *known =
-            thread ? tasks_find(recorder_tasks(side->recorder), thread->id.tid) : NULL;
-        if (!known || known->ended || known->process != thread->process ||
-            (thread->stands_in && now_ns >= thread->sampled_ns + BUSY_NS)) {
+            thread ? find_living(side, thread->id.tid, thread->process) : NULL;
+        if (!known) {
             drop_thread(slot);
             continue;
         }
@@ -446,6 +475,8 @@ static void release(void *state)
     struct side_stacks *side = state;
     for (size_t i = 0; i < MAX_THREADS; i++)
         drop_thread(&side->threads[i]);
+    for (size_t i = 0; i < MAX_STAND_INS; i++)
+        free(side->stand_ins[i]);
     if (side->recorder)
         fd_close(&side->timer_fd);
     side_frames_free(side->frames);

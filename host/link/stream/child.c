@@ -33,7 +33,6 @@ static struct child *child_new(bool own_group)
     return child;
 }
 
-// Destroys `actions`.
 enum {
     CHECKED_FDS = 256 // sonde's own have the lowest free numbers
 };
@@ -55,6 +54,7 @@ static void close_strays(posix_spawn_file_actions_t *actions, int kept_fd)
             posix_spawn_file_actions_addclose(actions, fd);
 }
 
+// Destroys `actions`.
 static bool spawn(struct child *child, const char *const *argv, posix_spawn_file_actions_t *actions,
                   GError **error)
 {
