@@ -12,6 +12,9 @@
 
 #define REVIEW_NS (15 * NS_PER_MS)
 #define LAUNCH_NS (100 * NS_PER_MS) // until which a launch is taken to start brief threads
+// For which a CPU keeps its own clock once it is idle. Brief threads come and go between CPUs, and
+// each change of clocks loses some samples.
+#define LINGER_NS (250 * NS_PER_MS)
 
 enum {
     MAX_FINE_RATIO = 16,
@@ -348,6 +351,9 @@ static void review_cpus(struct clock_source *source, unsigned busy, uint64_t now
             source->may_use_cpus &&
             (switches || (busy != NEVER_BUSY &&
                           has_been_busy(source, *number, now_ns, busy >> cpu->has_own_clock)));
+        cpu->wanted_ns = wants ? now_ns : cpu->wanted_ns;
+        wants |= source->may_use_cpus && cpu->has_own_clock && !sees_all && busy != NEVER_BUSY &&
+                 now_ns < cpu->wanted_ns + LINGER_NS;
         if (wants && !cpu->has_own_clock)
             wants = source->may_use_cpus =
                 (sees_all || !source->base.stack_bytes || perf_may_meet_strangers(context)) &&

@@ -44,6 +44,7 @@ struct clock_owner {
 struct clock_cpu {
     struct period_thinning thinning;
     bool has_own_clock;
+    uint64_t wanted_ns; // when it was last busy enough for that
     uint32_t turns_then;
     uint64_t busy_then_ns;
     uint64_t period_ns;   // the mean of its last samples
