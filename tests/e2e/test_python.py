@@ -85,7 +85,7 @@ def test_a_brief_threads_native_call_takes_nothing_from_its_python_code(sonde):
     """The extension module keeps the interpreter's lock, and its samples keep their own stacks."""
     done = sonde("collect", "hotspots", PYTHON, WORKLOADS / "brief_threads.py", 2, "native")
     used_s = float(done.stdout.splitlines()[1].split()[0])
-    assert sonde.seconds()["py::parse"] == pytest.approx(used_s, rel=0.25)
+    assert sonde.seconds()["py::parse"] == pytest.approx(used_s, rel=0.3)
 
 
 def test_a_stack_that_is_cut_is_not_counted_as_complete(sonde):

@@ -237,8 +237,7 @@ static void inspect_go(struct side_stacks *side, struct thread *known, struct si
     }
 }
 
-// Returns whether the thread had a reading for the sample.
-static bool charge_own(struct side_stacks *side, struct side_thread *thread,
+static void charge_own(struct side_stacks *side, struct side_thread *thread,
                        const struct sample *sample, struct cursor stack, uint64_t weight_ns)
 {
     uint64_t reach_ns = REACH_PERIODS * side->period_ns;
@@ -249,7 +248,7 @@ static bool charge_own(struct side_stacks *side, struct side_thread *thread,
                               *charged = side_queue_take(&thread->queue, weight_ns, reach_ns),
                               *last = side_queue_newest(&thread->queue);
     if (!python_learn(&thread->reader, &thread->python, sample, stack, last))
-        return false;
+        return;
     thread->sampled_ns = sample->time_ns;
     if (was_idle)
         read_thread(side, thread);
@@ -265,7 +264,6 @@ static bool charge_own(struct side_stacks *side, struct side_thread *thread,
     if (charged)
         tell(side, sample, charged->frame, number_call(charged), matched ? matched->frame : 0,
              matched ? number_call(matched) : 0);
-    return charged;
 }
 
 // NULL if too many processes have one.
@@ -293,10 +291,13 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
     uint64_t weight_ns = side->start->interval_ns * (sample->period ?: SAMPLE_WHOLE_PERIOD) /
                          SAMPLE_WHOLE_PERIOD * (sample->overruns + UINT64_C(1));
     uint64_t reach_ns = REACH_PERIODS * side->period_ns;
-    bool may_be_brief =
-        thread->id.tid != thread->id.pid && sample->time_ns < thread->followed_ns + reach_ns;
-    if (charge_own(side, thread, sample, stack, weight_ns) || !may_be_brief)
+    // A brief thread's own readings would all be of its end.
+    const struct thread *known = thread->reader.thread;
+    if (thread->id.tid == thread->id.pid || !known->was_born ||
+        known->cpu.total_ns >= reach_ns / 2) {
+        charge_own(side, thread, sample, stack, weight_ns);
         return;
+    }
     struct stand_in *stand_in = stand_in_for(side, thread);
     if (stand_in)
         tell(side, sample, stand_in_charge(stand_in, sample, stack, weight_ns, reach_ns),

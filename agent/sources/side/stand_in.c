@@ -5,9 +5,8 @@
 #include "agent/arch/arch.h"
 
 enum {
-    // A site is in doubt while native samples take over a quarter of its readings.
-    DOUBT_STEP = 3,
-    MAX_DOUBT = 30,
+    ALL = 256,     // as a share
+    SMOOTHING = 8, // readings
 };
 
 static struct stand_in_site *slot_of(struct stand_in *stand_in, uintptr_t instruction_addr)
@@ -25,15 +24,14 @@ void stand_in_read(struct stand_in *stand_in, uintptr_t state_addr, uint64_t per
     struct stand_in_site *site = slot_of(stand_in, reading.instruction_addr);
     if (site->instruction_addr != reading.instruction_addr)
         *site = (struct stand_in_site){.instruction_addr = reading.instruction_addr};
-    if (site->native_ns > period_ns / 2) {
+    bool is_native = site->native_ns > period_ns / 2;
+    site->native_share = ((SMOOTHING - 1) * site->native_share + is_native * ALL) / SMOOTHING;
+    // Where much is native, the rest may be native time without a sample, or a call that has cost
+    // the thread its CPU. It counts only once the other readings have run out.
+    if (is_native)
         site->native_ns -= MIN(period_ns, site->native_ns);
-        site->doubt = MIN(site->doubt + DOUBT_STEP, MAX_DOUBT);
-        return;
-    }
-    // The rest there may be unsampled native time, or a call that has cost the thread its CPU.
-    if (!site->doubt || stand_in->queue.overdrawn_ns)
+    else if (stand_in->queue.overdrawn_ns >= (4 * site->native_share + ALL / 2) / ALL * period_ns)
         side_queue_add(&stand_in->queue, &reading, period_ns);
-    site->doubt -= !!site->doubt;
 }
 
 // The PC is among the registers that hold no data.

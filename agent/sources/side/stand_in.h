@@ -22,7 +22,7 @@ struct stand_in {
     struct stand_in_site {
         uintptr_t instruction_addr;
         uint64_t native_ns;
-        unsigned doubt; // that its other readings are of the interpreter
+        unsigned native_share; // of its latest readings
     } sites[STAND_IN_SITES];
 };
 
