@@ -7,8 +7,10 @@
 
 enum {
     // How many other samples may borrow a matching one's native frames, and how many samples that
-    // lost their own are remembered. More would let a few samples stand for a long time.
-    LOANS = 32,
+    // lost their own are remembered. More would let a few samples stand for a long time. In calls
+    // of 0.2 ms, about one sample in 25 matches.
+    LOANS = 128,
+    SPARES = 32,
     ANY_CALL = 1 << 16, // in place of a call's number: the line's latest
     MAX_GO_WORDS = 4096,
     GO_STACK_ADDR = 1 << 30, // any will do
@@ -250,7 +252,7 @@ static uint32_t join_python(struct side_stacks *side, const struct trace_record 
             return own.stack;
     }
     uint32_t *spares = spares_of(side, entry);
-    *spares = MIN(*spares + 1, LOANS);
+    *spares = MIN(*spares + 1, SPARES);
     struct call *call = call_of(side, stack, record->values[1]);
     // The interpreter makes one call by different instructions, as it tunes the code.
     if (!call->stack && record->values[1])
