@@ -113,6 +113,23 @@ static void test_a_sleep_without_a_wake_up_was_still_due(void **unused)
     }
 }
 
+static void test_a_timer_passes_after_several_sleeps_without_a_wake_up(void **unused)
+{
+    (void)unused;
+    g_autoptr(GArray) waits = new_waits();
+    for (int cycle = 1; cycle <= CYCLES; cycle++) {
+        struct wait wait = sleep_until(cycle);
+        if ((wait.is_unheard = cycle >= 5 && cycle < 8)) {
+            wait.due_ns = wait.end_ns = wait.run_ns = wait.due_ns + MS / 2;
+            wait.has_timer = false;
+        }
+        if (cycle == 8)
+            wait = (struct wait){wait.due_ns, wait.due_ns, wait.due_ns, -1, .has_timer = true};
+        g_array_append_val(waits, wait);
+    }
+    assert_cycles(waits, CYCLES);
+}
+
 // After a stall of 35 ms, a script sleeps for 3 ms to get back to its grid.
 static void test_a_scripts_short_sleep_without_a_wake_up_is_regular(void **unused)
 {
@@ -136,6 +153,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_wait_at_the_exit_is_no_cycle),
         cmocka_unit_test(test_a_sleep_without_a_wake_up_was_still_due),
+        cmocka_unit_test(test_a_timer_passes_after_several_sleeps_without_a_wake_up),
         cmocka_unit_test(test_a_scripts_short_sleep_without_a_wake_up_is_regular),
         cmocka_unit_test(test_a_timer_that_shows_late_is_no_second_cycle),
         cmocka_unit_test(test_the_kernels_own_timer_is_no_cycle_of_a_loop_that_never_blocks),

@@ -112,11 +112,30 @@ static void test_any_segments_may_be_missing(void **unused)
         check(lost, lost);
 }
 
+// The wake-up of the sleep that follows is missing.
+static void test_a_timer_that_has_kept_its_thread_awake_does_not_end_the_next_wait(void **unused)
+{
+    (void)unused;
+    struct made_recording made = made_recording_begin("waits", CPUS, 1);
+    const struct trace_record records[] = {
+        {TRACE_RUN, MADE_TID, MADE_START_NS, 1, .values = {1}},
+        {TRACE_WAKE, MADE_TID, MADE_START_NS + 1000000, 3, .values = {0, 1, 10}},
+        {TRACE_BLOCK, MADE_TID, MADE_START_NS + 1010000, .count = 0},
+        {TRACE_RUN, MADE_TID, MADE_START_NS + 2010000, 1, .values = {1}},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(records); i++)
+        made_recording_add(&made, records[i]);
+    made_recording_cut(&made, MADE_START_NS, false);
+    owned(profile) profile = made_recording_end(&made, MADE_START_NS + 3000000);
+    assert_int_equal(made_thread_total(profile, METRIC_WAIT_TIME, 0), 1000000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_thread_has_its_times),
         cmocka_unit_test(test_any_segments_may_be_missing),
+        cmocka_unit_test(test_a_timer_that_has_kept_its_thread_awake_does_not_end_the_next_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

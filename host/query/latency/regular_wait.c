@@ -14,6 +14,7 @@ enum {
     GRID_NS = 3000,
     SAME_SLEEP_NS = 200000, // by which sleeps of one length can seem to differ
     GRID_STRIDE = 64,
+    MAX_OFF_GRID = 64, // waits in a row
     // Where stacks come from polling, that of a shorter wait may be another's.
     SURELY_SEEN_NS = 10000000,
 };
@@ -339,6 +340,15 @@ static bool stands_in(const struct profile *profile, const struct site *site,
            !strstr(call, "pause") && !strstr(call, "sigsuspend");
 }
 
+// One that a signal has cut short is not on the grid, nor are those whose wake-ups went unrecorded.
+static struct wait *last_on_grid(const GArray *regular)
+{
+    for (size_t back = 1; back <= MIN(regular->len, MAX_OFF_GRID); back++)
+        if (WAIT(regular, regular->len - back)->has_timer)
+            return WAIT(regular, regular->len - back);
+    return WAIT(regular, regular->len - 1);
+}
+
 // The site's own waits, and those that stand in for one.
 static GArray *gather(const struct profile *profile, const struct site *site, const GArray *waits,
                       bool is_estimated)
@@ -354,9 +364,8 @@ static GArray *gather(const struct profile *profile, const struct site *site, co
             last->has_timer = true;
             continue;
         }
-        // One that a signal has cut short is not on the grid.
-        if (last && regular->len > 1 && !last->has_timer && last[-1].has_timer && !wait->stack)
-            last--;
+        if (last && !wait->stack)
+            last = last_on_grid(regular);
         bool is_own = next < site->waits->len && wait->stack &&
                       WAIT(site->waits, next)->begin_ns == wait->begin_ns &&
                       WAIT(site->waits, next)->end_ns == wait->end_ns;

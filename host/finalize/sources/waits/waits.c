@@ -191,6 +191,9 @@ static void take_change(struct waits *waits, struct waiter *waiter,
             builder_add_entry(waits->context->builder, PB__JOURNAL__KIND__TIMER_PASSED,
                               record->time_ns, waiter->thread->row, 0,
                               (waiter->timer_us - 1) * UINT64_C(1000));
+        // It cannot have been leaving the CPU that took the interrupt, so its next wait is another.
+        if (waiter->state == STATE_RUNNING && waiter->timer_us && waiter->timer_cpu == waiter->cpu)
+            waiter->waker = 0;
         break;
     case TRACE_READY_TIME:
         waiters_add_ready_time(waits, waiter, record);
