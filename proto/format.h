@@ -204,7 +204,6 @@ enum machine_use {
     USE_TIMER_START,  // fields: the timer, and when it is due
     USE_TIMER_EXPIRY, // the timer, the time on its clock, and its function
     USE_TIMER_END,    // of its function
-    USE_DELIVERY,     // of a packet that USE_LOOPBACK told of
     USE_SUM_END,      // as USE_SPAN_END, but the spans are summed by their first field
 };
 

@@ -158,7 +158,7 @@ static void take(struct perf_source *source, struct ring_record *record)
     struct trace_record hit = {TRACE_MACHINE_EVENT, record->id.tid, record->time_ns, FIRST_FIELD,
                                .values = {event->index, record->cpu}};
     struct loopback *loopback = &context->cpus[record->cpu].loopback;
-    bool is_in_interrupt = perf_interrupt_flags(record);
+    unsigned flags = perf_interrupt_flags(record);
     tracefs_read_fields(event->fields, MIN(point->n_fields, FIELDS), &record->fields.raw, &hit);
     uint32_t segment = recorder_segment(context->recorder);
     switch (point->use) {
@@ -170,11 +170,15 @@ static void take(struct perf_source *source, struct ring_record *record)
         recorder_trace(context->recorder, &hit);
         break;
     case USE_SPAN_BEGIN:
+        if (flags == IN_SOFTIRQ)
+            loopback_begin_softirq(loopback, hit.tid, hit.values[FIRST_FIELD]);
         hit.values[2] = context->cpus[record->cpu].spans_ns;
         memcpy(event->name, hit.text ?: "", hit.text_bytes = MIN(hit.text_bytes, NAME_BYTES));
         break;
     case USE_SPAN_END:
     case USE_SUM_END:
+        if (flags == IN_SOFTIRQ)
+            loopback_end_softirq(loopback);
         if (event == perf_source_event(source, 0) || event[-1].index + 1 != event->index)
             break;
         event[-1].last.text = event[-1].name;
@@ -186,10 +190,7 @@ static void take(struct perf_source *source, struct ring_record *record)
         event[-1].last.kind = 0;
         break;
     case USE_LOOPBACK:
-        loopback_send(loopback, hit.tid, is_in_interrupt, hit.time_ns);
-        break;
-    case USE_DELIVERY:
-        loopback_deliver(loopback, hit.tid, hit.time_ns);
+        loopback_send(loopback, hit.tid, flags, hit.time_ns);
         break;
     default:
         take_timer((struct machine_source *)source, record, &hit, point->use);
@@ -203,8 +204,10 @@ static void forget(struct perf_source *source)
 {
     struct machine_source *machine = (struct machine_source *)source;
     memset(machine->timers, 0, sizeof machine->timers);
-    PERF_EACH_CPU (cpu, source->context)
+    PERF_EACH_CPU (cpu, source->context) {
         source->context->cpus[*cpu].timer = NULL;
+        source->context->cpus[*cpu].loopback = (struct loopback){0};
+    }
     for (size_t i = 0; i < perf_source_count(source); i++)
         ((struct machine_event *)perf_source_event(source, i))->last.kind = 0;
 }

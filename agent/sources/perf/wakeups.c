@@ -9,8 +9,7 @@
 #define WAKING "sched/sched_waking"
 
 enum {
-    ALIAS_SLOTS = 4096,
-    STRANGER_TID = INT32_MAX,
+    ALIAS_SLOTS = 4096
 };
 
 // Tracepoints number threads as the first PID namespace does, and perf as the agent's does.

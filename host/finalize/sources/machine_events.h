@@ -28,7 +28,6 @@ enum machine_event {
     MACHINE_SINGLE_CALL_SUM = MACHINE_CALL_SUM + 2,
     MACHINE_WORK_SUM = MACHINE_SINGLE_CALL_SUM + 2,
     MACHINE_KILL = MACHINE_WORK_SUM + 2, // the victim of the out-of-memory killer
-    MACHINE_DELIVERY,
     MACHINE_EVENTS,
 };
 
@@ -52,7 +51,6 @@ struct machine_event_row {
                               {"hrtimer", "now", "function"}},                                     \
     [MACHINE_TIMER_END] = {"timer/hrtimer_expire_exit", USE_TIMER_END, "", {0}},                   \
     [MACHINE_LOOPBACK] = {"net/netif_rx", USE_LOOPBACK, "name == \"lo\"", {0}},                    \
-    [MACHINE_DELIVERY] = {"net/netif_receive_skb", USE_DELIVERY, "name == \"lo\"", {0}},           \
     [MACHINE_UNINTERRUPTIBLE] = {"sched/sched_switch", USE_EACH, "prev_state == 2", {0}}
 
 static inline bool machine_event_is(const struct trace_record *record, enum machine_event event)
