@@ -148,6 +148,24 @@ static void test_a_scripts_short_sleep_without_a_wake_up_is_regular(void **unuse
     assert_int_equal(waits->len, CYCLES);
 }
 
+// It has worked for longer than usual, after a sleep that ended late.
+static void test_a_scripts_short_sleep_after_one_without_a_wake_up_is_regular(void **unused)
+{
+    (void)unused;
+    g_autoptr(GArray) waits = new_waits();
+    for (int cycle = 1; cycle <= CYCLES; cycle++) {
+        struct wait wait = sleep_until(cycle);
+        if ((wait.is_unheard = cycle == 5)) {
+            wait.due_ns = wait.end_ns = wait.run_ns = wait.due_ns + MS;
+            wait.has_timer = false;
+        }
+        wait.begin_ns += cycle == 6 ? 5 * MS : 0;
+        g_array_append_val(waits, wait);
+    }
+    sleep_calls_keep_regular(waits);
+    assert_int_equal(waits->len, CYCLES);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -155,6 +173,7 @@ int main(void)
         cmocka_unit_test(test_a_sleep_without_a_wake_up_was_still_due),
         cmocka_unit_test(test_a_timer_passes_after_several_sleeps_without_a_wake_up),
         cmocka_unit_test(test_a_scripts_short_sleep_without_a_wake_up_is_regular),
+        cmocka_unit_test(test_a_scripts_short_sleep_after_one_without_a_wake_up_is_regular),
         cmocka_unit_test(test_a_timer_that_shows_late_is_no_second_cycle),
         cmocka_unit_test(test_the_kernels_own_timer_is_no_cycle_of_a_loop_that_never_blocks),
     };

@@ -9,6 +9,7 @@ enum {
     // So many other sleeps in a row are the loop's own, at a new rate.
     MIN_SLOWER_SLEEPS = 3,
     MIN_FASTER_SLEEPS = 20,
+    MAX_UNHEARD = 16, // in a row
 };
 
 struct rhythm {
@@ -96,6 +97,20 @@ static bool follows(const struct wait *wait, const struct wait *last, int64_t pe
             is_same(wait->due_ns - last->run_ns, period_ns));
 }
 
+// Whether it is on the grid of the sleeps that are `kept`, of which the last may have no record of
+// when they were due.
+static bool follows_kept(const GArray *waits, size_t kept, const struct wait *wait,
+                         int64_t period_ns)
+{
+    size_t back = 1;
+    while (back < MIN(kept, MAX_UNHEARD) && WAIT(waits, kept - back)->is_unheard)
+        back++;
+    return kept && (follows(wait, WAIT(waits, kept - 1), period_ns) ||
+                    (period_ns && is_same(wait->due_ns - WAIT(waits, kept - back)->due_ns -
+                                              (int64_t)(back - 1) * period_ns,
+                                          period_ns)));
+}
+
 // Among lengths that are random or adapt to something, an odd one says nothing.
 static bool is_exact(const GArray *waits, struct rhythm rhythm)
 {
@@ -138,7 +153,7 @@ static bool is_regular(const struct wait *wait, const struct wait *last, struct 
         return true;
     // After a stall, a loop sleeps for whatever brings it back to its rhythm.
     bool is_behind = last ? wait->begin_ns > last->due_ns + rhythm.period_ns : !wait_is_yield(wait);
-    return follows(wait, last, rhythm.period_ns) || (is_behind && length_ns <= rhythm.period_ns);
+    return is_behind && length_ns <= rhythm.period_ns;
 }
 
 // How many sleeps from `first` on are the loop's own at another rate, or 0.
@@ -166,8 +181,10 @@ void sleep_calls_keep_regular(GArray *waits)
         bool is_constant = false;
         for (int n = 0; n < constant_count; n++)
             is_constant |= is_same(asked_ns(wait), constants_ns[n]);
-        bool keeps = i < at_new_rate_until || (is_constant ? follows(wait, last, rhythm.period_ns)
-                                                           : is_regular(wait, last, rhythm));
+        bool keeps = i < at_new_rate_until ||
+                     ((is_constant || wait->has_timer || wait->is_unheard) &&
+                      follows_kept(waits, kept, wait, rhythm.period_ns)) ||
+                     (!is_constant && is_regular(wait, last, rhythm));
         if (!keeps && !wait_is_yield(wait))
             at_new_rate_until = i + count_at_new_rate(waits, i, rhythm);
         if (keeps || i < at_new_rate_until)
