@@ -225,8 +225,10 @@ def test_interrupts(sonde, late):
 
 
 @pytest.mark.full
-def test_interrupts_on_a_board(sonde, board, board_late):
-    with board.setting("fs.epoll.max_user_watches", 1000000):
+def test_interrupts_on_a_board(sonde, tmp_path_factory, board_late):
+    """The faster the emulator, the more of the kernel's memory it takes to make them long."""
+    with Board(tmp_path_factory.mktemp("roomy"), "arm64", "--memory", 1024) as board:
+        board.run("sysctl -qw fs.epoll.max_user_watches=4000000")
         output = collect_on(sonde, board, board_late, "absolute", 20, "interrupt", "interrupts-off")
     assert min(measured(output)[8], measured(output)[16]) > 0.02
     found = late_cycles(sonde)
