@@ -27,6 +27,8 @@
 #define EXPECTING_NS (NS_PER_S / 4)  // from the start, for which a first sample is watched for
 #define ROUSED_NS (20 * NS_PER_MS)   // for which it is read after its alarm, unless a sample comes
 #define GO_HASTE_NS (50 * NS_PER_MS) // after a sample was given its callers
+// Of CPU time. A thread that ends sooner would have readings of its own only from its end.
+#define YOUNG_NS (4 * NS_PER_MS)
 
 enum {
     MAX_THREADS = 32,
@@ -50,6 +52,7 @@ struct side_thread {
     uint64_t joined_ns;
     // Python's. A reading is `fresh` until the records of its time have been drained.
     struct python_thread python;
+    uint64_t used_ns; // by its samples
     struct side_reading fresh;
     struct side_queue queue;
     struct side_alarm alarm; // set while it is not busy
@@ -291,10 +294,12 @@ static void inspect_python(struct side_stacks *side, struct side_thread *thread,
     uint64_t weight_ns = side->start->interval_ns * (sample->period ?: SAMPLE_WHOLE_PERIOD) /
                          SAMPLE_WHOLE_PERIOD * (sample->overruns + UINT64_C(1));
     uint64_t reach_ns = REACH_PERIODS * side->period_ns;
-    // A brief thread's own readings would all be of its end.
     const struct thread *known = thread->reader.thread;
-    if (thread->id.tid == thread->id.pid || !known->was_born ||
-        known->cpu.total_ns >= reach_ns / 2) {
+    // Without records of switches, only its samples tell its CPU time.
+    bool is_young = thread->id.tid != thread->id.pid && known->was_born &&
+                    MAX(known->cpu.total_ns, thread->used_ns) < YOUNG_NS;
+    thread->used_ns += weight_ns;
+    if (!is_young) {
         charge_own(side, thread, sample, stack, weight_ns);
         return;
     }
