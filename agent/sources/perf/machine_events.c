@@ -117,6 +117,7 @@ static void take_timer(struct machine_source *source, const struct ring_record *
     }
     cpu->timer = use == USE_TIMER_EXPIRY && timer->addr == (uint32_t)fields[0] ? timer : NULL;
     cpu->timer_tid = record->id.tid;
+    cpu->has_timer_woken = false;
     // These let throttled threads run again.
     struct recorder *recorder = source->base.context->recorder;
     hit->text = kallsyms_name(recorder_kernel_names(recorder), fields[2]);

@@ -31,6 +31,7 @@ struct perf_cpu {
     bool has_own_backup;
     struct perf_timer *timer; // whose function runs there,
     uint32_t timer_tid;       // on top of this thread
+    bool has_timer_woken;     // a program's thread
     struct loopback loopback;
     uint32_t kernel_tid; // of the thread that runs there, as tracepoints number it, or 0
     uint64_t spans_ns;   // the time of all summed spans so far

@@ -83,13 +83,16 @@ static void after_drain(struct perf_source *base, uint64_t until_ns, bool is_las
 static void wake(const struct perf_context *context, const struct ring_record *record,
                  struct thread *thread, uint32_t waker_tid)
 {
-    const struct perf_cpu *cpu = &context->cpus[record->cpu];
+    struct perf_cpu *cpu = &context->cpus[record->cpu];
     struct trace_record wake_up = {TRACE_WAKE, thread->id.tid, record->time_ns, waker_tid != 0,
                                    .values = {waker_tid, record->cpu + 1}};
     struct perf_timer *timer = cpu->timer;
-    if (timer && timer->is_unheard && !waker_tid && cpu->timer_tid == record->id.tid) {
+    if (timer && !cpu->has_timer_woken && !waker_tid && cpu->timer_tid == record->id.tid) {
         uint64_t late_ns = record->time_ns - timer->due_ns + timer->offset_ns;
         timer->is_unheard = false;
+        // Under PREEMPT_RT, its function may first wake a kernel thread that waits for a lock.
+        cpu->has_timer_woken =
+            thread->role == ROLE_CHOSEN || address_space_count(tasks_code(thread));
         thread->timer_offset_ns = timer->offset_ns;
         wake_up.values[2] = (int64_t)late_ns > 0 ? late_ns / 1000 : 0;
         wake_up.count = 3;
