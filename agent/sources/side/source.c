@@ -46,7 +46,7 @@ struct side_thread {
     const struct process *process; // only to compare
     struct side_reader reader;
     int stat_fd;
-    uint64_t followed_ns, sampled_ns;
+    uint64_t sampled_ns;
     // Go's.
     struct go_call call;
     uint64_t joined_ns;
@@ -136,7 +136,6 @@ static struct side_thread *follow(struct side_stacks *side, struct thread *threa
     struct side_thread *new = *slot = must_alloc(sizeof *new);
     new->id = thread->id;
     new->process = thread->process;
-    new->followed_ns = sample->time_ns;
     new->reader.frames = side->frames;
     new->reader.word_size = sample->user.word_size;
     new->stat_fd = procfs_open_thread_file(thread->id, "stat");
