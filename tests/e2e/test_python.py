@@ -40,8 +40,7 @@ def assert_lines(sonde):
 
 @pytest.mark.alone
 def test_functions_that_take_turns(sonde):
-    """Until a sample has matched a thread's native call, that call's time counts for its line."""
-    done = sonde("collect", "hotspots", PYTHON, TURNS, 3, "two threads")
+    done = sonde("collect", "hotspots", PYTHON, TURNS, 1.5, "two threads")
     assert_turns(sonde, done.stdout)
     assert_lines(sonde)
     checking = sonde.seconds()["crc32_z"] / float(done.stdout.splitlines()[1].split()[1])

@@ -32,7 +32,7 @@ enum {
 };
 
 #define OWN static __attribute__((noinline))
-// For long between looks at the clock, which take 0.1 ms on the emulated MIPS board.
+// For long between looks at the clock, which are slow on the emulated MIPS board.
 #define SPIN(time_ns)                                                                              \
     for (int64_t end_ns = now_ns() + (time_ns); now_ns() < end_ns;)                                \
         for (int i = 0; i < 400000; i++)                                                           \
